@@ -1,0 +1,63 @@
+"""What ctxpager asks of a store: named spaces, each an ordered map of bytes and a table of vectors."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.int8]
+
+
+class BackendError(Exception):
+    """The store cannot be opened, read or written. The message names the cause."""
+
+
+class Reader(Protocol):
+    """One space as it stood when the transaction began. A space that does not exist reads as empty."""
+
+    def get(self, key: bytes) -> bytes | None: ...
+
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
+
+    def scan(
+        self, start: bytes, stop: bytes, *, reverse: bool = False, limit: int | None = None
+    ) -> list[tuple[bytes, bytes]]:
+        """The rows with `start <= key < stop`, in key order, or from the last one backwards."""
+
+    def nearest(self, query: Vectors, within: Sequence[tuple[int, int]], limit: int) -> list[tuple[int, int]]:
+        """The best (id, dot product) pairs among ids in the sorted half-open ranges; ties go to the lower id."""
+
+
+class Writer(Reader, Protocol):
+    """A transaction that sees its own writes. Keys hold 1 to 255 bytes."""
+
+    def put(self, key: bytes, value: bytes) -> None: ...
+
+    def delete(self, key: bytes) -> None: ...
+
+    def clear(self, start: bytes, stop: bytes) -> None:
+        """Delete the rows with `start <= key < stop`."""
+
+    def add_vectors(self, ids: Sequence[int], vectors: Vectors) -> None:
+        """Store one row of `vectors` per id. Ids rise, within a call and from call to call."""
+
+    def delete_vectors(self, ids: Sequence[int] | None) -> None:
+        """Delete these vectors, or all of them, after which ids and width may start afresh."""
+
+
+class Store(Protocol):
+    """Safe to share between threads. Transactions are short and are never nested."""
+
+    def read(self, space: str) -> AbstractContextManager[Reader]: ...
+
+    def write(self, space: str) -> AbstractContextManager[Writer]:
+        """Exclude the space's other writers, in any process. Commit durably on exit, or not at all on an error."""
+
+    def spaces(self, prefix: str = "") -> list[str]:
+        """The names that start with `prefix`, oldest first. A space exists from its first `put`."""
+
+    def remove(self, space: str) -> None: ...
+
+    def close(self) -> None: ...
