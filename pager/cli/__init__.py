@@ -13,6 +13,7 @@ from pager.errors import PagerError
 COMMANDS = {
     "demo": "pager.cli.demo",
     "replay": "pager.cli.replay",
+    "bench": "pager_bench.cli",
 }
 
 
