@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 Vectors = NDArray[np.int8]
 
+FORMAT = 1  # one number for the whole store: the backends' layout and what callers keep in it
+
 
 class BackendError(Exception):
     """The store cannot be opened, read or written. The message names the cause."""
@@ -28,6 +30,9 @@ class Reader(Protocol):
 
     def nearest(self, query: Vectors, within: Sequence[tuple[int, int]], limit: int) -> list[tuple[int, int]]:
         """The best (id, dot product) pairs among ids in the sorted half-open ranges; ties go to the lower id."""
+
+    def vectors(self, start: int, limit: int) -> tuple[list[int], Vectors]:
+        """The first `limit` ids from `start` on, and their vectors."""
 
 
 class Writer(Reader, Protocol):
@@ -57,6 +62,9 @@ class Store(Protocol):
 
     def spaces(self, prefix: str = "") -> list[str]:
         """The names that start with `prefix`, oldest first. A space exists from its first `put`."""
+
+    def rename(self, space: str, name: str) -> None:
+        """Give an existing space a name that is not in use."""
 
     def remove(self, space: str) -> None: ...
 
