@@ -14,6 +14,7 @@ COMMANDS = {
     "demo": "pager.cli.demo",
     "replay": "pager.cli.replay",
     "bench": "pager_bench.cli",
+    "fetch": "pager.cli.fetch",
 }
 
 
