@@ -1,0 +1,272 @@
+"""A scripted model provider on a local port: Chat Completions, Responses and Messages, streamed or not.
+
+    with upstream() as server:
+        server.script(Reply(calls=[Call("read", {"path": "a.py"})]), "Done.")
+        client = OpenAI(base_url=server.base_url, api_key="test")  # Anthropic(base_url=server.url, ...)
+        ...
+        server.requests[-1].body
+
+A step of the script is a text, a `Reply`, a `Raw`, an `Overflow`, or a function from the `Request` to one of these.
+When the script has run out, `server.default` answers. Like a provider, the server refuses a call without its result
+(A1, C1, R2), more than four cache markers (K2) and thinking whose prefix was edited (A10).
+"""
+
+import hashlib
+import json
+import select
+import threading
+from collections import deque
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from support import replies
+from support.replies import Call, Reply
+
+__all__ = ["Call", "Overflow", "Raw", "Reply", "Request", "upstream"]
+
+ENDPOINTS = {"/v1/chat/completions": "openai", "/v1/responses": "responses", "/v1/messages": "anthropic"}
+
+
+@dataclass
+class Request:
+    method: str
+    path: str  # with its query
+    headers: dict  # names in lower case
+    content: bytes
+    body: dict | None
+
+    @property
+    def format(self):
+        path = self.path.partition("?")[0]
+        found = next((name for end, name in ENDPOINTS.items() if path.endswith(end)), None)
+        return found if self.method == "POST" and isinstance(self.body, dict) else None
+
+    @property
+    def messages(self):
+        messages = self.body.get("input" if self.format == "responses" else "messages")
+        return [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+
+    @property
+    def text(self):
+        return json.dumps(self.messages, ensure_ascii=False)
+
+    @property
+    def tool_names(self):
+        return [tool.get("function", tool).get("name") for tool in self.body.get("tools") or []]
+
+
+@dataclass
+class Raw:
+    """Exactly this response."""
+
+    status: int
+    body: dict | bytes
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Overflow:
+    """The provider's way to say that the prompt is too long (T10)."""
+
+    tokens: int
+    limit: int
+
+    def error(self, format):
+        if format == "anthropic":
+            return _error(format, f"prompt is too long: {self.tokens} tokens > {self.limit} maximum")
+        text = f"This model's maximum context length is {self.limit} tokens. You sent {self.tokens} tokens."
+        if format == "responses":
+            text = "Your input exceeds the context window of this model."
+        return _error(format, text, "context_length_exceeded")
+
+
+def _error(format, message, code=None):
+    error = {"type": "invalid_request_error", "message": message}
+    if format == "anthropic":
+        return {"type": "error", "error": error}
+    return {"error": {**error, "param": None, "code": code}}
+
+
+def _blocks(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def _plain(value):
+    if isinstance(value, dict):
+        return {k: _plain(v) for k, v in value.items() if k != "cache_control" and v is not None}
+    return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def _signature(body, messages):
+    """Covers the system text, the tools and the earlier messages, without their thinking (A10, A12, A16)."""
+    said = [[m["role"], b] for m in messages for b in _blocks(m["content"]) if b["type"] != "thinking"]
+    system = [b for b in _blocks(body.get("system")) if not b["text"].startswith("x-anthropic-billing-header")]
+    covered = _plain([system, sorted(body.get("tools") or [], key=lambda tool: tool["name"]), said])
+    return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()
+
+
+def _objection(request):
+    """Why a provider would refuse this request, if it would."""
+    messages, due = request.messages, set()
+    if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
+        return "messages: expected a list of objects"
+    if request.body.get("previous_response_id") or request.body.get("thread"):
+        return None
+    if len(request.tool_names) != len(set(request.tool_names)) and None not in request.tool_names:
+        return "tool names must be unique"
+    if request.content.count(b'"cache_control"') > 4:
+        return "A maximum of 4 blocks with cache_control may be provided"
+    for index, message in enumerate(messages):
+        if request.format == "anthropic":
+            blocks = _blocks(message["content"])
+            calls = {b["id"] for b in blocks if b["type"] == "tool_use"}
+            results = {b["tool_use_id"] for b in blocks if b["type"] == "tool_result"}
+            closes = True
+            if any(b["signature"] != _signature(request.body, messages[:index]) for b in blocks if "signature" in b):
+                return f"messages.{index}: the thinking block is bound to a different conversation"
+        elif request.format == "openai":
+            calls = {call["id"] for call in message.get("tool_calls") or []}
+            results = {message["tool_call_id"]} if message.get("role") == "tool" else set()
+            closes = not results
+        else:
+            kind = message.get("type", "")
+            calls = {message["call_id"]} if kind in ("function_call", "custom_tool_call") else set()
+            results = {message["call_id"]} if kind.endswith("_call_output") else set()
+            closes = False
+        if results - due:
+            return f"messages.{index}: no tool call found for {sorted(results - due)}"
+        due -= results
+        if due and closes:
+            break
+        due |= calls
+    return f"no tool output found for {sorted(due)}" if due else None
+
+
+class Upstream(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.base_url = f"{self.url}/v1"
+        self.requests = []  # model requests
+        self.others = []  # every other request
+        self.refusals = []
+        self.default = "Hello from the scripted model."
+        self.abandoned = threading.Event()  # set when a client hangs up on a reply that waits at its gate
+        self._steps = deque()
+        self._lock = threading.Lock()
+
+    def script(self, *steps):
+        self._steps.extend(steps)
+
+    def answer(self, request):
+        with self._lock:
+            self.requests.append(request)
+            if objection := _objection(request):
+                self.refusals.append(objection)
+                return Raw(400, _error(request.format, objection))
+            step = self._steps.popleft() if self._steps else self.default
+        step = step(request) if callable(step) else step
+        return Reply(step) if isinstance(step, str) else step
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *arguments):
+        pass
+
+    def handle(self):
+        try:
+            super().handle()
+        except ConnectionError:
+            self.close_connection = True
+
+    def serve(self):
+        request = self.read()
+        if request.format is None:
+            self.server.others.append(request)
+            return self.send(Raw(200, {"object": "list", "data": [], "input_tokens": len(request.content) // 4}))
+        step, streamed = self.server.answer(request), request.body.get("stream")
+        if isinstance(step, Raw):
+            return self.send(step)
+        model = request.body.get("model", "model")
+        if isinstance(step, Overflow):
+            error = step.error(request.format)
+            if streamed and request.format == "responses":
+                reply = Reply()
+                events = replies.responses_events(replies.responses_body(reply, model, 0), error["error"])
+                return self.stream(events, reply)
+            return self.send(Raw(400, error))
+        prompt = len(request.content) // 4 if step.prompt_tokens is None else step.prompt_tokens
+        if request.format == "openai":
+            body = replies.chat_body(step, model, prompt)
+            events = replies.chat_events(body, (request.body.get("stream_options") or {}).get("include_usage"))
+        elif request.format == "anthropic":
+            body = replies.anthropic_body(step, model, prompt, _signature(request.body, request.messages))
+            events = replies.anthropic_events(body)
+        else:
+            body = replies.responses_body(step, model, prompt)
+            events = replies.responses_events(body)
+        if streamed:
+            return self.stream(events, step)
+        return self.send(Raw(200, body)) if step.gate is None or self.wait(step.gate) else None
+
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve
+
+    def read(self):
+        content = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if self.headers.get("transfer-encoding") == "chunked":
+            while size := int(self.rfile.readline(), 16):
+                content += self.rfile.read(size + 2)[:-2]
+            self.rfile.readline()
+        try:
+            body = json.loads(content)
+        except (ValueError, RecursionError):
+            body = None
+        return Request(self.command, self.path, {k.lower(): v for k, v in self.headers.items()}, content, body)
+
+    def begin(self, status, headers):
+        self.send_response(status)
+        for name, value in {"x-request-id": f"req_{len(self.server.requests)}", **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def send(self, raw):
+        content = raw.body if isinstance(raw.body, bytes) else json.dumps(raw.body).encode()
+        self.begin(raw.status, {"content-type": "application/json", "content-length": len(content), **raw.headers})
+        if self.command != "HEAD":
+            self.wfile.write(content)
+
+    def stream(self, events, reply):
+        self.begin(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+        for count, (name, data) in enumerate(events):
+            if count == reply.after and not (reply.gate and self.wait(reply.gate)):
+                self.close_connection = True
+                return
+            line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
+            event = (f"event: {name}\n{line}" if name else line).encode()
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
+        self.wfile.write(b"0\r\n\r\n")
+
+    def wait(self, gate):
+        """False if the client left before the gate opened."""
+        while not gate.is_set():
+            if select.select([self.connection], [], [], 0.01)[0]:
+                self.server.abandoned.set()
+                self.close_connection = True
+                return False
+        return True
+
+
+@contextmanager
+def upstream():
+    with Upstream() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
