@@ -1,0 +1,89 @@
+"""BM25 over a list of segments, which grows at its end and merges as a binary counter carries."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from pager_backends.protocol import BackendError, Reader, Writer
+from pager_retrieval import segments
+from pager_retrieval.segments import Postings, Segment
+
+K1 = 1.2
+B = 0.6
+MERGE_POSTINGS = 2**21  # no merge is larger, which bounds the time and memory of a step
+
+_KEY = b"xw"
+
+
+class Words(NamedTuple):
+    """The state of the word index."""
+
+    indexed: int = 0  # the last id that it has seen
+    segments: tuple[Segment, ...] = ()
+
+    @classmethod
+    def read(cls, reader: Reader) -> "Words":
+        row = reader.get(_KEY)
+        try:
+            return msgspec.json.decode(row, type=cls) if row else cls()
+        except msgspec.DecodeError as error:
+            raise BackendError("the search index is damaged; `ctxpager check` can rebuild it") from error
+
+    def write(self, writer: Writer) -> None:
+        writer.put(_KEY, msgspec.json.encode(self))
+
+    def absorbed_by(self, new: Postings) -> tuple[Segment, ...]:
+        """The last segments, as far as they should merge with new postings."""
+        size, kept = len(new.packed), len(self.segments)
+        for segment in reversed(self.segments):
+            small = segment.postings <= max(2 * size, segments.BLOCK_POSTINGS)
+            fits = size + segment.postings <= MERGE_POSTINGS
+            if not (small and fits and new.start + len(new.lengths) - segment.start <= segments.SPAN):
+                break
+            size, kept = size + segment.postings, kept - 1
+        return self.segments[kept:]
+
+
+def forget(writer: Writer, ids: Sequence[int]) -> None:
+    words = Words.read(writer)
+    kept = list(words.segments)
+    for at, segment in enumerate(words.segments):
+        if held := [number for number in ids if segment.start <= number < segment.stop]:
+            kept[at], rows = segments.load(writer, segment).without(held).encode()
+            segments.remove(writer, segment)
+            segments.save(writer, kept[at], rows)
+    Words(words.indexed, tuple(kept)).write(writer)
+
+
+def score(
+    reader: Reader, terms: Sequence[int], within: Sequence[tuple[int, int]]
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """The rising ids, among `within`, of the documents that hold any of the terms, and their scores.
+
+    The unit is what a term that only one document holds is worth, so a score means the same in any size of index.
+    """
+    words = Words.read(reader)
+    documents = sum(segment.documents for segment in words.segments)
+    found = defaultdict(list)
+    for term, *columns in segments.look_up(reader, words.segments, terms):
+        found[term].append(columns)
+    if not found:
+        return np.zeros(0, np.int64), np.zeros(0)
+    mean_length = sum(segment.length for segment in words.segments) / documents
+    totals = np.zeros(words.segments[-1].stop)
+    for term in sorted(found):  # a fixed order of sums, however the segments have merged
+        ids, counts, lengths = map(np.concatenate, zip(*found[term], strict=True))
+        weight = _rarity(len(ids), documents) / _rarity(1, documents)
+        totals[ids] += weight * (K1 + 1) * counts / (counts + K1 * (1 - B) + K1 * B / mean_length * lengths)
+    ids = np.flatnonzero(totals)
+    ids = ids[np.searchsorted(np.ravel(within), ids, side="right") % 2 == 1]
+    return ids, totals[ids]
+
+
+def _rarity(holders: int, documents: int) -> float:
+    return math.log((documents + 1) / (holders + 0.5))

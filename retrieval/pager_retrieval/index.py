@@ -1,0 +1,158 @@
+"""The search index of one space in a store.
+
+An indexing step does its work outside any transaction, and commits only if the index is still as it found it.
+Turns therefore never wait for that work, and any number of threads and processes may index at once.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from pager_backends.protocol import BackendError, Reader, Store, Writer
+from pager_retrieval import bm25, segments, words
+from pager_retrieval.bm25 import Words
+from pager_retrieval.embeddings import SCALE, Embeddings
+from pager_retrieval.fusion import Match, fuse
+from pager_retrieval.segments import Postings
+
+NEAREST = 100  # the least number of similar documents that a search weighs
+
+_EPOCH = b"xe"  # grows with every deletion, to void the steps that read their text before it
+_VECTORS = b"xv"
+
+
+class _Vectors(NamedTuple):
+    """The state of the vector table."""
+
+    embedder: str = ""
+    width: int = 0
+    indexed: int = 0
+
+    @classmethod
+    def read(cls, reader: Reader) -> "_Vectors":
+        row = reader.get(_VECTORS)
+        try:
+            return msgspec.json.decode(row, type=cls) if row else cls()
+        except msgspec.DecodeError as error:
+            raise BackendError("the search index is damaged; `ctxpager check` can rebuild it") from error
+
+
+class Index:
+    """`source(after, limit)` gives the next (id, text) pairs, ids rising from 1. An empty text is skipped.
+
+    The index owns the space's vector table and its keys that start with `x`.
+    """
+
+    def __init__(
+        self, store: Store, space: str, embeddings: Embeddings, source: Callable[[int, int], list[tuple[int, str]]]
+    ) -> None:
+        self._store = store
+        self._space = space
+        self._embeddings = embeddings
+        self._source = source
+
+    def index_words(self, limit: int) -> bool:
+        """Index up to `limit` more documents for BM25, in one commit. True if more remain."""
+        with self._store.read(self._space) as reader:
+            epoch, state = _epoch(reader), Words.read(reader)
+        waiting = self._source(state.indexed, limit + 1)
+        if not waiting:
+            return False
+        batch = [(number, text) for number, text in waiting[:limit] if number - waiting[0][0] < segments.SPAN]
+        new = Postings.of([(number, words.terms(text)) for number, text in batch])
+        absorbed = state.absorbed_by(new)
+        with self._store.read(self._space) as reader:
+            if (_epoch(reader), Words.read(reader)) != (epoch, state):
+                return True
+            parts = [segments.load(reader, segment) for segment in absorbed]
+        merged, rows = Postings.merged([*parts, new]).encode()
+        with self._store.write(self._space) as writer:
+            if (_epoch(writer), Words.read(writer)) != (epoch, state):
+                return True
+            for segment in absorbed:
+                segments.remove(writer, segment)
+            segments.save(writer, merged, rows)
+            Words(batch[-1][0], (*state.segments[: len(state.segments) - len(absorbed)], merged)).write(writer)
+        return len(waiting) > len(batch)
+
+    def index_vectors(self, limit: int) -> bool:
+        """Embed up to `limit` more documents, in one commit. True if more remain and the embedder works."""
+        if self._embeddings.name is None:
+            return False
+        with self._store.read(self._space) as reader:
+            epoch, stored = _epoch(reader), _Vectors.read(reader)
+        state = self._usable(stored)
+        waiting = self._source(state.indexed, limit + 1)
+        if not waiting:
+            return False
+        batch = {number: text for number, text in waiting[:limit] if text.strip()}
+        vectors = self._embeddings.documents(list(batch.values()), state.width) if batch else None
+        if batch and vectors is None:
+            return False
+        with self._store.write(self._space) as writer:
+            if (_epoch(writer), _Vectors.read(writer)) != (epoch, stored):
+                return True
+            if state != stored:
+                writer.delete_vectors(None)
+            if vectors is not None:
+                writer.add_vectors(list(batch), vectors)
+                state = state._replace(width=vectors.shape[1])
+            writer.put(_VECTORS, msgspec.json.encode(state._replace(indexed=waiting[:limit][-1][0])))
+        return len(waiting) > limit
+
+    def search(self, query: str, within: Sequence[tuple[int, int]], limit: int) -> list[Match]:
+        """The best of the indexed documents whose ids lie in the sorted half-open ranges; among equals, the newest."""
+        terms = words.query_terms(query)
+        if not terms or not within or limit <= 0:
+            return []
+        with self._store.read(self._space) as reader:
+            before = self._usable(_Vectors.read(reader))
+        vector = self._embeddings.query(query, before.width) if before.width else None
+        with self._store.read(self._space) as reader:
+            ids, scores = bm25.score(reader, terms, within)
+            state = self._usable(_Vectors.read(reader))
+            if vector is None or state.width != len(vector):
+                return fuse(ids, scores, {}, 0, limit)
+            nearest = reader.nearest(vector, within, max(NEAREST, limit))
+        similarities = {number: self._embeddings.similarity(product / SCALE**2) for number, product in nearest}
+        return fuse(ids, scores, similarities, state.indexed, limit)
+
+    def forget(self, writer: Writer, documents: Sequence[tuple[int, str]]) -> None:
+        """Remove these documents in the caller's transaction, after which `source` must give them as empty."""
+        ids = sorted({number for number, _ in documents})
+        bm25.forget(writer, ids)
+        writer.delete_vectors(ids)
+        writer.put(_EPOCH, _next_epoch(writer))
+
+    def reset(self, writer: Writer) -> None:
+        """Drop the whole index in the caller's transaction. Indexing then starts again from the first document."""
+        epoch = _next_epoch(writer)
+        writer.clear(b"x", b"y")
+        writer.delete_vectors(None)
+        writer.put(_EPOCH, epoch)
+
+    def pending(self) -> tuple[int, int]:
+        """The last id indexed for words, and for vectors by this embedder. Later ids are pending."""
+        with self._store.read(self._space) as reader:
+            return Words.read(reader).indexed, self._usable(_Vectors.read(reader)).indexed
+
+    def verify(self) -> None:
+        """Read the whole word index, and raise BackendError if it is damaged."""
+        with self._store.read(self._space) as reader:
+            _Vectors.read(reader)
+            for segment in Words.read(reader).segments:
+                segments.load(reader, segment)
+
+    def _usable(self, stored: _Vectors) -> _Vectors:
+        name = self._embeddings.name or ""
+        return stored if stored.embedder == name else _Vectors(name)
+
+
+def _epoch(reader: Reader) -> tuple[bytes | None, bool]:
+    """What changes when documents are deleted, or the whole space is, which a late commit would bring back."""
+    return reader.get(_EPOCH), bool(reader.scan(b"\x00", b"x", limit=1) or reader.scan(b"y", b"\xff", limit=1))
+
+
+def _next_epoch(reader: Reader) -> bytes:
+    return ((int.from_bytes(reader.get(_EPOCH) or b"") + 1) % 2**64).to_bytes(8)
