@@ -1,0 +1,116 @@
+"""What a series of prompts costs at a provider that caches prefixes.
+
+The start that a prompt shares with the one before is read from the cache, and the rest is written to it. Sharing goes
+by whole messages, then by the leading content blocks of the first message that differs. Real providers hit only at
+their markers and forget after a while (K1, K6), so this is the best case for any way of building prompts.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+_MARKERS = ("cache_control", "prompt_cache_breakpoint")
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Prices per token, as multiples of the plain input price (K4)."""
+
+    read: float = 0.1
+    write: float = 1.25
+
+    def cost(self, tokens: int, cached: int) -> float:
+        return self.read * cached + self.write * (tokens - cached)
+
+
+class Charge(NamedTuple):
+    tokens: int
+    cached: int
+    cost: float  # in tokens at the plain input price
+    rewritten: bool  # the prompt does not start with the whole previous one
+
+
+class Bill:
+    """The charges for one conversation's prompts. `count` gives the tokens of one message."""
+
+    def __init__(self, count: Callable[[Json], int], rates: Rates | None = None) -> None:
+        self.charges: list[Charge] = []
+        self._count = count
+        self._rates = rates or Rates()
+        self._messages: list[Json] = []
+        self._sizes: list[int] = []
+
+    def add(self, messages: Sequence[Json], *, fixed: int = 0) -> Charge:
+        """Charge for the next prompt. `fixed` is the tokens of system text and tools that lead every prompt."""
+        whole, partial = shared_prefix(self._messages, messages)
+        sizes = self._sizes[:whole] + [self._count(message) for message in messages[whole:]]
+        tokens = fixed + sum(sizes)
+        cached = (fixed if self.charges else 0) + sum(sizes[:whole])
+        if partial:
+            cached += min(self._count(partial), sizes[whole])
+        charge = Charge(tokens, cached, self._rates.cost(tokens, cached), whole < len(self._messages))
+        self._messages, self._sizes = list(messages), sizes
+        self.charges.append(charge)
+        return charge
+
+    @property
+    def cost(self) -> float:
+        return sum(charge.cost for charge in self.charges)
+
+    @property
+    def tokens(self) -> int:
+        return sum(charge.tokens for charge in self.charges)
+
+    @property
+    def largest(self) -> int:
+        return max((charge.tokens for charge in self.charges), default=0)
+
+    @property
+    def cache_hits(self) -> float:
+        """The share of all prompt tokens that were read from the cache."""
+        return sum(charge.cached for charge in self.charges) / (self.tokens or 1)
+
+
+def shared_prefix(before: Sequence[Json], after: Sequence[Json]) -> tuple[int, Json | None]:
+    """How many whole messages two prompts start with in common, and the next one cut down to its shared blocks."""
+    for position, (old, new) in enumerate(zip(before, after, strict=False)):
+        if old is not new and old != new and _unmarked(old) != _unmarked(new):
+            return position, _shared_blocks(_unmarked(old), _unmarked(new))
+    return min(len(before), len(after)), None
+
+
+def _shared_blocks(old: Json, new: Json) -> Json | None:
+    key = _content_key(new)
+    identity = {field: new[field] for field in ("role", "type", "call_id", "tool_call_id") if field in new}
+    if any(old.get(field) != value for field, value in identity.items()):
+        return None
+    if not isinstance(old.get(key), list) or not isinstance(new.get(key), list):
+        return None
+    shared = []
+    for old_block, new_block in zip(old[key], new[key], strict=False):
+        if old_block != new_block:
+            break
+        shared.append(new_block)
+    return {**identity, key: shared} if shared else None
+
+
+def _unmarked(message: Json) -> Json:
+    """The message as a provider compares it: without cache markers, and with plain text as one block."""
+    key = _content_key(message)
+    content = message.get(key)
+    if isinstance(content, str):
+        content = [{"type": "text", "text": content}]
+    if isinstance(content, list):
+        message = {**message, key: [_plain_block(block) for block in content]}
+    return {field: value for field, value in message.items() if field not in _MARKERS}
+
+
+def _plain_block(block: Any) -> Any:
+    if not isinstance(block, dict):
+        return block
+    return {**_unmarked(block), "type": "text"} if block.get("type") == "input_text" else _unmarked(block)
+
+
+def _content_key(message: Json) -> str:
+    return "output" if "output" in message else "content"
