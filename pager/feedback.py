@@ -1,0 +1,80 @@
+"""Reading what a provider says back: its usage figures, and its complaints of overflow."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pager.errors import PagerError
+from pager.formats.plain import plain
+
+
+@dataclass(frozen=True)
+class Reported:
+    """One request's prompt as the provider counted it."""
+
+    prompt_tokens: int
+    cached_tokens: int
+    used_server_tools: bool = False
+
+
+def read_usage(usage: Any) -> Reported:
+    """Anthropic counts cached tokens beside the prompt's (T4); OpenAI counts them within it (T5)."""
+    fields = plain(getattr(usage, "usage", None) or usage)
+    if isinstance(fields, dict) and isinstance(fields.get("usage"), dict):
+        fields = fields["usage"]
+    if not isinstance(fields, dict) or not {"prompt_tokens", "input_tokens"} & fields.keys():
+        raise PagerError("usage must be a provider's usage object, with 'prompt_tokens' or 'input_tokens'")
+    details = fields.get("prompt_tokens_details") or fields.get("input_tokens_details") or {}
+    read = _number(fields, "cache_read_input_tokens")
+    prompt = _number(fields, "prompt_tokens")
+    prompt = prompt or _number(fields, "input_tokens") + _number(fields, "cache_creation_input_tokens") + read
+    server_tools = fields.get("server_tool_use")
+    used = isinstance(server_tools, dict) and any(server_tools.values())
+    return Reported(prompt, read or _number(details, "cached_tokens"), used)
+
+
+def _number(fields: Any, key: str) -> int:
+    value = (fields.get(key) or 0) if isinstance(fields, dict) else None
+    if not isinstance(value, int) or value < 0:
+        raise PagerError(f"usage has {value!r} for '{key}', which is not a count")
+    return value
+
+
+@dataclass(frozen=True)
+class Overflow:
+    sent: int | None  # the prompt's size as the provider counted it
+    room: int | None  # what a prompt may take
+
+
+_OVERFLOW = re.compile(
+    r"prompt is too long|input is too long|exceeds? (the )?(available )?context (limit|window|size)"
+    r"|context_length_exceeded|context_window_exceeded|maximum context length is|exceed_context_size_error"
+    r"|input token count \(?\d+\)? exceeds the maximum"
+)
+_SENT = (
+    r"too long: (\d+) tokens",
+    r"context limit: (\d+) \+",
+    r"n_prompt_tokens\W+(\d+)",
+    r"token count \(?(\d+)",
+    r"(\d+) (?:in the messages|of text input)",
+    r"(?:resulted in|request has) (\d+)",
+)
+_WINDOW = (r"> (\d+)", r"context length is (\d+)", r"n_ctx\W+(\d+)", r"tokens allowed \(?(\d+)", r"limit of (\d+)")
+_REPLY = (r"\d \+ (\d+) >", r"(\d+) (?:in the completion|in the output|output tokens)")
+
+
+def read_overflow(error: Any) -> Overflow | None:
+    """Recognise an overflow in an SDK's exception, an error body or its text, or a reply cut short (T10)."""
+    if reason := error.get("stop_reason") if isinstance(error, dict) else getattr(error, "stop_reason", None):
+        error = reason  # a whole reply, whose text may well speak of overflows
+    sources = (error, getattr(error, "body", None), getattr(error, "code", None))
+    text = " ".join(json.dumps(s, default=str) if isinstance(s, dict) else str(s) for s in sources if s)[:20_000]
+    text = re.sub(r"(?<=\d),(?=\d{3})", "", text.lower()).replace("\\u003e", ">")
+    if not _OVERFLOW.search(text):
+        return None
+    sent, window, reply = (
+        next((int(found[1][:12]) for pattern in patterns if (found := re.search(pattern, text))), None)
+        for patterns in (_SENT, _WINDOW, _REPLY)
+    )
+    return Overflow(sent, window - (reply or 0) if window and window > (reply or 0) else None)

@@ -1,0 +1,145 @@
+"""Anthropic Messages."""
+
+import json
+import re
+from collections.abc import Collection
+
+from pager.errors import MessageError
+from pager.formats.base import (
+    Format,
+    Parsed,
+    Part,
+    Role,
+    arguments_object,
+    block_part,
+    content_parts,
+    identifier,
+    listed,
+    string,
+)
+from pager.formats.plain import Message, Place
+
+_ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
+_THINKING = ("thinking", "redacted_thinking")
+_STATEFUL = ("compaction", "tool_addition", "tool_removal")
+
+
+class Anthropic(Format):
+    name = "anthropic"
+    results_share_a_message = True
+    system_in_messages = False
+
+    def parse(self, message: Message) -> Parsed:
+        if string(message, "role") == "tool" or message.get("tool_calls"):
+            raise MessageError("it is a Chat Completions tool message or call; is the format 'openai'?")
+        if message.get("content") is None:
+            raise MessageError(f"a {message['role']!r} message has no 'content'")
+        role = _ROLES.get(message["role"], "user")
+        if isinstance(message["content"], str):
+            return Parsed(role, list(content_parts(message, "content")))
+        parts: list[Part] = []
+        blocks = listed(message, "content")
+        for index, block in enumerate(blocks):
+            kind, place = block.get("type"), ("content", index)
+            if kind in ("tool_use", "tool_result") and (kind == "tool_use") != (role == "assistant"):
+                raise MessageError(f"a {kind} block cannot stand in a {message['role']!r} message")
+            if kind == "tool_use":
+                parts.append(self.read_call(block))
+            elif kind == "tool_result":
+                role = "tool"
+                parts += content_parts(
+                    block, "content", place, identifier(block, "tool_use_id"), bool(block.get("is_error"))
+                )
+            elif kind in _THINKING:
+                parts.append(Part("thinking", str(block.get("thinking") or "")))
+            else:
+                parts.append(block_part(block, place))
+        made = [block.get("id") for block in blocks]
+        continues = role == "assistant" and any("tool_use_id" in b and b["tool_use_id"] not in made for b in blocks)
+        return Parsed(role, parts, any(block.get("type") in _STATEFUL for block in blocks), continues)
+
+    def read_call(self, call: Message) -> Part:
+        arguments = json.dumps(call.get("input", {}), ensure_ascii=False)
+        return Part("call", arguments, call=identifier(call, "id"), tool=string(call, "name"))
+
+    def write(self, parsed: Parsed) -> list[Message]:
+        content: list[Message] = []
+        for call_id in parsed.results:
+            parts = [part for part in parsed.parts if part.call == call_id]
+            content.append({"type": "tool_result", "tool_use_id": _legal(call_id), "content": self.blocks_of(parts)})
+        content += self.blocks_of([part for part in parsed.parts if not part.call], parsed.role != "assistant")
+        content += [
+            {"type": "tool_use", "id": _legal(call.call), "name": call.tool, "input": arguments_object(call.text)}
+            for call in parsed.calls
+        ]
+        return [{"role": "assistant" if parsed.role == "assistant" else "user", "content": content}] if content else []
+
+    def result(self, call: Message, call_id: str, text: str, failed: bool = False) -> Message:
+        block: Message = {"type": "tool_result", "tool_use_id": call_id.strip("\0"), "content": text}
+        made = next((b for b in (call, *self.content(call)) if b.get("id") == call_id), {})
+        block |= {key: made[key] for key in ("toolset_name",) if made.get(key)}  # A8
+        return {"role": "user", "content": [block | {"is_error": True} if failed else block]}
+
+    def answer(self, call: Message, text: str, failed: bool = False) -> Message:
+        return self.content(super().answer(call, text, failed))[0]
+
+    def tool(self, name: str, description: str, schema: Message) -> Message:
+        return {"name": name, "description": description, "input_schema": schema}
+
+    def image(self, address: str) -> Message:
+        if not address.startswith("data:"):
+            return {"type": "image", "source": {"type": "url", "url": address}}
+        kind, _, data = address.removeprefix("data:").partition(";base64,")
+        return {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
+
+    def say(self, role: Role, text: str) -> Message:
+        return {"role": role, "content": [self.text_block(text)]}
+
+    def tidy(self, message: Message) -> Message | None:
+        blocks = self.content(message)
+        kept = sorted(_without_blanks(blocks), key=lambda block: block["type"] != "tool_result")  # A2, A7
+        return None if not kept else message if kept == blocks else message | {"content": kept}
+
+    def without_thinking(self, message: Message) -> Message:
+        return message | {"content": [block for block in self.content(message) if block["type"] not in _THINKING]}
+
+    def without_results(self, message: Message, call_ids: Collection[str]) -> Message | None:
+        kept = [block for block in self.content(message) if (block.get("tool_use_id", 0) or "\0") not in call_ids]
+        return message | {"content": kept} if kept else None
+
+    def may_repeat(self, message: Message, call_id: str) -> bool:
+        return any(b.get("tool_use_id") == call_id and b.get("status") == "running" for b in self.content(message))
+
+    def renamed(self, message: Message, ids: dict[str, str]) -> Message:
+        keys = {"tool_use": "id", "tool_result": "tool_use_id"}
+        content = [
+            block | {key: ids[block[key]]} if (key := keys.get(block["type"])) and block[key] in ids else block
+            for block in self.content(message)
+        ]
+        return message | {"content": content}
+
+    def joined(self, first: Message, second: Message) -> Message:
+        return self.tidy(super().joined(first, second)) or first
+
+    def carrier(self, message: Message) -> Place | None:
+        blocks = self.content(message)
+        if blocks[-1]["type"] != "tool_result":
+            return ("content",)
+        inner = blocks[-1].get("content")
+        if isinstance(inner, list) and any(block["type"] in ("tool_reference", "search_result") for block in inner):
+            return None  # these cannot be mixed with text
+        return ("content", len(blocks) - 1, "content")
+
+
+def _without_blanks(blocks: list[Message]) -> list[Message]:
+    return [
+        block | {"content": _without_blanks(block["content"])}
+        if block["type"] == "tool_result" and isinstance(block.get("content"), list)
+        else block
+        for block in blocks
+        if block["type"] != "text" or block["text"].strip()
+    ]
+
+
+def _legal(call_id: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", call_id)

@@ -1,0 +1,88 @@
+"""OpenAI Responses: a flat list of items."""
+
+import json
+
+from pager.errors import MessageError
+from pager.formats.base import Format, Parsed, Part, Role, content_parts, identifier, listed, opaque, string
+from pager.formats.chat import as_json
+from pager.formats.plain import Message, Place
+
+_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
+_TEXT_CALLS = ("function_call", "custom_tool_call")
+_CALLS = (*_TEXT_CALLS, "shell_call", "local_shell_call", "apply_patch_call", "computer_call")
+_TEXT_OUTPUTS = tuple(f"{kind}_output" for kind in _TEXT_CALLS)
+_OUTPUTS = tuple(f"{kind}_output" for kind in _CALLS)
+_SERVED = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call")
+
+
+class Responses(Format):
+    name = "responses"
+    text_type = "input_text"
+    turns_span_messages = True
+
+    def parse(self, message: Message) -> Parsed:
+        kind = string(message, "type") if message.get("type") is not None else "message"
+        if kind == "message":
+            if string(message, "role") == "tool" or message.get("tool_calls"):
+                raise MessageError("it is a Chat Completions tool message or call; is the format 'openai'?")
+            if message.get("content") is None:
+                raise MessageError(f"a {message['role']!r} message has no 'content'")
+            return Parsed(_ROLES.get(message["role"], "user"), list(content_parts(message, "content")))
+        if kind == "reasoning":
+            summary = "\n".join(str(block.get("text", "")) for block in listed(message, "summary"))
+            return Parsed("assistant", [Part("thinking", summary)])
+        if kind in _CALLS:
+            return Parsed("assistant", [self.read_call(message)])
+        if kind in _TEXT_OUTPUTS and message.get("call_id") is not None:
+            return Parsed("tool", list(content_parts(message, "output", call=identifier(message, "call_id"))))
+        if kind in _OUTPUTS and isinstance(call_id := message.get("call_id") or message.get("id"), str):
+            return Parsed("tool", [Part("result", opaque({"": message.get("output")}).text, call=call_id)])
+        if kind in (*_OUTPUTS, "mcp_approval_response"):
+            return Parsed("tool", [opaque(message)])
+        return Parsed("assistant", [opaque(message)], anchored=kind not in (*_SERVED, "mcp_approval_request"))
+
+    def read_call(self, call: Message) -> Part:
+        call_id = identifier(call, "call_id")
+        if call.get("type") in _TEXT_CALLS:
+            arguments = string(call, "arguments" if call["type"] == "function_call" else "input")
+            return Part("call", arguments, call=call_id, tool=string(call, "name"))
+        action = json.dumps(call.get("action") or call.get("operation") or {}, ensure_ascii=False)
+        return Part("call", action, call=call_id, tool=string(call, "type").removesuffix("_call"))
+
+    def write(self, parsed: Parsed) -> list[Message]:
+        items: list[Message] = []
+        for call_id in parsed.results:
+            output = self.blocks_of([part for part in parsed.parts if part.call == call_id])
+            items.append({"type": "function_call_output", "call_id": call_id, "output": output or ""})
+        if parsed.role == "assistant" and parsed.text.strip():
+            items.append(self.say("assistant", parsed.text))
+        elif parsed.role != "assistant" and (content := self.blocks_of([p for p in parsed.parts if not p.call])):
+            items.append({"role": "system" if parsed.role == "system" else "user", "content": content})
+        return items + [
+            {"type": "function_call", "call_id": call.call, "name": call.tool, "arguments": as_json(call)}
+            for call in parsed.calls
+        ]
+
+    def result(self, call: Message, call_id: str, text: str, failed: bool = False) -> Message | None:
+        item: Message = {"type": f"{call['type']}_output", "call_id": call_id.strip("\0"), "output": text}
+        match call["type"]:
+            case "shell_call":
+                return item | {"output": [{"stdout": "", "stderr": text, "outcome": {"type": "exit", "exit_code": 1}}]}
+            case "local_shell_call":
+                return item | {"id": call_id}
+            case "apply_patch_call":
+                return item | {"status": "failed"}
+            case "computer_call":
+                return None  # only a screenshot answers it
+        return item
+
+    def tool(self, name: str, description: str, schema: Message) -> Message:
+        return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
+
+    def image(self, address: str) -> Message:
+        return {"type": "input_image", "image_url": address, "detail": "auto"}
+
+    def carrier(self, message: Message) -> Place | None:
+        if message.get("type") in _TEXT_OUTPUTS:
+            return ("output",)
+        return ("content",) if "role" in message else None
