@@ -115,8 +115,6 @@ class Embeddings:
 
 def _resolve(spec: Any, assets: Assets) -> tuple[str | None, Callable[[], Embedder]]:
     """The embedder's name, and how to make it."""
-    if spec is None:
-        return None, lambda: spec
     if isinstance(spec, str) and spec.strip():
         if spec == "default":
             return MiniLM.name, lambda: MiniLM(assets)
@@ -124,8 +122,9 @@ def _resolve(spec: Any, assets: Assets) -> tuple[str | None, Callable[[], Embedd
     if any(base.__name__ == "SentenceTransformer" for base in type(spec).__mro__):
         name = SentenceModel.name_of(spec)
         return name, lambda: SentenceModel(name, spec)
-    if callable(getattr(spec, "embed", None)) and isinstance(getattr(spec, "name", None), str) and spec.name:
-        return spec.name, lambda: spec
+    own_name = getattr(spec, "name", None)
+    if spec is None or (callable(getattr(spec, "embed", None)) and isinstance(own_name, str) and own_name):
+        return own_name, lambda: spec
     raise TypeError(
         'embedder must be "default", None, a sentence-transformers model or its name, '
         f"or an object with a name and embed(texts), not this {type(spec).__name__}"

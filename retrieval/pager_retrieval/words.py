@@ -72,7 +72,7 @@ def query_terms(query: str) -> list[int]:
 def keywords(text: str, limit: int) -> list[str]:
     """The words that best tell `text` apart, best first, judged by their shape and number alone."""
     text = unicodedata.normalize("NFC", ends(text, KEYWORD_CHARACTERS))
-    counts = Counter((_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text))
+    counts = Counter(_cut(text))
     for run in [token for token in counts if not token.isascii() and _IS_RUN.match(token)]:
         counts.update(_PHRASE.findall(run) * counts.pop(run))
     best: dict[str, tuple[float, str]] = {}
@@ -91,9 +91,14 @@ def ends(text: str, size: int) -> str:
 
 
 def _tokens(text: str) -> list[str]:
-    if text.isascii():
-        return _ASCII_TOKEN.findall(text)
-    return _TOKEN.findall(unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text))))
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    return _cut(text)
+
+
+def _cut(text: str) -> list[str]:
+    tokens: list[str] = (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text)
+    return tokens
 
 
 def _hashes(token: str) -> tuple[int, ...]:
