@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from pager.formats.plain import CACHE_MARKERS
+
 Json = dict[str, Any]
-_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def shared_prefix(before: Sequence[Json], after: Sequence[Json]) -> tuple[int, J
 
 def _shared_blocks(old: Json, new: Json) -> Json | None:
     key = _content_key(new)
-    identity = {field: new[field] for field in ("role", "type", "call_id", "tool_call_id") if field in new}
+    identity: Json = {field: new[field] for field in ("role", "type", "call_id", "tool_call_id") if field in new}
     if any(old.get(field) != value for field, value in identity.items()):
         return None
     if not isinstance(old.get(key), list) or not isinstance(new.get(key), list):
@@ -103,7 +104,7 @@ def _unmarked(message: Json) -> Json:
         content = [{"type": "text", "text": content}]
     if isinstance(content, list):
         message = {**message, key: [_plain_block(block) for block in content]}
-    return {field: value for field, value in message.items() if field not in _MARKERS}
+    return {field: value for field, value in message.items() if field not in CACHE_MARKERS}
 
 
 def _plain_block(block: Any) -> Any:

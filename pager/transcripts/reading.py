@@ -1,0 +1,93 @@
+"""From a file to checked transcripts."""
+
+import logging
+import os
+import re
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+from pager import limits
+from pager.errors import MessageError, PagerError
+from pager.formats import FORMATS, detect
+from pager.formats.plain import plain
+from pager.transcripts import claude_code, codex, lists, pi, records, sharegpt, source
+from pager.transcripts.transcript import Draft, Record, Transcript, keyword, text_field
+
+log = logging.getLogger("pager")
+
+_EXTENSIONS = re.compile(r"(?<=.)(\.(json|jsonl|ndjson|txt))?(\.(gz|gzip|zst|zstd))?$", re.IGNORECASE)
+_ROLE_NAMES = {name: role for name, role in sharegpt.ROLES.items() if role != "tool"}
+
+
+def read(path: str | os.PathLike[str], *, format: str | None = None) -> list[Transcript]:
+    """Every conversation in a file, or in standard input for "-". There is at least one.
+
+    `format` names the format of message lists that do not state their own. A damaged file raises `MessageError`;
+    a cut-off last line is left out, with a logged warning.
+    """
+    if format is not None and format not in FORMATS:
+        raise PagerError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    path = os.fspath(path)
+    label = "standard input" if path == "-" else path
+    stem = "stdin" if path == "-" else _EXTENSIONS.sub("", PurePath(path).name, count=1)
+    try:
+        with source.open_text(path) as file:
+            found = records.parse(file, lambda problem: log.warning("%s: %s", label, problem))
+        drafts = [draft for draft in _drafts(found) if draft.messages]
+        if not drafts:
+            raise MessageError("there are no messages in it")
+        return [_finish(draft, stem if n == 1 else f"{stem}-{n}", format) for n, draft in enumerate(drafts, 1)]
+    except MessageError as error:
+        raise MessageError(f"{label}: {error}") from None
+    except RecursionError:
+        raise MessageError(f"{label}: nested deeper than the limit of {limits.NESTING} levels") from None
+    except MemoryError:
+        raise MessageError(f"{label}: there is not enough memory to read it") from None
+    except OSError as error:
+        raise PagerError(f"{label}: {error.strerror or error}") from error
+
+
+def _drafts(found: list[Record]) -> list[Draft]:
+    if len(found) == 1 and isinstance(found[0].value, list):
+        found = Record("", None).inside("item", found[0].value)
+    objects = [value for _, value in found if isinstance(value, dict)]
+    for agent in (claude_code, codex, pi):
+        if any(map(agent.recognises, objects)):
+            for record in found:
+                if not isinstance(record.value, dict):
+                    raise record.error("not a JSON object, as the other entries of this log are")
+                if "type" not in record.value and "messages" in record.value:
+                    raise record.error("a conversation of another kind in an agent's log; put it in its own file")
+            drafts: list[Draft] = agent.read(found)
+            return drafts
+    return lists.read(found) if found else []
+
+
+def _finish(draft: Draft, name: str, format: str | None) -> Transcript:
+    messages = [_checked(record, _message) for record in draft.messages]
+    if format and draft.format and format != draft.format:
+        raise MessageError(f"it is in the {draft.format} format, not {format}; ctxpager converts no formats")
+    format = draft.format or format or detect(messages)
+    for record, message in zip(draft.messages, messages, strict=True):
+        _checked(Record(record.place, message), FORMATS[format].parse)
+    system = _checked(Record("the system prompt", draft.system or None), plain)
+    tools = _checked(Record("the tools", draft.tools or None), plain)
+    return Transcript(draft.name or name, format, messages, system, tools, draft.id)
+
+
+def _checked(record: Record, check: Callable[[Any], Any]) -> Any:
+    try:
+        return check(record.value)
+    except MessageError as error:
+        raise record.error(str(error)) from None
+
+
+def _message(value: Any) -> Any:
+    if not isinstance(value, dict) or not (keyword(value, "role") or text_field(value, "type")):
+        raise MessageError('not a message: expected an object with a "role"')
+    if not (role := keyword(value, "role")):
+        return plain(value)
+    if role != "assistant" and "content" not in value:
+        raise MessageError('the message has no "content"')
+    return plain({**value, "role": _ROLE_NAMES.get(role, role)})

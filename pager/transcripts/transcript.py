@@ -1,0 +1,65 @@
+"""What the readers take in and give back."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pager.errors import MessageError
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """One recorded conversation, in the wire format "openai", "anthropic" or "responses"."""
+
+    name: str
+    format: str
+    messages: list[Json]
+    system: str | list[Json] | None = None
+    tools: list[Json] | None = None
+    id: str | None = None  # the id that the recording agent gave the conversation
+
+
+class Record(NamedTuple):
+    """A JSON value, and where it stands in its file: "line 3", or "line 3, message 2"."""
+
+    place: str
+    value: Any
+
+    def error(self, problem: str) -> MessageError:
+        return MessageError(f"{self.place}: {problem}" if self.place else problem)
+
+    def inside(self, noun: str, values: list[Any]) -> list["Record"]:
+        outer = f"{self.place}, " if self.place else ""
+        return [Record(f"{outer}{noun} {number}", value) for number, value in enumerate(values, 1)]
+
+
+class Draft(NamedTuple):
+    """A conversation whose messages are not checked yet. What its file does not say is None."""
+
+    messages: list[Record]
+    format: str | None = None
+    system: Any = None
+    tools: Any = None
+    name: str | None = None
+    id: str | None = None
+
+
+def text_field(value: Json, key: str) -> str | None:
+    """The field if it is text that is not empty. Ids and type names of any other kind count as absent."""
+    found = value.get(key)
+    return found if found and isinstance(found, str) else None
+
+
+def keyword(value: Json, key: str) -> str:
+    """A role or a type name, however it was capitalised or padded."""
+    return (text_field(value, key) or "").strip().lower()
+
+
+def content_blocks(record: Record, content: Any) -> list[Json]:
+    """Content as a list of blocks, whether it was saved as text or as blocks."""
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}] if content else []
+    if not isinstance(content, list) or not all(isinstance(block, dict) for block in content):
+        raise record.error("the message's content is neither text nor a list of blocks")
+    return content
