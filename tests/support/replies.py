@@ -171,7 +171,7 @@ def responses_body(reply, model, prompt):
 def responses_events(body, error=None):
     sequence = itertools.count()
 
-    def event(name, **fields):
+    def event(name, /, **fields):
         kind = f"response.{name}"
         return kind, {"type": kind, "sequence_number": next(sequence), **fields}
 
