@@ -20,7 +20,7 @@ Txn: TypeAlias = "lmdb.Transaction[memoryview]"
 
 ROOMY_MAP = 64 << 30  # costs addresses only
 FRUGAL_MAP = 32 << 20  # for a process whose addresses are capped
-READER_PATIENCE = 30.0
+READER_PATIENCE = FORK_PATIENCE = 30.0
 WRITES_PER_READER_CHECK = 256
 
 
@@ -43,7 +43,7 @@ class Environment:
             files.make_folder(folder)
             status = folder.stat()
         identity = status.st_dev, status.st_ino
-        with _registry_lock:
+        with fork_gate.shared(), _registry_lock:
             self = _registry.setdefault(identity, Environment(folder, identity, headroom))
             self._users += 1
         try:
@@ -54,33 +54,33 @@ class Environment:
             raise
 
     def release(self) -> None:
-        with _registry_lock:
-            self._users -= 1
-            if self._users:
-                return
-        with self._writer, self._gate.alone():
-            if not self._users:
-                self._detach()
-        with _registry_lock:
-            if not self._users and self._env is None and _registry.get(self._identity) is self:
-                del _registry[self._identity]
+        with fork_gate.shared():
+            with _registry_lock:
+                self._users -= 1
+                if self._users:
+                    return
+            with self._writer, self._gate.alone(), _registry_lock:
+                if not self._users and not self._forked_inside and _registry.get(self._identity) is self:
+                    self._detach()
+                    del _registry[self._identity]
 
     @contextmanager
     def read(self) -> Iterator[Txn]:
-        self._attach()
-        with self._gate.shared():
-            txn = self.begin(write=False)
-            try:
-                yield txn
-            except lmdb.Error as error:
-                raise files.explain(self.folder, error) from error
-            finally:
-                txn.abort()
+        with fork_gate.shared():
+            self._attach()
+            with self._gate.shared():
+                txn = self.begin(write=False)
+                try:
+                    yield txn
+                except lmdb.Error as error:
+                    raise files.explain(self.folder, error) from error
+                finally:
+                    txn.abort()
 
     @contextmanager
     def write(self) -> Iterator["Draft"]:
         # LMDB's own lock would be let go while the map grows; the folder's is held throughout.
-        with self._writer:
+        with fork_gate.shared(), self._writer:
             if self._writing:
                 raise BackendError("write transactions cannot be nested")
             self._attach()
@@ -163,8 +163,7 @@ class Environment:
             if not self._users:
                 raise BackendError("the store is closed")
             try:
-                with self._gate.shared():  # no fork meanwhile
-                    self._folder_fd = os.open(self.folder, os.O_RDONLY)
+                self._folder_fd = os.open(self.folder, os.O_RDONLY)
                 with files.locked(self._folder_fd), self._gate.shared():
                     files.prepare(self.folder)
                     self._data_fd = os.open(self.folder / files.DATA, os.O_RDONLY)
@@ -236,26 +235,27 @@ class Draft:
 
 
 _registry: dict[tuple[int, int], Environment] = {}
-_registry_lock = threading.RLock()
+_registry_lock = threading.Lock()
+
+# A child must close the environments it inherits, which would end its parent's transactions: so a fork waits for them.
+fork_gate = Gate()
 _forking = threading.local()
 
 
 def _before_fork() -> None:
-    """A child must close the environment it inherits, which would end its parent's transactions: let them finish."""
-    held = _forking.held = ExitStack()
-    held.enter_context(_registry_lock)
-    for environment in list(_registry.values()):
-        if not environment._gate.is_inside():
-            held.enter_context(environment._gate.alone())
+    _forking.held = ExitStack()
+    _forking.held.enter_context(fork_gate.alone(FORK_PATIENCE))
 
 
 def _after_fork_in_child() -> None:
+    global _registry_lock
+    _registry_lock = threading.Lock()
+    fork_gate.after_fork()
+    _forking.held.close()
     for environment in _registry.values():
-        environment._forked_inside |= environment._gate.is_inside()
-        environment._gate._changed = threading.Condition()  # a thread that no longer exists may hold the old one
+        environment._forked_inside |= not environment._gate.is_empty()
         environment._detach()
         environment._make_locks()
-    _forking.held.close()
 
 
 os.register_at_fork(

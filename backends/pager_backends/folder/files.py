@@ -77,6 +77,8 @@ def prepare(folder: Path) -> None:
     names = set(os.listdir(folder))
     if DATA in names:
         check(folder)
+        if DRAFT in names:  # from a vacuum that was killed
+            (folder / DRAFT).unlink()
     elif others := names - _HARMLESS:
         raise BackendError(f"{folder} is not a ctxpager store, and is not empty (it holds {min(others)!r})")
     else:

@@ -11,8 +11,13 @@ class Gate:
         self._inside: dict[int, int] = {}  # thread -> open transactions
         self._keeper: int | None = None
 
-    def is_inside(self) -> bool:
-        return threading.get_ident() in self._inside
+    def is_empty(self) -> bool:
+        return not self._inside
+
+    def after_fork(self) -> None:
+        """Forget the threads that the child does not have."""
+        self._changed = threading.Condition()
+        self._inside = {thread: depth for thread, depth in self._inside.items() if thread == threading.get_ident()}
 
     @contextmanager
     def shared(self) -> Iterator[None]:
@@ -32,7 +37,7 @@ class Gate:
                         self._changed.notify_all()
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def alone(self, timeout: float | None = None) -> Iterator[None]:
         """Wait until no other thread is inside. The caller steps out meanwhile, so two callers cannot deadlock."""
         me = threading.get_ident()
         with self._changed:
@@ -42,7 +47,7 @@ class Gate:
             with self._changed:
                 self._changed.wait_for(lambda: self._keeper is None)
                 self._keeper = me
-                self._changed.wait_for(lambda: not self._inside)
+                self._changed.wait_for(lambda: not self._inside, timeout)
             yield
         finally:
             with self._changed:

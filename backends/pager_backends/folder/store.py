@@ -142,10 +142,9 @@ def _encode(number: int) -> bytes:
 
 def _walk(txn: Txn, start: bytes, stop: bytes, *, reverse: bool = False) -> Iterator[tuple[bytes, memoryview]]:
     cursor = txn.cursor()
-    if not reverse:
-        found = cursor.set_range(start)
-    else:
-        found = cursor.prev() if cursor.set_range(stop) else cursor.last()
+    found = cursor.set_range(stop if reverse else start)
+    if reverse:
+        found = cursor.prev() if found else cursor.last()
     step = cursor.prev if reverse else cursor.next
     while found and start <= (key := bytes(cursor.key())) < stop:
         yield key, cursor.value()
