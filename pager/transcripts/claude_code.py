@@ -24,7 +24,15 @@ def read(records: list[Record]) -> list[Draft]:
 
 
 def _is_message(line: Json) -> bool:
-    return keyword(line, "type") in ("user", "assistant")
+    return _speaker(line) in ("user", "assistant")
+
+
+def _speaker(line: Json) -> str:
+    """A line of a type that we do not know is still read if it plainly holds a message."""
+    kind, message = keyword(line, "type"), line.get("message")
+    if kind not in ("user", "assistant") and "parentUuid" in line and isinstance(message, dict):
+        return keyword(message, "role")
+    return kind
 
 
 def _is_spoken(line: Record) -> bool:
@@ -107,7 +115,7 @@ def _messages(lines: list[Record]) -> list[Record]:
     results: list[Json] = []
     for line in lines:
         answered = [call for call in _ids(line, "tool_result", "tool_use_id") if call in results_of]
-        if keyword(line.value, "type") == "assistant":
+        if _speaker(line.value) == "assistant":
             if open_reply is None or _reply_id(line) != open_reply:
                 open_reply, reply, results = _reply_id(line), [], []
                 messages.append(Record(line.place, {"role": "assistant", "content": reply}))
@@ -133,7 +141,7 @@ def _conversation_id(lines: list[Record]) -> str | None:
 
 
 def _reply_id(line: Record) -> str | None:
-    if keyword(line.value, "type") != "assistant":
+    if _speaker(line.value) != "assistant":
         return None
     return text_field(line.value["message"], "id") or text_field(line.value, "requestId")
 

@@ -15,26 +15,40 @@ def recognises(line: Json) -> bool:
 
 def read(records: list[Record]) -> list[Draft]:
     enveloped = any("payload" in line for _, line in records)
-    header: Json = {}
-    items: list[Record] = []
+    sessions: list[tuple[Json, list[Record]]] = [({}, [])]
+    ids: set[str | None] = set()
     for record in records:
-        kind, payload = keyword(record.value, "type"), record.value.get("payload")
-        if not enveloped:
-            if kind:
-                items.append(record)
-            elif _is_old_header(record.value):
-                header = header or record.value
-        elif kind in ("session_meta", "response_item") and not isinstance(payload, dict):
-            raise record.error('"payload" is missing or is not an object')
-        elif kind == "session_meta":
-            header = header or payload  # later ones come from resuming, or from the session that was forked
-        elif kind == "response_item" and payload.get("type") not in _NEVER_SENT:
+        kind, payload = _opened(record) if enveloped else _bare(record.value)
+        header, items = sessions[-1]
+        if kind == "session_meta":
+            # Resuming repeats an id, and a fork names its parent before any item. Otherwise files were joined.
+            if not header or (items and text_field(payload, "id") not in ids):
+                sessions.append((payload, []))
+            ids.add(text_field(payload, "id"))
+        elif kind == "response_item" and keyword(payload, "type") not in _NEVER_SENT:
             items.append(Record(record.place, payload))
-        elif kind == "event_msg" and isinstance(payload, dict) and payload.get("type") == "thread_rolled_back":
+        elif kind == "event_msg" and keyword(payload, "type") == "thread_rolled_back":
             _roll_back(items, payload.get("num_turns"))
+    return [Draft(items, "responses", _system(header), id=text_field(header, "id")) for header, items in sessions]
+
+
+def _opened(record: Record) -> tuple[str, Json]:
+    kind, payload = keyword(record.value, "type"), record.value.get("payload")
+    if isinstance(payload, dict):
+        return kind, payload
+    if kind in ("session_meta", "response_item"):
+        raise record.error('"payload" is missing or is not an object')
+    return kind, {}
+
+
+def _bare(line: Json) -> tuple[str, Json]:
+    """What an old file's line would be in an envelope."""
+    return "response_item" if "type" in line else "session_meta" if _is_old_header(line) else "", line
+
+
+def _system(header: Json) -> str | None:
     base = header.get("base_instructions")
-    system = text_field(base, "text") if isinstance(base, dict) else text_field(header, "instructions")
-    return [Draft(items, "responses", system, id=text_field(header, "id"))]
+    return text_field(base, "text") if isinstance(base, dict) else text_field(header, "instructions")
 
 
 def _is_old_header(line: Json) -> bool:

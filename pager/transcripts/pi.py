@@ -52,7 +52,7 @@ def _messages(entries: list[Record]) -> list[Record]:
 def _convert(entry: Record, *, first: bool) -> tuple[str, list[Json]]:
     """The entry's role, and the blocks with which it reaches the model."""
     role, message = keyword(entry.value, "type"), entry.value
-    if role == "message":
+    if role == "message" or isinstance(message.get("message"), dict):
         message = entry.value.get("message")
         if not isinstance(message, dict) or not (role := keyword(message, "role")):
             raise entry.error('"message" is missing or has no role')

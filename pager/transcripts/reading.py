@@ -18,6 +18,7 @@ log = logging.getLogger("pager")
 
 _EXTENSIONS = re.compile(r"(?<=.)(\.(json|jsonl|ndjson|txt))?(\.(gz|gzip|zst|zstd))?$", re.IGNORECASE)
 _ROLE_NAMES = {name: role for name, role in sharegpt.ROLES.items() if role != "tool"}
+_KNOWN_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
 def read(path: str | os.PathLike[str], *, format: str | None = None) -> list[Transcript]:
@@ -37,7 +38,7 @@ def read(path: str | os.PathLike[str], *, format: str | None = None) -> list[Tra
         drafts = [draft for draft in _drafts(found) if draft.messages]
         if not drafts:
             raise MessageError("there are no messages in it")
-        return [_finish(draft, stem if n == 1 else f"{stem}-{n}", format) for n, draft in enumerate(drafts, 1)]
+        transcripts = [_finish(draft, stem if n == 1 else f"{stem}-{n}", format) for n, draft in enumerate(drafts, 1)]
     except MessageError as error:
         raise MessageError(f"{label}: {error}") from None
     except RecursionError:
@@ -46,6 +47,10 @@ def read(path: str | os.PathLike[str], *, format: str | None = None) -> list[Tra
         raise MessageError(f"{label}: there is not enough memory to read it") from None
     except OSError as error:
         raise PagerError(f"{label}: {error.strerror or error}") from error
+    roles = {text_field(message, "role") for transcript in transcripts for message in transcript.messages}
+    if unknown := sorted(role[:40] for role in roles if role and role not in _KNOWN_ROLES):
+        log.warning("%s: unknown roles were kept as they are: %s", label, ", ".join(map(repr, unknown[:5])))
+    return transcripts
 
 
 def _drafts(found: list[Record]) -> list[Draft]:
@@ -86,8 +91,11 @@ def _checked(record: Record, check: Callable[[Any], Any]) -> Any:
 def _message(value: Any) -> Any:
     if not isinstance(value, dict) or not (keyword(value, "role") or text_field(value, "type")):
         raise MessageError('not a message: expected an object with a "role"')
-    if not (role := keyword(value, "role")):
-        return plain(value)
-    if role != "assistant" and "content" not in value:
+    words = {key: word for key in ("role", "type") if (word := keyword(value, key))}
+    if words.get("role") in _ROLE_NAMES:
+        words["role"] = _ROLE_NAMES[words["role"]]
+    if words.get("role", "assistant") != "assistant" and "content" not in value:
         raise MessageError('the message has no "content"')
-    return plain({**value, "role": _ROLE_NAMES.get(role, role)})
+    if "role" not in words and words["type"] in _ROLE_NAMES:
+        raise MessageError('the message has a "type" where its "role" should be')
+    return plain(value | words)

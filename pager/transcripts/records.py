@@ -87,7 +87,13 @@ def _damage(error: json.JSONDecodeError, first: int) -> MessageError:
         return MessageError(f"line {line}: the JSON is cut off")
     if error.doc.startswith(UNDECODABLE, error.pos):
         return _bad_encoding(line)
-    problem = error.msg.removesuffix(" at").lower()
+    before, after = error.doc[max(error.pos - 200, 0) : error.pos].rstrip(), error.doc[error.pos : error.pos + 3]
+    if after.startswith(("```", "//", "/*", "#")):
+        problem = "remove the Markdown fence" if after == "```" else "JSON has no comments"
+    elif before.endswith(",") and after.startswith(("]", "}")):
+        problem = "remove the comma before the closing bracket"
+    else:
+        problem = error.msg.removesuffix(" at").lower()
     return MessageError(f"line {line}, column {error.colno}: not valid JSON ({problem})")
 
 

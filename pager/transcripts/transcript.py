@@ -1,5 +1,6 @@
 """What the readers take in and give back."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -53,7 +54,7 @@ def text_field(value: Json, key: str) -> str | None:
 
 def keyword(value: Json, key: str) -> str:
     """A role or a type name, however it was capitalised or padded."""
-    return (text_field(value, key) or "").strip().lower()
+    return unicodedata.normalize("NFKC", text_field(value, key) or "").strip().rstrip(".:").lower()
 
 
 def content_blocks(record: Record, content: Any) -> list[Json]:

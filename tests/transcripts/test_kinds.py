@@ -212,3 +212,21 @@ def test_pi_follows_the_live_branch_and_converts_every_role(load):
 def test_pi_version_1_is_linear(load):
     entries = [{"type": "message", "message": {"role": "user", "content": words}} for words in "ab"]
     assert contents(load([{"type": "session", "id": "p1"}, *entries])[0]) == [[text("a")], [text("b")]]
+
+
+def test_joined_codex_files_are_two_conversations_but_a_resumed_fork_is_one(load):
+    sample = SAMPLES["codex.jsonl"]
+    assert [each.id for each in load(sample + sample.replace('"r1"', '"r2"'))] == ["r1", "r2"]
+    [fork] = load(lines([codex("session_meta", id="fork")]) + sample + sample)
+    assert (fork.id, fork.messages) == ("fork", RESPONSES * 2)
+
+
+def test_a_claude_code_line_of_a_new_type_keeps_its_message(load):
+    log = [claude("1", None, "user", "a"), claude("2", "1", "user", "b", type="prompt")]
+    assert contents(load(log)[0]) == ["a", "b"]
+
+
+def test_other_names_for_roles_are_understood_and_unknown_ones_are_kept_with_a_warning(load, caplog):
+    [transcript] = load([{"role": role, "content": "a"} for role in (" Human: ", "AI", "narrator")])
+    assert [message["role"] for message in transcript.messages] == ["user", "assistant", "narrator"]
+    assert "'narrator'" in caplog.text
