@@ -6,8 +6,10 @@ fill it: an append rewrites little, and a search reads long runs.
 
 import struct
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
+import numkong
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,9 +17,11 @@ from pager_backends.protocol import Vectors
 from pager_backends.rules import AFTER_ALL_KEYS, Ids, check_query, check_vectors, clamp_id, id_ranges
 from pager_backends.transaction import Table
 
+Scores = NDArray[np.float64]
+
 BLOCK_BYTES = 256 << 10
 SMALL_BLOCK_BYTES = 8 << 10
-EXACT_FLOAT32_WIDTH = 1024  # 1024 * 128 * 128 = 2**24, the last of float32's consecutive integers
+GROUP_BLOCKS = 16  # ranked together: few enough that a search allocates little
 
 _HEAD_KEY = b"\0"
 _HEAD = struct.Struct("<4q")
@@ -42,18 +46,18 @@ class Blocks:
         ranges = id_ranges(within)
         if not ranges:
             return []
-        factor = query.astype(np.float32 if head.width <= EXACT_FLOAT32_WIDTH else np.float64)
-        found, products = [], []
-        for ids, vectors in self._blocks(head, ranges[0][0], ranges[-1][1]):
-            found.append(ids)
-            products.append(vectors.astype(factor.dtype) @ factor)
-        if not found:
-            return []
-        ids, scores = np.concatenate(found), np.concatenate(products).astype(np.int64)
-        wanted = np.zeros(len(ids), dtype=bool)
-        for start, stop in np.searchsorted(ids, ranges).tolist():
-            wanted[start:stop] = True
-        return _best(ids[wanted], scores[wanted], limit)
+        edges, row = np.ravel(ranges), np.ascontiguousarray(query[None])
+        blocks = self._blocks(head, ranges[0][0], ranges[-1][1])
+        scored = ((ids, _products(row, vectors)) for ids, vectors in blocks)
+        best = np.empty(0, dtype=np.int64), np.empty(0)
+        while group := list(islice(scored, GROUP_BLOCKS)):
+            ids, scores = map(np.concatenate, zip(*group, strict=True))
+            if len(best[0]) == limit:
+                better = scores > best[1][-1]
+                ids, scores = ids[better], scores[better]
+            wanted = np.searchsorted(edges, ids, side="right") % 2 == 1
+            best = _best(np.append(best[0], ids[wanted]), np.append(best[1], scores[wanted]), limit)
+        return list(zip(best[0].tolist(), map(int, best[1]), strict=True))
 
     def read(self, start: int, limit: int) -> tuple[list[int], Vectors]:
         found: list[int] = []
@@ -115,7 +119,7 @@ class Blocks:
     def _blocks(self, head: _Head, start: int, stop: int) -> Iterator[tuple[Ids, Vectors]]:
         for value in self._table.stream(_key(start), AFTER_ALL_KEYS):
             ids, vectors = _unpack(value, head.width)
-            yield ids.copy(), vectors  # the ids outlive the block
+            yield ids, vectors
             if ids[-1] + 1 >= stop:
                 return
 
@@ -132,9 +136,15 @@ def _unpack(value: bytes | memoryview, width: int) -> tuple[Ids, Vectors]:
     return np.ndarray(rows, "<i8", value), np.ndarray((rows, width), np.int8, value, 8 * rows)
 
 
-def _best(ids: Ids, scores: NDArray[np.int64], limit: int) -> list[tuple[int, int]]:
+def _products(row: Vectors, vectors: Vectors) -> Scores:
+    """NumPy has no fast product of int8, and converting to floats takes longer than all of this."""
+    return np.asarray(numkong.cdist(row, vectors, metric="dot", out_dtype="float64")).ravel()
+
+
+def _best(ids: Ids, scores: Scores, limit: int) -> tuple[Ids, Scores]:
+    """Among equal scores, the earlier entry wins."""
     if len(scores) > limit:
         good = scores >= np.partition(scores, -limit)[-limit]
         ids, scores = ids[good], scores[good]
     order = np.argsort(-scores, kind="stable")[:limit]
-    return list(zip(ids[order].tolist(), scores[order].tolist(), strict=True))
+    return ids[order], scores[order]

@@ -80,6 +80,8 @@ class _Tree:
 
 
 class MemoryStore:
+    _busy: bool
+
     def __init__(self) -> None:
         self._spaces: dict[str, tuple[_Tree, _Tree]] | None = {}
         self._reset_lock()

@@ -113,6 +113,7 @@ def best(model, query, within, limit):
 def test_nearest_is_exact_through_appends_and_deletions(store, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 240)
     monkeypatch.setattr(blocks, "SMALL_BLOCK_BYTES", 50)
+    monkeypatch.setattr(blocks, "GROUP_BLOCKS", 3)
     chance, model, last = random.Random(2), {}, -1
     for step in range(70):
         with store.write("s") as writer:
@@ -135,13 +136,14 @@ def test_nearest_is_exact_through_appends_and_deletions(store, monkeypatch):
             assert rows.tolist() == [model[id].tolist() for id in found]
 
 
-@pytest.mark.parametrize("width", [1024, 3073])
-def test_products_too_large_for_float32_are_exact(store, width):
+@pytest.mark.parametrize("width", [1, 33, 384, 1024, 3073, 16_000])
+def test_extreme_products_are_exact(store, width):
     vectors = np.full((40, width), -127, dtype=np.int8)
     vectors[:, -1], vectors[0] = np.arange(40), -128
+    vectors[1], vectors[3:20] = 127, random_vectors(17, width)
     with store.write("s") as writer:
         writer.add_vectors(range(40), vectors)
-        for query in vectors[:3]:
+        for query in vectors[:4]:
             assert writer.nearest(query, EVERY_ID, 40) == best(dict(enumerate(vectors)), query, EVERY_ID, 40)
 
 

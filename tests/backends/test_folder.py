@@ -129,6 +129,14 @@ def test_a_store_deleted_while_open_takes_no_writes(folder):
             assert new.spaces() == []
 
 
+def test_a_moved_store_never_writes_to_its_successor(tmp_path):
+    with closing(open_small(tmp_path / "a")) as moved:
+        (tmp_path / "a").rename(tmp_path / "b")
+        open_store(tmp_path / "a").close()
+        with pytest.raises(BackendError, match="moved"):
+            put(moved, "s", ROWS)
+
+
 def test_a_read_only_folder():
     run_python(
         """

@@ -25,6 +25,9 @@ WRITES_PER_READER_CHECK = 256
 
 
 class Environment:
+    _writing: bool
+    _attached: bool
+
     def __init__(self, folder: Path, identity: tuple[int, int], headroom: int | None) -> None:
         capped = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
         self.folder = folder
@@ -46,6 +49,7 @@ class Environment:
         with fork_gate.shared(), _registry_lock:
             self = _registry.setdefault(identity, Environment(folder, identity, headroom))
             self._users += 1
+            self.folder = folder  # it may have moved
         try:
             with self.read():
                 return self
@@ -120,8 +124,10 @@ class Environment:
 
     def remap(self, needed: int) -> None:
         """Map the data anew, with room for a transaction of `needed` bytes that the present map could not take."""
-        with self._gate.alone():
+        with self._gate.alone(), files.explained(self.folder):
             self._check_file()
+            if not os.path.samestat(os.fstat(self._data_fd), (self.folder / files.DATA).stat()):
+                raise BackendError(f"the store {self.folder} was moved while open; close and reopen it")
             used = max(self._data_size, self._map_size if needed else 0)
             self._map(used + used // 8 + needed)
 

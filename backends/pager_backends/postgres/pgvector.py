@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pager_backends.blocks import EXACT_FLOAT32_WIDTH
 from pager_backends.postgres.tables import Rows, Space
 from pager_backends.protocol import Vectors
 from pager_backends.rules import AFTER_ALL_KEYS, MAX_ID, check_query, check_vectors, clamp_id, id_ranges
 
 INSERT_ROWS = 512
+EXACT_FLOAT32_WIDTH = 1024  # 1024 * 128 * 128 = 2**24, the last of float32's consecutive integers
 
 _HEAD_KEY = b"\0"
 _HEAD = struct.Struct("<2q")  # width, highest id ever added
