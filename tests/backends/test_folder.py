@@ -107,6 +107,19 @@ def test_a_truncated_file_is_refused_until_restored(folder):
         assert rows_of(store, "s") == ROWS
 
 
+def test_growth_during_the_size_check_is_not_truncation(folder, monkeypatch):
+    def overtaken(descriptor):
+        monkeypatch.undo()
+        status = os.fstat(descriptor)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(lambda: (put(store, "t", ROWS), rows_of(store, "t"))).result(30)
+        return status
+
+    with closing(open_store(folder)) as store:
+        monkeypatch.setattr(os, "fstat", overtaken)
+        assert rows_of(store, "s") == ROWS
+
+
 def test_a_sound_file_may_lack_its_last_free_pages(folder):
     with closing(open_store(folder)) as store:
         for number in range(6):

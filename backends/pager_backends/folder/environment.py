@@ -151,10 +151,11 @@ class Environment:
     def _check_file(self) -> None:
         if self._data_fd < 0:
             raise BackendError("the store is closed")
+        known = self._data_size  # first, as another thread may note a later size while this one looks
         status = os.fstat(self._data_fd)
         if not status.st_nlink:
             raise BackendError(f"the store {self.folder} was deleted or replaced while open; close and reopen it")
-        if status.st_size < self._data_size:
+        if status.st_size < known:
             raise BackendError(f"the store {self.folder} is damaged: {files.DATA} was truncated while open")
         self._data_size = status.st_size
 
