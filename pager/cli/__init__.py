@@ -15,6 +15,7 @@ COMMANDS = {
     "replay": "pager.cli.replay",
     "bench": "pager_bench.cli",
     "fetch": "pager.cli.fetch",
+    "import": "pager.cli.importing",
 }
 
 
