@@ -1,0 +1,70 @@
+"""`ctxpager demo`: paging at work, with no key and no file."""
+
+import click
+from rich.console import Console
+from rich.text import Text
+
+from pager import Pager, Session
+from pager.formats import FORMATS
+from pager.replay import display
+from pager.replay.bill import Json, Rates
+from pager.replay.display import counted
+from pager.replay.run import Replay, Turn, turn_ends
+from pager.replay.tour import Tour, tour
+
+_MAP_CELLS = 36
+
+
+@click.command("demo")
+@click.option("--budget", type=click.IntRange(min=2_000), default=12_000, show_default=True, metavar="N")
+def demo(budget: int) -> None:
+    """See paging at work. Needs no key, file or network."""
+    console, script = display.terminal(), tour()
+    console.print(f"A scripted agent reads {script.files} modules of Python's standard library", style="bold")
+    console.print(f"within a budget of {budget:,} tokens. No language model is called.\n")
+    console.print(f"{'turn':>4} {'history':>8} {'prompt':>7}  pages, oldest first (# hot, . cold)", style="dim")
+    with Pager(":memory:", embedder=None, offline=True) as pager:
+        session = pager.session("demo", budget=budget, format="openai")
+        run = Replay(session, script.transcript, Rates(), offline=True)
+        ends = turn_ends(script.transcript)
+        for number, end in enumerate(ends, 1):
+            turn = run.step(end)
+            if turn.view.evicted or turn.view.faulted or number % 10 == 1 or end == ends[-1]:
+                console.print(_row(number, run, turn, session))
+        _print_recall(console, script, turn, session)
+    display.print_comparison(console, run.figures())
+    console.print("\nNow try it on your own agent's transcripts: ctxpager replay")
+
+
+def _row(number: int, run: Replay, turn: Turn, session: Session) -> Text:
+    hot = [page.hot for page in session.pages()]
+    cells = min(_MAP_CELLS, len(hot))
+    row = Text(f"{number:>4} {run.bills['full_history'].charges[-1].tokens:>8,} {turn.view.tokens:>7,}  ")
+    for cell in range(cells):
+        pages = hot[cell * len(hot) // cells : (cell + 1) * len(hot) // cells]
+        row.append(*(("#", "red") if 2 * sum(pages) >= len(pages) else (".", "blue")))
+    moves = (("evicted", turn.view.evicted), ("faulted", turn.view.faulted))
+    note = ", ".join(f"{verb} {len(pages)}" for verb, pages in moves if pages)
+    return row.append(f"{' ' * (_MAP_CELLS - cells)}  {note}" if note else "")
+
+
+def _print_recall(console: Console, script: Tour, turn: Turn, session: Session) -> None:
+    """Each verdict comes from searching the prompt that was built."""
+    console.print("\nThen the user asks about the first thing that the agent read:", style="bold")
+    console.print(f"  {script.question}\n")
+    faulted = [page for page in turn.view.faulted if script.answer in session.read(page)]
+    if not _holds(turn.view.messages, script.answer):
+        console.print("ctxpager        did not bring the line back; the agent would call context_search.", style="red")
+    else:
+        how = f"faults page {faulted[0]} back in" if faulted else "still has the line"
+        console.print(f"ctxpager        {how}:", style="green")
+        console.print(f"                {script.answer}")
+    if _holds(turn.window, script.answer):
+        console.print("sliding window  still has the line.", style="green")
+    else:
+        kept = f"{counted(len(turn.window), 'message')} of {len(script.transcript.messages)}"
+        console.print(f"sliding window  has lost it: it keeps {kept}.", style="red")
+
+
+def _holds(messages: list[Json], text: str) -> bool:
+    return any(text in part.text for message in messages for part in FORMATS["openai"].parse(message).parts)

@@ -1,0 +1,159 @@
+"""`ctxpager replay`: what ctxpager would have done with a recorded conversation."""
+
+import json
+import logging
+import math
+import shlex
+from datetime import datetime
+from pathlib import Path
+
+import click
+from rich.filesize import decimal
+
+from pager import Pager, PagerError, Session
+from pager.cli.options import json_option
+from pager.formats import FORMATS
+from pager.replay import display
+from pager.replay.bill import Json, Rates
+from pager.replay.display import counted, printable
+from pager.replay.run import Replay, turn_ends
+from pager.transcripts import Transcript, read
+from pager.transcripts.folders import find_transcripts, usual_folders
+from pager.transcripts.importing import session_ids
+
+log = logging.getLogger("pager")
+
+_LISTED = 20
+
+
+def _rate(context: click.Context, option: click.Parameter, value: float) -> float:
+    if not math.isfinite(value) or value < 0 or (value == 0 and option.name == "write_rate"):
+        raise click.BadParameter(f"{value} is not a price")
+    return value
+
+
+@click.command("replay", context_settings={"show_default": True})
+@click.argument("file", required=False)
+@click.option("--budget", type=click.IntRange(min=1), default=32_000, metavar="N", help="Tokens per prompt.")
+@click.option("--show", type=int, metavar="TURN", help="Print this turn's prompt. Turns count from 1; -1 is the last.")
+@click.option("--store", metavar="DIR", help="Keep the session in this folder or postgresql:// database.")
+@click.option("--html", type=click.Path(dir_okay=False, writable=True, path_type=Path), help="Write a page map.")
+@click.option("--format", type=click.Choice(list(FORMATS)), help="The messages' format, if it is detected wrongly.")
+@click.option("--conversation", type=click.IntRange(min=1), metavar="N", help="Which of a file's several to replay.")
+@click.option("--policy", default="default", metavar="NAME", help="The eviction policy: default, fifo or lru.")
+@click.option("--embedder", default="default", metavar="NAME", help="A sentence-transformers model, or none.")
+@click.option("--offline", is_flag=True, help="Download neither the vocabulary nor the embedding model.")
+@click.option("--read-rate", default=Rates.read, callback=_rate, help="The price of a cache read; plain input is 1.")
+@click.option("--write-rate", default=Rates.write, callback=_rate, help="The price of a cache write.")
+@json_option
+def replay(
+    file: str | None,
+    budget: int,
+    show: int | None,
+    store: str | None,
+    html: Path | None,
+    format: str | None,
+    conversation: int | None,
+    policy: str,
+    embedder: str,
+    offline: bool,
+    read_rate: float,
+    write_rate: float,
+    as_json: bool,
+) -> None:
+    """Replay a recorded conversation within a budget.
+
+    Compares the prompts' sizes and cost with the full history and a sliding window. No language model is called.
+    FILE is a message list, a request body, or a Claude Code, Codex, pi, ShareGPT or fine-tuning file; "-" is
+    standard input. With no FILE, lists the transcripts that coding agents have left on this machine.
+    """
+    if file is None:
+        _list_transcripts(as_json)
+        return
+    transcript = _choose(read(file, format=format), conversation)
+    ends = turn_ends(transcript)
+    if not ends:
+        raise PagerError(f"{file}: there is no user message or tool result to reply to")
+    if show is not None and not 0 < abs(show) <= len(ends):
+        raise PagerError(f"there is no turn {show}: this conversation has turns 1 to {len(ends)}")
+    if html and not html.parent.is_dir():
+        raise PagerError(f"cannot write {html}: there is no folder {html.parent}")
+    if html and html.exists() and file != "-" and html.samefile(file):
+        raise PagerError(f"--html would overwrite the transcript {file}")
+
+    if store:  # a budget or policy that cannot work must not leave an empty session behind
+        with Pager(":memory:", embedder=None, offline=offline) as trial:
+            session = trial.session("trial", budget=budget, format=transcript.format, policy=policy)
+            session.fit(transcript.messages[: ends[0]], system=transcript.system, tools=transcript.tools)
+
+    shown_end = None if show is None else ends[show - (show > 0)]
+    shown = None
+    with Pager(store or ":memory:", embedder=None if embedder == "none" else embedder, offline=offline) as pager:
+        taken = set(pager.sessions())
+        id = next(id for id in session_ids(transcript) if id not in taken)
+        session = pager.session(id, budget=budget, format=transcript.format, policy=policy)
+        run = Replay(session, transcript, Rates(read_rate, write_rate), offline=offline)
+        for end in display.progress(ends, "Replaying"):
+            view = run.step(end).view
+            if end == shown_end:
+                shown = view
+                if not (store or html or as_json):
+                    break
+        if store or html:
+            session.store(transcript.messages, system=transcript.system)
+        if html:
+            _write_page_map(session, html)
+
+    if as_json:
+        prompt = shown and {"messages": shown.messages, "system": shown.system, "tools": shown.tools}
+        click.echo(json.dumps(run.figures() | {"session": id if store else None, "prompt": prompt}))
+    elif shown:
+        click.echo(display.prompt_text(shown, transcript.format))
+    else:
+        _print_figures(run.figures())
+    if not as_json:
+        for note in (store and f"Kept as session {shlex.quote(id)}.", html and f"Wrote the page map to {html}."):
+            if note:
+                click.echo(printable(note), err=bool(shown))
+
+
+def _choose(transcripts: list[Transcript], number: int | None) -> Transcript:
+    if number is None and len(transcripts) > 1:
+        log.warning("replaying the first of %d conversations; --conversation N picks another", len(transcripts))
+    if number and number > len(transcripts):
+        raise PagerError(f"there is no conversation {number}: the file holds {len(transcripts)}")
+    return transcripts[(number or 1) - 1]
+
+
+def _write_page_map(session: Session, path: Path) -> None:
+    from pager.report import write_report
+
+    write_report(session, path)
+
+
+def _print_figures(figures: Json) -> None:
+    console = display.terminal()
+    size = f"{counted(figures['messages'], 'message')} ({figures['format']}), {counted(figures['turns'], 'turn')}"
+    console.print(printable(f"{figures['name']}: {size}, budget {figures['budget']:,}"), style="bold")
+    console.print(
+        f"{counted(figures['evictions'], 'eviction')} moved {counted(figures['pages_evicted'], 'page')} out;"
+        f" {counted(figures['faults'], 'fault')} brought {counted(figures['pages_faulted'], 'page')} back."
+    )
+    display.print_comparison(console, figures)
+
+
+def _list_transcripts(as_json: bool) -> None:
+    found = find_transcripts()
+    if as_json:
+        click.echo(json.dumps({"transcripts": [{**each._asdict(), "path": str(each.path)} for each in found]}))
+    elif not found:
+        click.echo(printable(f"No transcripts in {', '.join(map(str, usual_folders()))}."))
+        click.echo("Name a file with `ctxpager replay FILE`, or try `ctxpager demo`.")
+    else:
+        for agent, path, size, modified in found[:_LISTED]:
+            when = datetime.fromtimestamp(modified)
+            click.echo(printable(f"{when:%Y-%m-%d %H:%M}  {agent:<11} {decimal(size):>9}  {path}"))
+        if len(found) > _LISTED:
+            click.echo(f"...and {len(found) - _LISTED:,} older; --json lists all.")
+        largest = max(found[:_LISTED], key=lambda each: each.size)
+        click.echo(printable(f"\nTo replay the largest of these:\n  ctxpager replay {shlex.quote(str(largest.path))}"))
