@@ -1,0 +1,41 @@
+"""ctxpager: virtual memory for an LLM's context."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pager.errors import BudgetError, MessageError, PagerError, StoreError
+
+if TYPE_CHECKING:
+    from pager.aio import AsyncPager, AsyncSession
+    from pager.pager import Pager
+    from pager.session import Session
+    from pager.values import Event, Hit, View
+
+__all__ = [
+    "AsyncPager",
+    "AsyncSession",
+    "BudgetError",
+    "Event",
+    "Hit",
+    "MessageError",
+    "Pager",
+    "PagerError",
+    "Session",
+    "StoreError",
+    "View",
+]
+
+# Imported on first use, so that a command which needs none of them starts at once.
+_HOMES = {
+    "aio": ("AsyncPager", "AsyncSession"),
+    "pager": ("Pager",),
+    "session": ("Session",),
+    "values": ("Event", "Hit", "View"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

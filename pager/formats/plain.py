@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from pager import limits
 from pager.errors import MessageError
@@ -65,13 +65,11 @@ def copy(value: Any) -> Any:
     return [copy(item) for item in value] if type(value) is list else value
 
 
-def replaced(value: Any, place: Place, new: Any) -> Any:
+def replaced(value: Any, place: Place, new: Any) -> Message:
     """`value` with `new` at `place`. Only the containers on the way there are copied."""
-    if not place:
-        return new
     result = value.copy()
     result[place[0]] = replaced(value[place[0]], place[1:], new) if place[1:] else new
-    return result
+    return cast(Message, result)
 
 
 def at(value: Any, place: Place) -> Any:

@@ -1,0 +1,36 @@
+"""The groups of tools that a session can offer, and running a call to one of them."""
+
+import json
+
+from pager.agent import recall
+from pager.agent.tool import Tool
+from pager.engine import Engine
+from pager.errors import PagerError, StoreError
+from pager.formats import Part
+from pager.paging.quoting import encodable, notice
+
+GROUPS: dict[str, tuple[Tool, ...]] = {"recall": recall.TOOLS}
+
+
+def find(name: str) -> Tool | None:
+    """The tool of this name, which an MCP client may have prefixed with its server's (M7)."""
+    tools = (tool for group in GROUPS.values() for tool in group)
+    return next(
+        (tool for tool in tools if name == tool.name or name.endswith((f"_{tool.name}", f".{tool.name}"))), None
+    )
+
+
+def run(engine: Engine, tool: Tool, call: Part) -> tuple[str, bool]:
+    """The answer, and whether the call failed. A model's mistake is an answer, not an exception."""
+    try:
+        arguments = json.loads(call.text or "{}")
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict):
+        return notice(f"the arguments must be a JSON object with {', '.join(tool.required)}"), True
+    try:
+        return encodable(tool.run(engine, arguments)), False
+    except StoreError:
+        raise
+    except PagerError as error:
+        return encodable(notice(str(error))), True

@@ -1,0 +1,101 @@
+"""Pager and Session for asyncio. Each call runs its blocking twin on a thread."""
+
+import asyncio
+import functools
+import threading
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from pager.formats import Message
+from pager.pager import Client, Pager
+from pager.session import Session
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+
+
+def _once(make: Callable[[], T]) -> Callable[[], T]:
+    lock, cached = threading.Lock(), functools.cache(make)
+
+    def made() -> T:
+        with lock:
+            return cached()
+
+    return made
+
+
+def _threaded(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
+    @functools.wraps(method)
+    async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(lambda: method(self._blocking(), *args, **kwargs))
+
+    return call
+
+
+class AsyncSession:
+    """Mirrors Session. Every method is awaited, except `tools` and `owns`."""
+
+    def __init__(self, open: Callable[[], Session]) -> None:
+        self._blocking = _once(open)
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        yield from asyncio.to_thread(self._blocking).__await__()
+        return self
+
+    @property
+    def id(self) -> str:
+        return self._blocking().id
+
+    def tools(self, *groups: str) -> list[Message]:
+        return self._blocking().tools(*groups)
+
+    def owns(self, tool_name: str) -> bool:
+        return self._blocking().owns(tool_name)
+
+    async def fork(self, id: str | None = None, *, budget: int | None = None) -> "AsyncSession":
+        return await AsyncSession(lambda: self._blocking().fork(id, budget=budget))
+
+    async def handover(self, id: str | None = None) -> "AsyncSession":
+        return await AsyncSession(lambda: self._blocking().handover(id))
+
+    fit = _threaded(Session.fit)
+    store = _threaded(Session.store)
+    append = _threaded(Session.append)
+    interject = _threaded(Session.interject)
+    build = _threaded(Session.build)
+    view = _threaded(Session.view)
+    history = _threaded(Session.history)
+    search = _threaded(Session.search)
+    read = _threaded(Session.read)
+    pages = _threaded(Session.pages)
+    events = _threaded(Session.events)
+    handle = _threaded(Session.handle)
+    flush = _threaded(Session.flush)
+    record_usage = _threaded(Session.record_usage)
+    shrink = _threaded(Session.shrink)
+    drop = _threaded(Session.drop)
+
+
+class AsyncPager:
+    """Mirrors Pager, and takes its arguments. The store is opened on first use, off the event loop."""
+
+    def __init__(self, store: Any = None, **options: Any) -> None:
+        self._blocking = _once(lambda: Pager(store, **options))
+
+    def session(self, id: str, **options: Any) -> AsyncSession:
+        """Await the result to open the session now; otherwise its first call does."""
+        return AsyncSession(lambda: self._blocking().session(id, **options))
+
+    def wrap(self, client: Client, session: str, **options: Any) -> Client:
+        return self._blocking().wrap(client, session, **options)
+
+    sessions = _threaded(Pager.sessions)
+    close = _threaded(Pager.close)
+
+    async def __aenter__(self) -> Self:
+        await asyncio.to_thread(self._blocking)
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()

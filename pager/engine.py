@@ -1,0 +1,92 @@
+"""The machinery of one session. All work on it runs in `transact`: whole, or not at all."""
+
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from pager import models
+from pager.errors import PagerError, StoreError
+from pager.intake import Intake
+from pager.log.draft import Conflict
+from pager.log.log import Log
+from pager.log.state import Happening
+from pager.paging.policies import POLICIES
+from pager.paging.policy import Policy
+from pager.services import Services, store_errors
+from pager.turns import Turns
+from pager.upkeep.indexing import Indexing
+from pager.values import Event
+
+T = TypeVar("T")
+
+SPACE_PREFIX = "session/"
+
+
+class Engine:
+    def __init__(self, id: str, services: Services, sibling: "Callable[[str], Engine]") -> None:
+        self.id, self.services, self.sibling = id, services, sibling
+        self.counter = services.counter
+        self.log = Log(services.store, SPACE_PREFIX + id, self.counter)
+        self.indexing = Indexing(services.store, SPACE_PREFIX + id, services.embeddings)
+        self.own_policy: Policy | None = None
+        self._lock = threading.RLock()
+        self._built_for: tuple[int, str] | None = None
+
+    def transact(self, work: Callable[[], T], *, must_exist: bool = True) -> T:
+        """Run `work` on the latest state and commit what it changed. It runs again if another process commits first."""
+        with self._lock, store_errors():
+            result, grew = self._committed(work, must_exist)
+            happenings, self.log.happenings = self.log.happenings, []
+        if grew:
+            self.services.words.submit(self.indexing.words_step)
+            self.services.vectors.submit(self.indexing.vectors_step)
+        for happening in happenings:
+            self.services.announce(self.event(happening))
+        return result
+
+    def _committed(self, work: Callable[[], T], must_exist: bool) -> tuple[T, bool]:
+        if self.services.closed:
+            raise StoreError("the pager is closed")
+        while True:
+            self.log.refresh()
+            if must_exist and not self.log.draft.exists:
+                raise PagerError(f"there is no session {self.id!r}")
+            self._rebuild_if_outdated()
+            pages = self.log.state.next_page
+            try:
+                result = work()
+                self.log.draft.commit()
+            except BaseException as error:
+                self.log.rollback()
+                self.log.happenings = []
+                if not isinstance(error, Conflict):
+                    raise
+            else:
+                return result, self.log.state.next_page > pages
+
+    def _rebuild_if_outdated(self) -> None:
+        if self._built_for != (current := (self.log.generation, self.log.state.config.format)):
+            self.intake, self.turns = Intake(self.log, self.services.clean), Turns(self)
+            self._built_for = current
+
+    def event(self, happening: Happening) -> Event:
+        return Event(happening.kind, happening.reason, happening.time, self.id, happening.turn, list(happening.pages))
+
+    def flush(self) -> None:
+        self.services.words.finish(self.indexing.words_step)
+        self.services.vectors.finish(self.indexing.vectors_step)
+
+    def budget(self) -> int:
+        config = self.log.state.config
+        if budget := config.budget or models.default_budget(config.model):
+            return budget
+        unknown = (
+            f", as the window of {config.model!r} is not known" if config.model else ", or model= for a known model"
+        )
+        raise PagerError(f"session {self.id!r} has no budget: pass budget={unknown}")
+
+    def factor(self) -> float:
+        return self.log.state.factor or models.factor(self.log.state.config.model)
+
+    def policy(self) -> Policy:
+        return self.own_policy or POLICIES[self.log.state.config.policy]()

@@ -1,0 +1,1 @@
+"""A session in the store: its messages, its branches and its state."""

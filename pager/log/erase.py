@@ -1,0 +1,157 @@
+"""Deleting messages for good, with everything derived from them. Only a digest stays, to refuse a resent copy."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace as changed
+from itertools import islice, takewhile
+
+from msgspec.structs import replace
+
+from pager.formats import FORMATS
+from pager.formats.plain import replaced
+from pager.log import draft as rows
+from pager.log.draft import decompress, end_of, key, number_of, unpack
+from pager.log.log import Log
+from pager.log.state import token
+from pager.paging.pages import Entry, Page
+from pager.paging.quoting import notice, one_line
+from pager.paging.table import Memory, Stub, Summary
+from pager.ranges import Ranges, Trail
+
+DELETED = notice("deleted")
+_TURN = 512  # how many messages a turn's calls and results may span
+
+
+def erase(log: Log, ids: Collection[int], results: Collection[tuple[int, str]] = ()) -> list[Page]:
+    """Delete the messages `ids`, and the single `results` (message, call id). Returns the pages that have gone.
+
+    Calls and results stay paired: a call takes its results along, and a result leaves a notice in its place.
+    """
+    state = log.state
+    for id, name in state.head:
+        if id in ids:
+            log.draft.delete(rows.TEXT + name)
+            log.draft.put(rows.REFUSED + name, b"")
+    ids = set(ids) - {id for id, _ in state.head}
+    state.head = tuple((id, name) for id, name in state.head if log.draft.get(rows.TEXT + name))
+    whole = {id for entry in log.entries(i for i in ids if i not in state.dropped) for id in _turn_of(log, entry)}
+    hollow: dict[int, set[str]] = {}
+    for id, call_id in results:
+        hollow.setdefault(id, set()).add(call_id)
+    for entry in list(log.entries(whole)):
+        for answer in _answers(log, entry):
+            if answer.request:  # the user's words beside the results stay
+                hollow.setdefault(answer.id, set()).update(answer.results)
+            else:
+                whole.add(answer.id)
+    answered = {answer.id for entry in log.entries(whole) for answer in _answers(log, entry)}
+    for entry in list(log.entries(whole - answered)):
+        if entry.results and _has_call(log, entry):
+            whole.remove(entry.id)
+            hollow[entry.id] = {*entry.results, ""}
+
+    gone = [page for entry in log.entries(sorted(whole)) for page in _remove(log, entry)]
+    gone += [page for id in sorted(hollow.keys() - whole) for page in _hollow(log, log.entry(id), hollow[id])]
+    state.dropped |= Ranges.of(whole)
+    gone += _erase_recalls(log, Ranges.of(page.id for page in gone))
+    _erase_derived(log, gone)
+    state.epoch, state.paged, state.stale = token(), True, "messages were dropped"
+    log.reshape(state.path, state.stale)
+    return gone
+
+
+def _turn_of(log: Log, entry: Entry) -> Iterator[int]:
+    """The message, and the reasoning item that cannot be sent without it (R3)."""
+    yield entry.id
+    if entry.role == "assistant" and entry.format == "responses":
+        before = log.entries(islice(reversed(_branch_of(log, entry).through(entry.id)), 1, _TURN))
+        yield from (e.id for e in takewhile(lambda e: e.reasoning and e.id not in log.state.dropped, before))
+
+
+def _branch_of(log: Log, entry: Entry) -> Trail:
+    if entry.id in log.state.path:
+        return log.state.path
+    saved = (unpack(data, Trail) for _, data in log.draft.scan(rows.BRANCH, end_of(rows.BRANCH)))
+    return next((trail for trail in saved if entry.id in trail), Trail.of([entry.id]))
+
+
+def _answers(log: Log, entry: Entry) -> Iterator[Entry]:
+    waiting = {call.id for call in entry.calls}
+    for later in log.entries(islice(_branch_of(log, entry).after(entry.id), _TURN if waiting else 0)):
+        waiting -= {call.id for call in later.calls}
+        if waiting.intersection(later.results):
+            waiting.difference_update(later.results)
+            yield later
+        if not waiting:
+            return
+
+
+def _has_call(log: Log, entry: Entry) -> bool:
+    before = log.entries(islice(reversed(_branch_of(log, entry).through(entry.id)), _TURN))
+    return any(call.id in entry.results for earlier in before for call in earlier.calls)
+
+
+def _remove(log: Log, entry: Entry) -> Sequence[Page]:
+    pages = log.pages(*entry.page_span)
+    _delete_rows(log, rows.PAGES, *entry.page_span)
+    for table in (rows.MESSAGE, rows.REQUEST, rows.ANCHOR, rows.CITES, rows.VARIANT):
+        _delete_rows(log, table, entry.id, entry.id + 1)
+    log.put_entry(replace(entry, calls=(), results=(), failed=(), request=False))
+    return pages
+
+
+def _delete_rows(log: Log, table: bytes, start: int, stop: int) -> None:
+    for name, _ in log.draft.scan(key(table, start), key(table, stop)):
+        log.draft.delete(name)
+
+
+def _hollow(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page]:
+    """Put a notice in place of these results. The id "" stands for whatever else the message holds."""
+    format, message = FORMATS[entry.format], log.message(entry.id)
+    parts = [part for part in format.parse(message).parts if one_line(part.call, 256) in call_ids]
+    for part in (part for part in parts if part.place):
+        is_text = part.kind in ("text", "result")
+        message = replaced(message, part.place, DELETED if is_text else format.text_block(DELETED))
+    if parts and not any(part.place for part in parts) and format.turns_span_messages:  # a result of its own shape
+        call = {"type": message["type"].removesuffix("_output")}
+        message = format.result(call, parts[0].call, DELETED) or message | {"output": {"type": "computer_screenshot"}}
+    pages = log.pages(*entry.page_span)
+    gone = [page for page in pages if page.text and ("" in call_ids or (page.call and page.call.id in call_ids))]
+    ids = {page.id for page in gone}
+    log.put_pages([changed(page, text="", tokens=0, call=None) if page.id in ids else page for page in pages])
+    log.put_message(entry.id, message)
+    log.put_entry(replace(entry, tokens=log.count(message), request=entry.request and "" not in call_ids))
+    _delete_rows(log, rows.VARIANT, entry.id, entry.id + 1)
+    log.state.hollowed |= Ranges.of([entry.id])
+    return gone
+
+
+def _erase_recalls(log: Log, pages: Ranges) -> Iterator[Page]:
+    """A recall tool's answer is a copy of the pages that it quotes."""
+    for name, data in log.draft.scan(rows.CITES, end_of(rows.CITES)):
+        if unpack(data, Ranges) & pages:
+            entry = log.entry(number_of(name))
+            recalls = {page.call.id for page in log.pages(*entry.page_span) if page.kind == "recall" and page.call}
+            log.draft.delete(name)
+            yield from _hollow(log, entry, recalls)
+
+
+def _erase_derived(log: Log, gone: Sequence[Page]) -> None:
+    pages, state = Ranges.of(page.id for page in gone), log.state
+    text = "\n".join(f"{page.text}\n{page.call.target if page.call else ''}" for page in gone)
+    for name, data in log.draft.scan(rows.SUMMARY, end_of(rows.SUMMARY)):
+        if (summary := unpack(data, Summary)).pages & pages:
+            log.draft.delete(name)
+            state.compressed -= summary.messages
+    for _, data in log.draft.scan(rows.MEMORY, end_of(rows.MEMORY)):
+        memory = unpack(decompress(data), Memory)
+        stubs = tuple(
+            Stub(stub.first_page, stub.last_page, "")
+            if Ranges(((stub.first_page, stub.last_page + 1),)) & pages
+            else stub
+            for stub in memory.stubs
+        )
+        excerpts = tuple(excerpt for excerpt in memory.excerpts if excerpt.page not in pages)
+        names = tuple(name for name in memory.names if name not in text)
+        if (cleaned := replace(memory, stubs=stubs, excerpts=excerpts, names=names)) != memory:
+            log.put_memory(cleaned)
+    state.pinned, state.wanted = state.pinned - pages, state.wanted - pages

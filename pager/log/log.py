@@ -1,0 +1,277 @@
+"""The log: a session's messages and pages, read through bounded caches."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from pager.formats import FORMATS, Message, Parsed
+from pager.formats.plain import decode, encode, fingerprint
+from pager.log import draft as rows
+from pager.log.draft import Draft, compress, decompress, end_of, key, number_of, pack, unpack
+from pager.log.state import Happening, State
+from pager.paging.pages import Call, Entry, Page, describe_call, has_failed, is_request, split
+from pager.paging.plan import pages_of
+from pager.paging.quoting import cited_pages, one_line
+from pager.paging.table import Memory, Summary
+from pager.ranges import Ranges, Trail
+from pager.tokens import Counter
+from pager_backends import Store
+
+V = TypeVar("V")
+
+RECALL_TOOLS = ("context_search", "context_read", "context_ask")
+_PAGES_IN_A_ROW = 32
+_CALLS_SOUGHT = 512  # how many messages back a result's call may be
+_RECENT = 400  # requests, anchors and summaries that an eviction considers
+
+
+class PageRow(Struct, array_like=True):
+    """Consecutive pages of one message. Text is bytes, as it may hold half a surrogate pair."""
+
+    message: int
+    first: int
+    pages: list[tuple[int, str, bytes, int, Call | None, bool, bool]]
+
+
+def read_pages(data: bytes) -> list[Page]:
+    row = unpack(decompress(data), PageRow)
+    return [
+        Page(id, row.message, source, kind, text.decode("utf-8", "surrogatepass"), tokens, call, failed, ends)
+        for id, (source, kind, text, tokens, call, failed, ends) in enumerate(row.pages, row.first)
+    ]
+
+
+class Recent(Generic[V]):
+    """A cache that keeps the `capacity` values used last, and at most as many again."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._new: dict[int, V] = {}
+        self._old: dict[int, V] = {}
+
+    def get(self, id: int) -> V | None:
+        if (value := self._new.get(id)) is None and (value := self._old.get(id)) is not None:
+            self.put(id, value)
+        return value
+
+    def put(self, id: int, value: V) -> None:
+        if len(self._new) >= self.capacity:
+            self._old, self._new = self._new, {}
+        self._new[id] = value
+
+
+class Log:
+    def __init__(self, store: Store, space: str, counter: Counter) -> None:
+        self.draft, self.count = Draft(store, space), counter.message
+        self.generation = 0  # rises when whatever was built from the log's records must go
+        self.happenings: list[Happening] = []  # recorded since the engine last announced them
+        self._forget()
+
+    @property
+    def state(self) -> State:
+        return self.draft.state
+
+    def _forget(self) -> None:
+        self.generation += 1
+        self._epoch = self.state.epoch
+        self._entries = Recent[Entry](2_000)
+        self._pages = Recent[Page](2_000)
+        self._messages = Recent[Message](8)
+        self._memories = Recent[Memory](16)
+        self._requests: list[tuple[int, int]] | None = None
+
+    def size_caches(self, budget: int) -> None:
+        self._entries.capacity = self._pages.capacity = max(2_000, budget // 4)
+
+    def refresh(self) -> None:
+        version = self.state.version
+        self.draft.refresh()
+        if self.state.epoch != self._epoch:
+            self._forget()
+        elif self.state.version != version:
+            self._requests = None
+
+    def rollback(self) -> None:
+        if self.draft.changed:
+            self.draft.rollback()
+            self._forget()
+
+    def entry(self, id: int) -> Entry:
+        return self._entries.get(id) or next(self.entries([id]))
+
+    def entries(self, ids: Iterable[int]) -> Iterator[Entry]:
+        """Read lazily, in growing batches, so that a caller may stop early."""
+        ids, batch_size = iter(ids), 4
+        while batch := list(islice(ids, batch_size)):
+            found = {id: self._entries.get(id) for id in batch}
+            missing = [id for id, entry in found.items() if entry is None]
+            stored = self.draft.get_many([key(rows.ENTRY, id) for id in missing]) if missing else ()
+            for id, data in zip(missing, stored, strict=True):
+                found[id] = entry = unpack(self.draft.required(data, f"message {id}"), Entry)
+                self._entries.put(id, entry)
+            yield from filter(None, map(found.get, batch))
+            batch_size = min(4 * batch_size, 256)
+
+    def message(self, id: int) -> Message:
+        if (message := self._messages.get(id)) is None:
+            self._messages.put(id, message := self.messages([id])[0])
+        return message
+
+    def messages(self, ids: Sequence[int]) -> list[Message]:
+        stored = self.draft.get_many([key(rows.MESSAGE, id) for id in ids])
+        return [decode(decompress(self.draft.required(d, f"message {id}"))) for id, d in zip(ids, stored, strict=True)]
+
+    def pages(self, start: int, stop: int) -> list[Page]:
+        pages, stop = [], min(stop, self.state.next_page)
+        while start < stop:
+            if page := self._pages.get(start):
+                pages.append(page)
+                start += 1
+                continue
+            found = self.draft.scan(key(rows.PAGES, start), end_of(rows.PAGES), limit=min(64, 1 + (stop - start) // 4))
+            for page in (page for _, data in found for page in read_pages(data)):
+                page = self._pages.get(page.id) or page
+                self._pages.put(page.id, page)
+                pages += [page] * (start <= page.id < stop)
+            start = number_of(found[-1][0]) + 1 if found else stop
+        return pages
+
+    def memory(self, number: int) -> Memory:
+        if (memory := self._memories.get(number)) is None:
+            data = self.draft.required(self.draft.get(key(rows.MEMORY, number)), "part of the page table")
+            self._memories.put(number, memory := unpack(decompress(data), Memory))
+        return memory
+
+    def put_memory(self, memory: Memory) -> None:
+        self.draft.put(key(rows.MEMORY, memory.number), compress(pack(memory)))
+        self._memories.put(memory.number, memory)
+        self.state.next_memory = max(self.state.next_memory, memory.number + 1)
+
+    def summary(self, id: int) -> Summary | None:
+        data = self.draft.get(key(rows.SUMMARY, id))
+        return unpack(data, Summary) if data else None
+
+    def summaries(self) -> list[Summary]:
+        found = self._newest(rows.SUMMARY) if self.state.next_summary > 1 else []
+        return [summary for _, data in found if (summary := unpack(data, Summary)).active]
+
+    def requests(self) -> list[tuple[int, int]]:
+        if self._requests is None:
+            self._requests = [(number_of(key), int.from_bytes(data)) for key, data in self._newest(rows.REQUEST)]
+        return self._requests
+
+    def anchors(self) -> list[int]:
+        return [number_of(key) for key, _ in self._newest(rows.ANCHOR)]
+
+    def _newest(self, table: bytes) -> list[tuple[bytes, bytes]]:
+        return self.draft.scan(table, end_of(table), reverse=True, limit=_RECENT)
+
+    def put_text(self, value: Any) -> bytes:
+        """Store system text or tools once, however many turns use them."""
+        if value is None:
+            return b""
+        name = fingerprint(data := encode(value))
+        if self.draft.get(rows.TEXT + name) is None:
+            self.draft.put(rows.TEXT + name, compress(data))
+        return name
+
+    def text(self, name: bytes) -> Any:
+        data = self.draft.get(rows.TEXT + name) if name else None
+        return decode(decompress(data)) if data else None
+
+    def parse(self, message: Message) -> Parsed:
+        return FORMATS[self.state.config.format].parse(message)
+
+    def add(self, message: Message, digest: bytes, before: Trail) -> Entry:
+        """Store a message that follows `before`. The caller puts it on the path."""
+        state, parsed, tokens = self.state, self.parse(message), self.count(message)
+        own = tuple(map(describe_call, parsed.calls))
+        results = tuple(one_line(id, 256) for id in parsed.results)
+        calls = self._calls(results, before) | {call.id: call for call in own}
+        recalls = frozenset(id for id in parsed.results if _is_recall(calls.get(one_line(id, 256))))
+        pages = split(parsed, state.next_id, state.next_page, tokens, calls, recalls | self._recall_calls(parsed))
+        entry = Entry(
+            *(state.next_id, state.config.format, parsed.role, digest, tokens, state.tokens_seen),
+            *(state.next_page, len(pages), time.time(), own, results),
+            failed=tuple({one_line(part.call, 256): 0 for part in parsed.parts if has_failed(part)}),
+            request=is_request(parsed),
+            anchored=parsed.anchored,
+            continues=parsed.continues,
+            reasoning=all(part.kind == "thinking" for part in parsed.parts),
+        )
+        state.next_id, state.next_page, state.tokens_seen = entry.id + 1, entry.page_span[1], state.tokens_seen + tokens
+        self.put_entry(entry)
+        self.put_message(entry.id, message)
+        self.put_pages(pages)
+        if spoken := sum(page.tokens for page in pages if page.kind in ("user", "system")) + entry.request:
+            self.draft.put(key(rows.REQUEST, entry.id), spoken.to_bytes(5))
+            if self._requests is not None:
+                self._requests = [(entry.id, spoken), *self._requests[: _RECENT - 1]]
+        if parsed.anchored or parsed.role == "system":
+            self.draft.put(key(rows.ANCHOR, entry.id), b"")
+        if recalls:
+            answers = "\n".join(part.text for part in parsed.parts if part.call in recalls)
+            self.draft.put(key(rows.CITES, entry.id), pack(Ranges.covering(cited_pages(answers))))
+        return entry
+
+    @staticmethod
+    def _recall_calls(parsed: Parsed) -> frozenset[str]:
+        return frozenset(call.call for call in parsed.calls if call.tool.endswith(RECALL_TOOLS))
+
+    def _calls(self, ids: Sequence[str], before: Trail) -> dict[str, Call]:
+        calls: dict[str, Call] = {}
+        for entry in self.entries(islice(reversed(before), _CALLS_SOUGHT if ids else 0)):
+            calls = {call.id: call for call in entry.calls if call.id in ids} | calls
+            if len(calls) == len(ids):
+                break
+        return calls
+
+    def put_entry(self, entry: Entry) -> None:
+        self.draft.put(key(rows.ENTRY, entry.id), pack(entry))
+        self._entries.put(entry.id, entry)
+
+    def put_message(self, id: int, message: Message) -> None:
+        self.draft.put(key(rows.MESSAGE, id), compress(encode(message)))
+        self._messages.put(id, message)
+
+    def put_pages(self, pages: Sequence[Page]) -> None:
+        for start in range(0, len(pages), _PAGES_IN_A_ROW):
+            row = pages[start : start + _PAGES_IN_A_ROW]
+            fields = [
+                (p.source, p.kind, p.text.encode("utf-8", "surrogatepass"), p.tokens, p.call, p.failed, p.ends)
+                for p in row
+            ]
+            self.draft.put(key(rows.PAGES, row[-1].id), compress(pack(PageRow(row[0].message, row[0].id, fields))))
+        for page in pages[-self._pages.capacity :]:
+            self._pages.put(page.id, page)
+
+    def append(self, message: Message, digest: bytes) -> Entry:
+        entry = self.add(message, digest, self.state.path)
+        self.state.path += Trail.of([entry.id])
+        return entry
+
+    def reshape(self, path: Trail, reason: str) -> None:
+        """Make `path` the current branch."""
+        state = self.state
+        state.path, state.shape = path, state.shape + 1
+        every = Ranges.covering([(state.first_page, state.next_page)])
+        state.unseen = every - pages_of(path.as_set() - state.dropped, self)
+        if state.recipe and state.recipe.layout.memories:
+            state.stale = state.stale or reason
+
+    def visible_pages(self) -> Ranges:
+        return Ranges.covering([(self.state.first_page, self.state.next_page)]) - self.state.unseen
+
+    def record(self, kind: str, pages: Ranges, reason: str) -> Happening:
+        happening = Happening(kind, self.state.turn, pages, reason, time.time())
+        self.draft.put(key(rows.EVENT, self.state.next_event), pack(happening))
+        self.state.next_event += 1
+        self.happenings.append(happening)
+        return happening
+
+
+def _is_recall(call: Call | None) -> bool:
+    return call is not None and call.tool.endswith(RECALL_TOOLS)

@@ -1,0 +1,86 @@
+"""The records that say where a session stands. Adding a field with a default needs no new store format."""
+
+import os
+
+from msgspec import Struct, field
+
+from pager.paging.table import Recipe
+from pager.ranges import Ranges, Trail
+
+
+def token() -> bytes:
+    return os.urandom(8)
+
+
+class Config(Struct, frozen=True):
+    budget: int | None = None  # None: taken from the model
+    format: str = "openai"
+    model: str | None = None
+    policy: str = "default"
+    recall: str = "balanced"
+    offload: int | None = None
+
+
+class Parent(Struct, frozen=True):
+    """The session that this one was forked from, and the pages it had then."""
+
+    id: bytes
+    birth: bytes
+    pages: Ranges
+
+
+class Happening(Struct, frozen=True, array_like=True):
+    kind: str
+    turn: int
+    pages: Ranges
+    reason: str
+    time: float
+
+
+class State(Struct, omit_defaults=True):
+    """Written by every commit, and compared by the next, so that two writers never overwrite each other."""
+
+    birth: bytes = field(default_factory=token)
+    epoch: bytes = field(default_factory=token)  # changes when a stored record is altered, so caches must go
+    version: int = 0
+    updated: float = 0
+    config: Config = Config()
+    parent: Parent | None = None
+
+    next_id: int = 1
+    first_page: int = 1  # lower ids are the parent's
+    next_page: int = 1
+    next_memory: int = 1
+    next_summary: int = 1
+    next_event: int = 1
+    tokens_seen: int = 0
+
+    head: tuple[tuple[int, bytes], ...] = ()  # the leading system messages: id, and key of the text
+    path: Trail = Trail()  # the rest of the current branch
+    shape: int = 0  # counts the changes to the path that were not appends
+    retired: Ranges = Ranges()  # compacted away by the caller: searchable, but not shown
+    hidden: Ranges = Ranges()  # shown, but never seen by the caller
+    dropped: Ranges = Ranges()
+    hollowed: Ranges = Ranges()  # stored with some content deleted, so the caller's copy is not used
+    unseen: Ranges = Ranges()  # pages that are dropped or on other branches
+
+    turn: int = 0
+    recipe: Recipe | None = None  # of the last view
+    shown: tuple[bytes, ...] = ()  # the digests of its messages
+    shown_below: int = 1  # `next_id` at that time
+    counted: int = 0  # its size before calibration
+    countable: bool = False  # it held no media, so usage can calibrate on it
+    paged: bool = False  # some view has differed from the history
+    stale: str = ""  # why the next view needs a new layout
+
+    factor: float | None = None  # provider's tokens per counted token, once usage has been recorded
+    reported_tokens: int = 0
+    reported_cached: int = 0
+
+    notes: str = ""
+    pinned: Ranges = Ranges()  # pages
+    wanted: Ranges = Ranges()  # pages, until the next eviction has taken them in
+    evicted: Ranges = Ranges()  # messages, by hand
+    compressed: Ranges = Ranges()  # messages that active placeholders replace
+    tidy: bool = False
+    recalled: dict[int, int] = {}  # page -> the message at which it was last faulted in or read

@@ -1,0 +1,91 @@
+"""Searching and reading a session's pages, and those of the sessions that it descends from."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from pager.engine import Engine
+from pager.errors import PagerError
+from pager.log import draft as rows
+from pager.log.draft import key, number_of
+from pager.log.log import read_pages
+from pager.paging.pages import Page
+from pager.ranges import Ranges
+from pager.services import store_errors
+
+_ADDRESS = re.compile(r"\W*(?:pages? ?|p)?(\d{1,12})(?:\s*(?:-|–|to|\.\.)\s*p?(\d{1,12}))?\b", re.IGNORECASE)
+
+
+class Found(NamedTuple):
+    page: Page
+    score: float
+
+
+def lineage(engine: Engine) -> Iterator[tuple[Engine, Ranges]]:
+    """The session and its ancestors, each with the pages that may be read of it. Page ids never overlap."""
+    pages, parent = engine.transact(lambda: (engine.log.visible_pages(), engine.log.state.parent))
+    yield engine, pages
+    while parent:
+        engine = engine.sibling(parent.id.decode("utf-8", "surrogatepass"))
+        state = engine.transact(partial(getattr, engine.log, "state"), must_exist=False)
+        if state.birth != parent.birth:  # deleted since, and its name perhaps reused
+            return
+        yield engine, parent.pages
+        parent = state.parent
+
+
+def address(page: object) -> tuple[int, int]:
+    """The span of page ids that 12, "p12" or "p12-p40" names."""
+    found = _ADDRESS.match(str(page)) if isinstance(page, int | str) and not str(page).startswith("-") else None
+    if not found:
+        raise PagerError(f"{str(page)[:40]!r} is not a page or a range of pages, such as p12 or p12-p40")
+    first, last = sorted((int(found[1]), int(found[2] or found[1])))
+    return first, last + 1
+
+
+def locate(engine: Engine, span: tuple[int, int]) -> list[tuple[Engine, Ranges]]:
+    """The readable pages in `span`, by the session that holds them, oldest first."""
+    found = [(owner, pages & Ranges((span,))) for owner, pages in lineage(engine)]
+    return [(owner, pages) for owner, pages in reversed(found) if pages]
+
+
+def read(owner: Engine, pages: Ranges) -> list[Page]:
+    return owner.transact(lambda: [page for span in pages.spans for page in owner.log.pages(*span)])
+
+
+def search(engine: Engine, query: str, limit: int, exact: bool) -> list[Found]:
+    """The best pages, with each text once."""
+    found: list[Found] = []
+    for owner, within in lineage(engine):
+        with store_errors():
+            found += _containing(owner, query, within, limit) if exact else _matching(owner, query, within, limit)
+    distinct: dict[str, Found] = {}
+    for hit in sorted(found, key=lambda hit: -hit.score):
+        distinct.setdefault(hit.page.text, hit)
+    return list(distinct.values())[:limit]
+
+
+def _matching(owner: Engine, query: str, within: Ranges, limit: int) -> list[Found]:
+    matches = owner.indexing.search(query, within, 3 * limit + 10)
+    return owner.transact(
+        lambda: [Found(page, m.score) for m in matches for page in owner.log.pages(m.id, m.id + 1) if page.text]
+    )
+
+
+def _containing(owner: Engine, text: str, within: Ranges, limit: int) -> list[Found]:
+    """The newest pages in which `text` starts. It may run on into the next ones."""
+    found: dict[str, Found] = {}
+    following, stop = "", rows.end_of(rows.PAGES)
+    while text and len(found) < limit:
+        with owner.services.store.read(owner.log.draft.space) as reader:
+            batch = reader.scan(rows.PAGES, stop, reverse=True, limit=256)
+        if not batch:
+            break
+        for page in (page for _, data in batch for page in reversed(read_pages(data))):
+            joined = page.text + ("" if page.ends else following)
+            following = joined[: len(text)]
+            if 0 <= joined.find(text) < len(page.text) and page.kind != "recall" and page.id in within:
+                found.setdefault(page.text, Found(page, 1.0))
+        stop = key(rows.PAGES, number_of(batch[-1][0]))
+    return list(found.values())[:limit]

@@ -1,0 +1,71 @@
+"""Checking and applying a session's options."""
+
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from pager.engine import Engine
+from pager.errors import PagerError
+from pager.formats import FORMATS
+from pager.paging.policies import POLICIES
+from pager.paging.quoting import encodable
+from pager.paging.settings import RECALL
+
+T = TypeVar("T")
+
+
+def choice(name: str, value: T, allowed: Collection[Any]) -> T:
+    if value not in list(allowed):
+        raise PagerError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
+    return value
+
+
+def positive(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 < value < 2**40:
+        raise PagerError(f"{name} must be a whole number above 0, not {value!r}")
+    return int(value)
+
+
+def configure(
+    engine: Engine,
+    *,
+    budget: Any = None,
+    format: Any = None,
+    model: Any = None,
+    policy: Any = None,
+    recall: Any = None,
+    offload: Any = None,
+) -> None:
+    """Create the session, or change the options that are given. Runs in a transaction."""
+    changes: dict[str, Any] = {}
+    for name, size in (("budget", budget), ("offload", offload)):
+        if size is not None:
+            changes[name] = positive(name, size)
+    named_policy = policy if isinstance(policy, str) else None
+    for name, value, allowed in (
+        ("format", format, FORMATS),
+        ("recall", recall, RECALL),
+        ("policy", named_policy, POLICIES),
+    ):
+        if value is not None:
+            changes[name] = choice(name, value, allowed)
+    if model is not None:
+        if not isinstance(model, str):
+            raise PagerError(f"model must be a name, not {type(model).__name__}")
+        changes["model"] = encodable(model)
+    if policy is not None:
+        if not named_policy and (isinstance(policy, type) or not callable(getattr(policy, "rank", None))):
+            raise PagerError(f"policy must be one of {', '.join(POLICIES)}, or an object with a `rank` method")
+        engine.own_policy = None if named_policy else policy
+
+    draft, state = engine.log.draft, engine.log.state
+    before, state.config = state.config, replace(state.config, **changes)
+    if not draft.exists:
+        draft.create()
+    if state.config.model != before.model:
+        state.factor = None
+    if state.config.format != before.format and state.path:
+        state.stale, state.paged = "the format changed", True
+    elif (state.config.budget, state.config.model) != (before.budget, before.model) and state.paged:
+        state.stale = state.stale or "the budget changed"

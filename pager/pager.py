@@ -1,0 +1,118 @@
+"""A pager: a store of sessions, and the background work on them."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+from weakref import WeakValueDictionary
+
+from pager.engine import SPACE_PREFIX, Engine
+from pager.errors import PagerError, StoreError
+from pager.formats.media import PDF_PAGE
+from pager.options import configure, positive
+from pager.paging.policy import Policy
+from pager.services import Services, store_errors
+from pager.session import Session
+from pager.values import Event
+from pager_retrieval import Assets
+
+Client = TypeVar("Client")
+
+_WARM_SESSIONS = 64  # kept in memory when nobody holds them
+
+
+def default_store() -> str:
+    import platformdirs
+
+    return os.environ.get("CTXPAGER_STORE") or str(Path(platformdirs.user_data_dir("ctxpager")) / "store")
+
+
+class Pager:
+    """Opens a store: a folder, ":memory:" or a "postgresql://" URL.
+
+    `embedder` is "default" (MiniLM), a sentence-transformers model or its name, an object of your own, or None for
+    BM25 alone. `assets` is the folder that `ctxpager fetch` filled. With `offline`, nothing is ever downloaded.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None = None,
+        *,
+        embedder: Any = "default",
+        offline: bool = False,
+        assets: str | os.PathLike[str] | None = None,
+        on_event: Callable[[Event], object] | None = None,
+        pdf_page_tokens: int = PDF_PAGE,
+    ) -> None:
+        for name, place in (("store", store), ("assets", assets)):
+            if place is not None and not (isinstance(place, str | os.PathLike) and os.fspath(place)):
+                raise PagerError(f"{name} must be a path, not {place!r}")
+        if on_event is not None and not callable(on_event):
+            raise PagerError(f"on_event must be a function, not {type(on_event).__name__}")
+        self._services = Services(
+            default_store() if store is None else os.fspath(store),
+            embedder,
+            Assets(None if assets is None else os.fspath(assets), offline),
+            on_event,
+            positive("pdf_page_tokens", pdf_page_tokens),
+        )
+        self._store = self._services.store
+        self._lock = threading.Lock()
+        self._open: WeakValueDictionary[str, Session] = WeakValueDictionary()
+        self._warm: OrderedDict[str, Session] = OrderedDict()
+
+    def session(
+        self,
+        id: str,
+        *,
+        budget: int | None = None,
+        format: Literal["openai", "anthropic", "responses"] | str | None = None,
+        model: str | None = None,
+        policy: str | Policy | None = None,
+        recall: Literal["cheap", "balanced", "thorough"] | str | None = None,
+        offload: int | None = None,
+    ) -> Session:
+        """Open a session, or create it. It remembers the options given, except a policy object of your own."""
+        session = self._session(id)
+        engine = session._engine
+        options = {"budget": budget, "format": format, "model": model, "policy": policy, "recall": recall}
+        engine.transact(lambda: configure(engine, **options, offload=offload), must_exist=False)
+        return session
+
+    def _session(self, id: str) -> Session:
+        if not isinstance(id, str) or not id:
+            raise PagerError(f"a session's id must be a non-empty string, not {id!r}")
+        with self._lock:
+            if (session := self._open.get(id)) is None:
+                engine = Engine(id, self._services, lambda other: self._session(other)._engine)
+                session = self._open[id] = Session(engine, self._session)
+            self._warm[id] = session
+            self._warm.move_to_end(id)
+            if len(self._warm) > _WARM_SESSIONS:
+                self._warm.popitem(last=False)
+        return session
+
+    def sessions(self) -> list[str]:
+        """The ids of the stored sessions, oldest first."""
+        if self._services.closed:
+            raise StoreError("the pager is closed")
+        with store_errors():
+            return [space.removeprefix(SPACE_PREFIX) for space in self._store.spaces(SPACE_PREFIX)]
+
+    def wrap(self, client: Client, session: str, **options: Any) -> Client:
+        """An OpenAI or Anthropic client whose requests are paged. `options` are those of `session`."""
+        from pager.integrations.wrap import wrap
+
+        return wrap(self, client, session, **options)
+
+    def close(self) -> None:
+        """Indexing that is still due goes on when the session is next used."""
+        self._services.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()

@@ -1,0 +1,69 @@
+"""Showing an oversized message as head, marker and tail. A call's arguments are never cut (G5)."""
+
+from collections.abc import Iterable
+
+from pager.formats import Format, Message, Parsed
+from pager.formats.plain import replaced
+from pager.paging.pages import Entry, Page
+from pager.paging.quoting import notice, page_range
+from pager.paging.table import Clip, Shelf
+
+_MARKER_CHARACTERS = 200  # cutting less than a marker adds gains nothing
+_FEW_PAGES = 64
+
+
+def clipped(
+    parsed: Parsed, message: Message, entry: Entry, clip: Clip, format: Format, shelf: Shelf, reader: str
+) -> Message:
+    first, stop = entry.page_span
+    texts = [part for part in parsed.parts if part.kind in ("text", "result") and part.place]
+    for part in texts:
+        if len(part.text) > clip.characters + (_MARKER_CHARACTERS if clip.characters else 60):
+            head, tail = _ends(part.text, clip.characters)
+            pages = _left_out(entry, shelf, part.text, len(head), len(tail)) or (first, stop - 1)
+            marker = _marker(len(part.text) - len(head) - len(tail), page_range(*pages), reader, terse=not head)
+            message = replaced(message, part.place, "\n".join(filter(None, [head.removesuffix("\n"), marker, tail])))
+    for part in parsed.parts:
+        removable = part.kind in ("image", "file") or (part.kind == "opaque" and parsed.role != "assistant")
+        if removable and part.place and not clip.keeps_media and part.tool != "tool_reference":  # A8
+            text = notice(f"{part.tool or part.kind} too large to show, {page_range(first, stop - 1)}")
+            message = replaced(message, part.place, format.text_block(text))
+    return message
+
+
+def _ends(text: str, characters: int) -> tuple[str, str]:
+    """Two thirds from the start and one from the end, in whole lines where the lines allow."""
+    head, tail = text[: characters * 2 // 3], text[len(text) - characters // 3 :]
+    head_end, tail_start = head.rfind("\n") + 1, tail.find("\n") + 1
+    return head[: head_end if head_end > len(head) // 2 else None], tail[tail_start * (tail_start < len(tail) // 2) :]
+
+
+def _marker(characters: int, pages: str, reader: str, terse: bool) -> str:
+    if terse and not reader:
+        return notice(f"paged out, intact: {pages}")
+    advice = f"{reader} returns it" if reader else "ask for a smaller part to see it"
+    return notice(f"{characters:,} more characters are paged out here: {pages}. The original is intact; {advice}")
+
+
+def _left_out(entry: Entry, shelf: Shelf, text: str, head: int, tail: int) -> tuple[int, int] | None:
+    """The first and last page of what lies between a text's head and tail."""
+    start, stop = entry.page_span
+    reach = _FEW_PAGES + (head + tail) // 50
+    if stop - start <= 2 * reach:
+        pages = list(shelf.pages(start, stop))
+    else:
+        pages = [*shelf.pages(start, start + reach), *shelf.pages(stop - reach, stop)]
+    sources = [page.id for page in pages if page.id == page.source and page.text and text.startswith(page.text)]
+    ends = [page.source for page in pages if page.ends and page.source in sources and text.endswith(page.text)]
+    if len(ends) != 1:
+        return None
+    own = [page for page in pages if page.source == ends[0]]
+    return _page_at(own, head), _page_at(reversed(own), tail)
+
+
+def _page_at(pages: Iterable[Page], offset: int) -> int:
+    for page in pages:
+        offset -= len(page.text)
+        if offset < 0:
+            break
+    return page.id

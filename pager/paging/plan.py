@@ -1,0 +1,178 @@
+"""Planning one turn: extend the last view if that fits, else evict; then fault in what the request needs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from dataclasses import replace as changed
+
+from msgspec.structs import replace
+
+from pager.errors import BudgetError
+from pager.paging import faults
+from pager.paging.memory import remember
+from pager.paging.mend import Item
+from pager.paging.pages import Page
+from pager.paging.situation import Situation
+from pager.paging.skeleton import Skeleton, find_task, latest_request, offloaded, skeleton, with_tail
+from pager.paging.table import Layout, Memory, Recipe, Shelf
+from pager.paging.tidy import tidied
+from pager.ranges import Ranges
+
+OVER_BUDGET = "the prompt outgrew the budget"
+BRANCHED = "the history changed"
+CACHE_EXPIRED = "the cache had expired"
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    memories: tuple[Memory, ...]
+    items: list[Item]
+    reason: str = ""  # why this view does not extend the last one
+    faulted: tuple[int, ...] = ()
+
+    @property
+    def tokens(self) -> int:
+        return sum(item.tokens for item in self.items)
+
+
+def hot_pages(recipe: Recipe, memories: Sequence[Memory], shelf: Shelf, partly: bool = False) -> Ranges:
+    """The pages that a view shows word for word. With `partly`, also those that it shows some lines of."""
+    layout = recipe.layout
+    quoted = [layout.folded, *(request.message for memory in memories for request in memory.requests)]
+    shown = ((layout.kept + recipe.tail).as_set() | Ranges.of(filter(None, quoted))) - Ranges.of(recipe.clips)
+    ids = [id for pages in (*recipe.faults.values(), *(memory.outcome for memory in memories)) for id in pages]
+    for excerpt in (excerpt for memory in memories for excerpt in memory.excerpts):
+        pages = shelf.pages(excerpt.page, excerpt.page + 1) if excerpt.start == 0 and not partly else ()
+        if partly or any(excerpt.stop == len(page.lines.texts) for page in pages):
+            ids.append(excerpt.page)
+    return pages_of(shown, shelf) | Ranges.of(ids)
+
+
+def pages_of(messages: Ranges, shelf: Shelf) -> Ranges:
+    spans = messages.spans
+    return Ranges.covering((shelf.entry(start).first_page, shelf.entry(stop - 1).page_span[1]) for start, stop in spans)
+
+
+def plan_turn(s: Situation, last: Recipe, stale: str, relevant: Callable[[], Sequence[Page]]) -> Plan:
+    """`stale` is a reason why the last layout cannot stand. `relevant` retrieves pages for a new request."""
+    memories = tuple(s.shelf.memory(number) for number in last.layout.memories)
+    plan = _rearranged(s, last, memories, stale) if stale else _rendered(s, _extended(s, last), memories)
+    if plan and not plan.memories:
+        return plan
+    pages = relevant()
+    if plan and (with_faults := _faulted(s, plan, pages, strict=True)):
+        return with_faults
+    reserve = sum(page.tokens for page in pages)
+    plan = _evicted(s, last, memories, stale or OVER_BUDGET, reserve)
+    return _faulted(s, plan, pages, strict=False) or plan
+
+
+def _extended(s: Situation, last: Recipe) -> Recipe:
+    recipe = with_tail(last, s)
+    return offloaded(s, recipe, recipe.tail.without(last.tail.as_set())) if s.offload else recipe
+
+
+def _rendered(s: Situation, recipe: Recipe, memories: tuple[Memory, ...], reason: str = "") -> Plan | None:
+    """The plan, if it fits."""
+    items = s.renderer.items(recipe, memories, ceiling=1.5 * s.room)
+    plan = None if items is None else Plan(recipe, memories, items, reason)
+    return plan if plan and plan.tokens <= s.room else None
+
+
+def _rearranged(s: Situation, last: Recipe, memories: tuple[Memory, ...], reason: str) -> Plan | None:
+    """After a change that was asked for, keep as much as can be kept: the last layout, or else everything."""
+    if reason == BRANCHED and memories and _still_stands(s, last.layout, memories[-1]):
+        recipe = _extended(s, last)
+        branch = pages_of(s.branch.as_set(), s.shelf)
+        kept = {id: pages for id, pages in last.faults.items() if id in s.live and all(p in branch for p in pages)}
+        if plan := _rendered(s, replace(recipe, faults=kept), memories, reason):
+            return plan
+    task, _ = find_task(s)
+    request = latest_request(s)
+    omitted = (s.wishes.omitted & s.live.as_set()) - Ranges.of([task, request])
+    recipe = _extended(s, _fresh(s, last))
+    if not (omitted or s.wishes.notes):
+        return _rendered(s, recipe, (), reason)
+    opening = s.live.through(task)
+    recipe = with_tail(replace(recipe, layout=Layout(opening.without(omitted), task, (), 0, task, omitted)), s)
+    if not (plan := _rendered(s, recipe, ())):
+        return None
+    free = s.room - plan.tokens
+    memory = remember(s, Skeleton(recipe, plan.tokens, request, ()), (), Ranges(), 0, free)
+    return _rendered(s, _holding(recipe, [memory]), (memory,), reason) if not memory.terse else None
+
+
+def _still_stands(s: Situation, layout: Layout, memory: Memory) -> bool:
+    """Whether a change of branch has left the cold part, and what the layout keeps of it, as it was."""
+    if layout.last_cold not in s.live or not s.live.after(layout.last_cold):
+        return False
+    kept, tail = layout.kept.as_set() | Ranges.of(filter(None, [layout.folded])), s.live.after(layout.last_cold)
+    request = latest_request(s)
+    shows_request = request in (0, layout.folded) or request in tail or (request == layout.task and not layout.folded)
+    same_cold = s.branch.as_set() - tail.without(layout.omitted).as_set() == memory.cold | kept
+    starts_well = s.shelf.entry(next(iter(tail))).role == "assistant"
+    return same_cold and shows_request and starts_well and not kept - s.live.as_set()
+
+
+def _fresh(s: Situation, last: Recipe) -> Recipe:
+    return Recipe(last.format, unsigned=last.unsigned, reader=last.reader)
+
+
+def _holding(recipe: Recipe, memories: Sequence[Memory]) -> Recipe:
+    return replace(recipe, layout=replace(recipe.layout, memories=tuple(memory.number for memory in memories)))
+
+
+def _evicted(s: Situation, last: Recipe, memories: tuple[Memory, ...], reason: str, reserve: int) -> Plan:
+    resident = hot_pages(last, memories, s.shelf, partly=True)
+    recipe = _fresh(s, last)
+    if s.signs_thinking:
+        recipe = replace(recipe, unsigned=s.path.as_set())
+    if reason == OVER_BUDGET and memories and (plan := _added_to(s, last, recipe, memories, resident, reserve)):
+        return plan
+    # Sizes are planned from estimates, so a plan can come out too large. Each further try aims lower.
+    for room in (s.room - 40, s.room * 0.85 - 40, s.room * 0.6 - 40, s.room * 0.3, 0):
+        bones = tidied(s, skeleton(s, recipe, 0, s.settings.tail * s.room, int(room)))
+        free = int(room - bones.tokens)
+        aim = min(s.settings.low_mark * s.room, room - reserve) - min(bones.tokens, 2 * s.settings.tail * s.room)
+        memory = remember(s, bones, (), resident, int(min(aim, 0.8 * (free - reserve))), free)
+        parts = (memory,) if memory.cold or memory.notes else ()
+        if plan := _rendered(s, _holding(bones.recipe, parts), parts, reason):
+            return plan
+    raise BudgetError(f"{s.room:,} tokens are too few to show the task and the newest message")
+
+
+def _added_to(
+    s: Situation, last: Recipe, recipe: Recipe, memories: tuple[Memory, ...], resident: Ranges, reserve: int
+) -> Plan | None:
+    """A small eviction: the memory block stays, and stays cached, and one more part stands for the old tail."""
+    held = sum(s.counter.text(s.renderer.memory_text(m, last.reader, m is memories[0])) for m in memories)
+    addition = int(s.settings.addition * s.room)
+    limit = min(s.settings.high_mark * s.room, s.room - reserve)
+    if held + addition > limit or any(memory.terse or memory.outcome for memory in memories):
+        return None
+    bones = tidied(s, skeleton(s, recipe, last.layout.last_cold, s.settings.tail * s.room, s.room - 40))
+    layout, clips = bones.recipe.layout, bones.recipe.clips
+    same_start = layout.task == last.layout.task and clips.get(layout.task) == last.clips.get(layout.task)
+    if held + addition + bones.tokens > limit or not same_start:
+        return None
+    parts = (*memories, remember(s, bones, memories, resident, addition, s.room - held - bones.tokens))
+    return _rendered(s, _holding(bones.recipe, parts), parts, OVER_BUDGET)
+
+
+def _faulted(s: Situation, plan: Plan, pages: Sequence[Page], strict: bool) -> Plan | None:
+    """Add the cold ones among `pages` to the newest message. Unless `strict`, as many as fit."""
+    newest = plan.items[-1] if plan.items else None
+    if not (pages and newest and newest.entries and newest.parsed.role in ("user", "tool")):
+        return plan
+    if not s.renderer.format.carrier(newest.message):
+        return plan
+    cold = faults.missing(pages, hot_pages(plan.recipe, plan.memories, s.shelf))
+    while cold:
+        ids = tuple(sorted(page.id for page in cold))
+        recipe = replace(plan.recipe, faults=plan.recipe.faults | {max(newest.entries): ids})
+        if faulted := _rendered(s, recipe, plan.memories, plan.reason):
+            return changed(faulted, faulted=ids)
+        if strict:
+            return None
+        cold = cold[: len(cold) * 3 // 4]
+    return plan

@@ -1,0 +1,9 @@
+"""The built-in eviction policies."""
+
+from collections.abc import Callable
+
+from pager.paging.policies.fifo import Fifo
+from pager.paging.policies.lru import Lru
+from pager.paging.policy import Policy
+
+POLICIES: dict[str, Callable[[], Policy]] = {"default": Lru, "fifo": Fifo, "lru": Lru}

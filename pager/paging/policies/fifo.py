@@ -1,0 +1,10 @@
+"""First in, first out."""
+
+from collections.abc import Iterable
+
+from pager.paging.policy import Scene
+
+
+class Fifo:
+    def rank(self, scene: Scene) -> Iterable[int]:
+        return (page.id for page in reversed(scene.candidates))

@@ -1,0 +1,153 @@
+"""From a recipe to the messages of a view. Whatever the last view also held is reused, not built again."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from pager.formats import FORMATS, Format, Message, digest
+from pager.paging import block
+from pager.paging.clip import clipped
+from pager.paging.faults import recalled_text
+from pager.paging.mend import Item, Mender
+from pager.paging.quoting import notice
+from pager.paging.table import Memory, Recipe, Shelf
+from pager.tokens import Counter
+
+T = TypeVar("T")
+
+
+class Sent(NamedTuple):
+    """A stored message as the caller now sends it, with today's cache markers and wording."""
+
+    message: Message
+    digest: bytes
+
+
+class Renderer:
+    def __init__(self, shelf: Shelf, counter: Counter, format: Format) -> None:
+        self._shelf, self._counter, self.format = shelf, counter, format
+        self.sent: Mapping[int, Sent] = {}
+        self._used: dict[Any, Any] = {}
+        self._earlier: dict[Any, Any] = {}
+
+    def sweep(self) -> None:
+        """Forget what has not been used since the last sweep."""
+        self._earlier, self._used = self._used, {}
+
+    def items(self, recipe: Recipe, memories: Sequence[Memory], ceiling: float = float("inf")) -> list[Item] | None:
+        """The view's messages, or None as soon as they are known to take more than `ceiling` tokens."""
+        run: list[Item | None] = []
+        layout, gaps, total = recipe.layout, recipe.gaps.spans, 0
+        for id in reversed(recipe.tail):
+            shown = self.shown(id, recipe)
+            run += reversed(shown) if shown else [None]
+            if gaps and id in recipe.gaps:
+                run.append(None)
+            total += sum(item.tokens for item in shown)
+            if total > ceiling:
+                return None
+        for id in reversed(layout.kept):
+            run += (
+                [self._task(recipe, memories)] if id == layout.task and memories else reversed(self.shown(id, recipe))
+            )
+        if memories and not layout.task:
+            run.append(self._task(recipe, memories))
+        items = Mender(self.format, self._make).mend(run[::-1])
+        if recipe.faults or recipe.remarks:
+            items = [self._with_additions(item, recipe) for item in items]
+        return items
+
+    def tokens(self, id: int, recipe: Recipe) -> int:
+        return sum(item.tokens for item in self.shown(id, recipe))
+
+    def shown(self, id: int, recipe: Recipe) -> tuple[Item, ...]:
+        """One stored message as the view shows it: usually as one item, and unchanged."""
+        sent, clip = self.sent.get(id), recipe.clips.get(id)
+        unsigned = bool(recipe.unsigned.spans) and id in recipe.unsigned
+        # The value holds `sent`, which keeps its identity from being reused.
+        key = (id, id_of(sent), clip, unsigned, clip and recipe.reader)
+        return self._remembered(key, lambda: (self._show(id, sent, recipe, unsigned), sent))[0]
+
+    def _show(self, id: int, sent: Sent | None, recipe: Recipe, unsigned: bool) -> tuple[Item, ...]:
+        entry = self._shelf.entry(id)
+        original, known = sent or (self._shelf.message(id), entry.digest)
+        own, message = self.format if sent else FORMATS[entry.format], original
+        parsed = own.parse(message)
+        if clip := recipe.clips.get(id):
+            message = clipped(parsed, message, entry, clip, own, self._shelf, recipe.reader)
+        if own is not self.format:
+            return tuple(self._item(m, (id,), joins=True) for m in self.format.write(own.parse(message)))
+        if unsigned and any(part.kind == "thinking" for part in parsed.parts):
+            message = own.without_thinking(message)
+        if not (tidied := own.tidy(message)):
+            return ()
+        if tidied is not original:
+            return (self._item(tidied, (id,)),)
+        counted = known == entry.digest and entry.format == own.name
+        return (Item(original, parsed, entry.tokens if counted else self._counter.message(original), known, (id,)),)
+
+    def memory_text(self, memory: Memory, reader: str, first: bool) -> str:
+        key = ("memory", id_of(memory), reader, first)
+        return self._remembered(key, lambda: (block.memory_text(memory, self._shelf, reader, first), memory))[0]
+
+    def _task(self, recipe: Recipe, memories: Sequence[Memory]) -> Item:
+        """The task's message, followed by the memory block and, if the tail lacks it, the latest request."""
+        layout, format = recipe.layout, self.format
+        task = self.shown(layout.task, recipe)[-1:] if layout.task else ()
+        folded = self.shown(layout.folded, recipe)[-1:] if layout.folded else ()
+        texts = [self.memory_text(memory, recipe.reader, not index) for index, memory in enumerate(memories)]
+
+        def build() -> Message:
+            content = [b for item in task for b in self._own_blocks(item)]
+            content += [format.text_block(text) for text in texts]
+            content.append(format.text_block(block.END + f"\n{block.LATEST_REQUEST}" * len(folded)))
+            content += [b for item in folded for b in self._own_blocks(item)]
+            return (task[0].message if task else {"role": "user"}) | {"content": content}
+
+        entries = tuple(filter(None, (layout.folded, layout.task)))
+        return self._make(("task", *task, *texts, *folded), build, entries, False)
+
+    def memory_blocks(self, recipe: Recipe, memories: Sequence[Memory]) -> tuple[int, int]:
+        """Where the parts of the memory block stand among the blocks of the task's message."""
+        task = self.shown(recipe.layout.task, recipe)[-1:] if recipe.layout.task else ()
+        first = sum(len(self._own_blocks(item)) for item in task)
+        return first, first + len(memories)
+
+    def _own_blocks(self, item: Item) -> list[Message]:
+        """A user message's content without the tool results in it."""
+        if not item.parsed.results:
+            return self.format.content(item.message)
+        rest = self.format.without_results(item.message, item.parsed.results)
+        return self.format.content(rest) if rest else []
+
+    def _with_additions(self, item: Item, recipe: Recipe) -> Item:
+        for id in item.entries:
+            pages, remark = recipe.faults.get(id), recipe.remarks.get(id)
+            if (pages or remark) and self.format.carrier(item.message):
+                item = self._added(item, pages or (), remark)
+        return item
+
+    def _added(self, item: Item, ids: tuple[int, ...], remark: str | None) -> Item:
+        def build() -> Message:
+            pages = [page for id in ids for page in self._shelf.pages(id, id + 1)]
+            texts = filter(None, [recalled_text(pages) if pages else "", remark and notice(remark)])
+            return self.format.attached(item.message, "\n".join(texts))
+
+        return self._make(("added", item, ids, remark), build, item.entries, False)
+
+    def _make(
+        self, key: tuple[object, ...], build: Callable[[], Message], entries: tuple[int, ...], joins: bool
+    ) -> Item:
+        return self._remembered(key, lambda: self._item(build(), entries, joins))
+
+    def _item(self, message: Message, entries: tuple[int, ...], joins: bool = False) -> Item:
+        parsed = self.format.parse(message)
+        return Item(message, parsed, self._counter.message(message), digest(message), entries, True, joins)
+
+    def _remembered(self, key: object, build: Callable[[], T]) -> T:
+        value: T | None = self._used.get(key)
+        if value is None:
+            value = self._used[key] = self._earlier.get(key) or build()
+        return value
+
+
+id_of = id

@@ -1,0 +1,121 @@
+"""The page table: plain values that say what a view shows. A view is a function of them and the log (G1)."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from pager.formats import Message
+from pager.paging.pages import Entry, Page
+from pager.ranges import Ranges, Trail
+
+
+class Excerpt(Struct, frozen=True, array_like=True):
+    """Lines `start` up to `stop` of a page."""
+
+    page: int
+    start: int
+    stop: int
+
+
+class Stub(Struct, frozen=True, array_like=True):
+    first_page: int
+    last_page: int
+    text: str
+
+
+class Request(Struct, frozen=True, array_like=True):
+    message: int
+    answered: bool
+
+
+class Summary(Struct, frozen=True):
+    """A stub whose text a caller or a model wrote, tied to the messages that it stands for."""
+
+    id: int
+    messages: Ranges
+    pages: Ranges
+    text: str
+    tokens: int
+    time: float
+    replaces: bool = False  # a placeholder: its messages stay out of the view even when there is room
+    active: bool = True
+    deactivated: float | None = None
+    nested_in: int | None = None
+
+
+class Memory(Struct, frozen=True):
+    """One part of the memory block. A small eviction adds a part and leaves the earlier ones cached."""
+
+    number: int
+    cold: Ranges  # the messages that this part and those before it stand for
+    notes: str = ""
+    task_answered: bool = False
+    requests: tuple[Request, ...] = ()
+    stubs: tuple[Stub, ...] = ()
+    summaries: tuple[int, ...] = ()
+    excerpts: tuple[Excerpt, ...] = ()
+    superseded: tuple[tuple[int, int], ...] = ()  # (an excerpt's source page, the page that outdates it)
+    names: tuple[str, ...] = ()
+    outcome: tuple[int, ...] = ()  # pages of the newest step, where that was too large to show
+    terse: bool = False  # for budgets that cannot spare the full introduction
+
+
+class Clip(Struct, frozen=True, array_like=True):
+    """Each text in a message is cut to this many characters: head, marker and tail."""
+
+    characters: int
+    keeps_media: bool = True
+
+
+class Layout(Struct, frozen=True):
+    """What an eviction decides. It stands until the next one."""
+
+    kept: Trail = Trail()  # messages before the tail that stay: the task, and what carries state
+    task: int = 0  # the message that holds the memory block
+    memories: tuple[int, ...] = ()
+    folded: int = 0  # the latest request, where it follows the memory block instead of standing in the tail
+    last_cold: int = 0  # the tail is whatever follows this message
+    omitted: Ranges = Ranges()  # left out of the tail on request
+
+
+class Recipe(Struct, frozen=True):
+    """Everything needed to build one view again."""
+
+    format: str
+    layout: Layout = Layout()
+    tail: Trail = Trail()
+    gaps: Ranges = Ranges()  # messages of the tail that follow one which is left out
+    clips: dict[int, Clip] = {}
+    faults: dict[int, tuple[int, ...]] = {}  # message -> the pages that joined it
+    remarks: dict[int, str] = {}  # message -> a notice that joined it
+    unsigned: Ranges = Ranges()  # messages whose thinking an edit has invalidated (A15)
+    variants: dict[int, bytes] = {}  # messages that the caller has reworded -> the digest of that wording
+    reader: str = ""  # the name under which context_read is on offer
+    preamble: tuple[bytes, ...] = ()  # keys of the leading system messages, the system text and the tools
+
+
+class Shelf(Protocol):
+    """The log, as paging reads it."""
+
+    def entry(self, id: int) -> Entry: ...
+
+    def entries(self, ids: Iterable[int]) -> Iterable[Entry]: ...
+
+    def message(self, id: int) -> Message: ...
+
+    def pages(self, start: int, stop: int) -> Sequence[Page]:
+        """The pages with `start <= id < stop`, less any that were dropped."""
+
+    def memory(self, number: int) -> Memory: ...
+
+    def summary(self, id: int) -> Summary | None: ...
+
+    def summaries(self) -> Sequence[Summary]:
+        """The newest active ones, newest first."""
+
+    def requests(self) -> Sequence[tuple[int, int]]:
+        """(id, tokens of text) for the newest messages from the user, newest first."""
+
+    def anchors(self) -> Sequence[int]:
+        """The newest system messages and messages that carry state, newest first."""

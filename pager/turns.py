@@ -1,0 +1,258 @@
+"""One turn: plan a view, and record the plan so that the next view can extend it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace as changed
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from pager import models
+from pager.errors import BudgetError, PagerError
+from pager.formats import FORMATS, Message, cache
+from pager.formats.plain import copy, decode, encode, fingerprint
+from pager.log import draft as rows
+from pager.log.draft import compress, decompress, key, pack, unpack
+from pager.log.follow import common_prefix
+from pager.paging import faults
+from pager.paging.mend import Item
+from pager.paging.pages import Page, own_words
+from pager.paging.plan import CACHE_EXPIRED, Plan, hot_pages, pages_of, plan_turn
+from pager.paging.render import Renderer, Sent
+from pager.paging.settings import RECALL
+from pager.paging.situation import Situation, Wishes
+from pager.paging.table import Recipe
+from pager.preamble import Preamble
+from pager.ranges import Ranges
+from pager.values import View
+
+if TYPE_CHECKING:
+    from pager.engine import Engine
+
+_RECALLS_KEPT = 64
+_QUERY_CHARACTERS = 2_000
+
+
+class Turns:
+    """Holds what one turn can hand to the next in memory. All of it can be built again from the log."""
+
+    def __init__(self, engine: "Engine") -> None:
+        self._engine, self._log = engine, engine.log
+        self._format = FORMATS[self._log.state.config.format]
+        self._renderer = Renderer(self._log, engine.counter, self._format)
+        self._given: tuple[Any, ...] | None = None
+
+    def next(self, system: Any, tools: Any, mark_cache: bool, cache_state: str, follows: bool) -> View:
+        """With `follows`, messages are shown as the caller has just sent them, not as they were stored."""
+        log, state = self._log, self._log.state
+        self._settle_preamble(system, tools)
+        last = state.recipe or Recipe(self._format.name)
+        self._renderer.sent = self._engine.intake.follower.sent if follows else self._variants(last)
+        s = self._situation(cache_state)
+        request = self._new_request(s)
+        stale = state.stale
+        if last.layout.memories and state.next_id > state.shown_below:
+            stale = stale or CACHE_EXPIRED * (cache_state == "expired" or (cache_state == "none" and bool(request)))
+        start = replace(last, format=self._format.name, reader=self._preamble.reader)
+        try:
+            plan = plan_turn(s, start, stale, lambda: self._relevant(s, request))
+        except BudgetError:
+            raise self._no_room() from None
+        plan = self._without_invalid_thinking(s, plan)
+        sent = self._renderer.sent
+        shown = (id for item in plan.items for id in item.entries) if sent else ()
+        variants = {id: sent[id].digest for id in shown if id in sent and sent[id].digest != log.entry(id).digest}
+        plan = changed(plan, recipe=replace(plan.recipe, variants=variants, preamble=self._names))
+        evicted = self._record(plan, last) if plan.recipe != state.recipe else Ranges()
+        if plan.items:
+            state.stale = ""
+        self._renderer.sweep()
+        return self._view(plan, self._preamble, state.turn, mark_cache, evicted)
+
+    def past(self, turn: int) -> View:
+        """A view as it was, less cache markers and whatever has been dropped since."""
+        log = self._log
+        data = log.draft.get(key(rows.TURN, turn)) if 0 < turn <= log.state.turn else None
+        if not data:
+            raise PagerError(f"there is no turn {turn}; this session has had {log.state.turn}")
+        recipe, dropped = unpack(data, Recipe), log.state.dropped
+        layout = recipe.layout
+        gaps = recipe.gaps | Ranges.of(stop for _, stop in dropped.spans)
+        task, folded = (0 if id in dropped else id for id in (layout.task, layout.folded))
+        layout = replace(layout, kept=layout.kept.without(dropped), task=task, folded=folded)
+        recipe = replace(recipe, layout=layout, tail=recipe.tail.without(dropped), gaps=gaps)
+        format = FORMATS[recipe.format]
+        renderer = Renderer(log, self._engine.counter, format)
+        renderer.sent = self._variants(recipe)
+        memories = tuple(map(log.memory, layout.memories))
+        system, tools, *head = map(log.text, recipe.preamble)
+        preamble = Preamble.of(list(filter(None, head)), system, tools, format, self._engine.counter)
+        return self._view(
+            Plan(recipe, memories, renderer.items(recipe, memories) or []), preamble, turn, False, Ranges()
+        )
+
+    def _settle_preamble(self, system: Any, tools: Any) -> None:
+        log, intake = self._log, self._engine.intake
+        if self._given == (log.state.head, system, tools):
+            return
+        system, tools = intake.system_and_tools(system, tools)
+        names = [name for _, name in log.state.head]
+        self._names = (intake.stored(system), intake.stored(tools), *names)
+        self._preamble = Preamble.of(list(map(log.text, names)), system, tools, self._format, self._engine.counter)
+        self._given = (log.state.head, system, tools)
+
+    def _variants(self, recipe: Recipe) -> dict[int, Sent]:
+        stored = {id: self._log.draft.get(key(rows.VARIANT, id, digest)) for id, digest in recipe.variants.items()}
+        return {id: Sent(decode(decompress(data)), recipe.variants[id]) for id, data in stored.items() if data}
+
+    def _situation(self, cache_state: str) -> Situation:
+        engine, state = self._engine, self._log.state
+        budget = int(engine.budget() / engine.factor())
+        if self._preamble.tokens >= budget:
+            raise self._no_room()
+        self._log.size_caches(budget)
+        settings = RECALL[state.config.recall]
+        return Situation(
+            shelf=self._log,
+            renderer=self._renderer,
+            counter=engine.counter,
+            policy=engine.policy(),
+            settings=settings.without_cache() if cache_state == "none" else settings,
+            path=state.path,
+            retired=state.retired,
+            dropped=state.dropped,
+            budget=budget,
+            room=budget - self._preamble.tokens,
+            wishes=Wishes(state.notes, state.pinned, state.wanted, state.evicted | state.compressed, state.tidy),
+            offload=state.config.offload,
+            recalled=state.recalled,
+            next_memory=state.next_memory,
+            signs_thinking=self._format.name == "anthropic" and models.checks_thinking(state.config.model),
+        )
+
+    def _no_room(self) -> BudgetError:
+        fixed = math.ceil(self._preamble.tokens * self._engine.factor())
+        return BudgetError(
+            f"system text and tools take {fixed:,} tokens of a budget of {self._engine.budget():,}, "
+            "which leaves too little room for the conversation"
+        )
+
+    def _new_request(self, s: Situation) -> int:
+        """The user's message since the last view that the model has yet to answer, if any."""
+        for entry in self._log.entries(reversed(s.live)):
+            if entry.id < self._log.state.shown_below or (entry.role == "assistant" and not entry.calls):
+                break
+            if entry.request or entry.role == "assistant":
+                return entry.id * entry.request
+        return 0
+
+    def _relevant(self, s: Situation, request: int) -> Sequence[Page]:
+        if not request:
+            return ()
+        entry = self._log.entry(request)
+        query = own_words(FORMATS[entry.format].parse(self._log.message(request)).text)
+        if len(query) > _QUERY_CHARACTERS:
+            query = f"{query[: _QUERY_CHARACTERS // 2]}\n{query[-_QUERY_CHARACTERS // 2 :]}"
+        within = self._log.visible_pages() - Ranges((entry.page_span,))
+        if s.wishes.omitted:
+            within -= pages_of(s.wishes.omitted, self._log)
+        search = self._engine.indexing.for_faults(within)
+        return faults.relevant(query, search, self._log, s.room, s.settings.faults)
+
+    def _without_invalid_thinking(self, s: Situation, plan: Plan) -> Plan:
+        """Signed thinking is valid only after exactly what the provider was sent before it (A10, A15)."""
+        state = self._log.state
+        if not s.signs_thinking or not (state.paged or plan.reason or any(item.altered for item in plan.items)):
+            return plan
+        same = common_prefix(tuple(item.digest for item in plan.items), state.shown)
+        edited, invalid = same < len(state.shown), list[int]()
+        for item in plan.items[same:]:
+            if any(part.kind == "thinking" for part in item.parsed.parts):
+                edited = edited or item.entries[0] < state.shown_below
+                invalid += item.entries * edited
+            edited = edited or item.altered
+        if not invalid:
+            return plan
+        recipe = replace(plan.recipe, unsigned=plan.recipe.unsigned | Ranges.of(invalid))
+        return changed(plan, recipe=recipe, items=self._renderer.items(recipe, plan.memories) or [])
+
+    def _record(self, plan: Plan, last: Recipe) -> Ranges:
+        """Returns the pages that the plan turns cold."""
+        log, state, recipe = self._log, self._log.state, plan.recipe
+        state.turn += 1
+        log.draft.put(key(rows.TURN, state.turn), pack(recipe))
+        for id, digest in recipe.variants.items() - last.variants.items():
+            log.draft.put(key(rows.VARIANT, id, digest), compress(encode(self._renderer.sent[id].message)))
+        evicted = Ranges()
+        if plan.reason:
+            new = pages_of(Ranges.covering([(state.shown_below, state.next_id)]) & state.path.as_set(), log)
+            before = hot_pages(last, [log.memory(number) for number in last.layout.memories], log) | new
+            evicted = (before & log.visible_pages()) - hot_pages(recipe, plan.memories, log)
+            if evicted or plan.memories:
+                log.record("evict", evicted, plan.reason)
+            state.wanted = Ranges()
+        if plan.memories and plan.memories[-1].number >= state.next_memory:
+            log.put_memory(plan.memories[-1])
+        if plan.faulted:
+            log.record("fault", Ranges.of(plan.faulted), "relevant to the new request")
+            note_recall(self._engine, plan.faulted)
+        digests = tuple(item.digest for item in plan.items)
+        state.paged = state.paged or bool(plan.memories) or any(item.altered for item in plan.items)
+        if state.paged:
+            self._link(plan.items, common_prefix(digests, state.shown))
+        state.recipe, state.shown, state.shown_below = recipe, digests, state.next_id
+        state.counted = self._preamble.tokens + plan.tokens
+        state.countable = not any(part.kind in ("image", "file") for item in plan.items for part in item.parsed.parts)
+        return evicted
+
+    def _link(self, items: Sequence[Item], start: int) -> None:
+        """Leave a way to recognise this view if it comes back as a history."""
+        chain, reached, links = b"", 0, {}
+        for index, item in enumerate(items):
+            follows_on = not item.altered and item.entries[0] == reached + 1
+            reached = item.entries[-1] if item.entries else reached
+            if index >= start and not follows_on:
+                links[index] = reached
+        if len(items) - 1 in links:
+            links[len(items) - 1] = self._log.state.path.last
+        for index, item in enumerate(items[: max(links, default=-1) + 1]):
+            chain = fingerprint(chain + item.digest)
+            if index in links:
+                self._log.draft.put(rows.LINK + chain, links[index].to_bytes(5))
+
+    def _view(self, plan: Plan, preamble: Preamble, turn: int, mark_cache: bool, evicted: Ranges) -> View:
+        head, system, tools = preamble.copied()
+        messages = [copy(item.message) for item in plan.items]
+        if plan.recipe.format == "anthropic":
+            wanted = self._stable_ends(plan, messages) if mark_cache else []
+            cache.settle_anthropic(messages, [*(system if isinstance(system, list) else ()), *(tools or ())], wanted)
+        elif mark_cache and models.takes_breakpoints(self._log.state.config.model):
+            cache.mark_openai(self._stable_ends(plan, messages, last=False))
+        tokens = math.ceil((preamble.tokens + plan.tokens) * self._engine.factor())
+        return View(head + messages, system, tools, tokens, list(evicted), list(plan.faulted), turn)
+
+    def _stable_ends(self, plan: Plan, messages: list[Message], last: bool = True) -> list[Message]:
+        """The blocks that end the whole prompt, the memory block and the task (K3)."""
+
+        def content(message: Message) -> list[Message]:
+            blocks = message["content"] = self._format.content(message)
+            return blocks
+
+        ends = content(messages[-1])[-1:] if last and messages else []
+        index = next((i for i, item in enumerate(plan.items) if item.parsed.role == "user"), None)
+        if plan.memories:
+            index = next(
+                i
+                for i, item in enumerate(plan.items)
+                if not plan.recipe.layout.task or plan.recipe.layout.task in item.entries
+            )
+            first, stop = self._renderer.memory_blocks(plan.recipe, plan.memories)
+            blocks = content(messages[index])
+            return [*ends, blocks[stop - 1], *blocks[first - 1 : first]]
+        return ends + (content(messages[index])[-1:] if index is not None else [])
+
+
+def note_recall(engine: "Engine", pages: Sequence[int]) -> None:
+    state = engine.log.state
+    recalled = {page: at for page, at in state.recalled.items() if page not in pages}
+    state.recalled = dict([*recalled.items(), *((page, state.next_id - 1) for page in pages)][-_RECALLS_KEPT:])

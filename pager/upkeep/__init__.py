@@ -1,0 +1,1 @@
+"""Work that a session does in the background."""

@@ -1,0 +1,74 @@
+"""One background thread for a pager's small jobs."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable
+
+Job = Callable[[], bool]  # does one bounded step, and says whether more remains
+
+_logger = logging.getLogger("ctxpager")
+
+
+class Worker:
+    """Jobs take turns, a step each. A job that is submitted again before its turn runs once."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._closed = name, False
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._process = os.getpid()
+        self._changed = threading.Condition()
+        self._waiting: dict[Job, None] = {}
+        self._running: Job | None = None
+        self._thread: threading.Thread | None = None
+
+    def submit(self, job: Job) -> None:
+        if self._process != os.getpid():  # a forked child has the queue, but not the thread
+            self._start_afresh()
+        with self._changed:
+            if self._closed:
+                return
+            self._waiting[job] = None
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+                self._thread.start()
+            self._changed.notify_all()
+
+    def finish(self, job: Job) -> None:
+        """Run `job` until nothing remains."""
+        self.submit(job)
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or (job not in self._waiting and job != self._running))
+
+    def close(self, wait: float = 10) -> None:
+        self._closed = True
+        if self._process == os.getpid() and self._thread:
+            with self._changed:
+                self._changed.notify_all()
+            self._thread.join(wait)
+
+    def _run(self) -> None:
+        while self._step():
+            pass
+
+    def _step(self) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._closed)
+            if self._closed:
+                return False
+            job = self._running = next(iter(self._waiting))
+            del self._waiting[job]
+        try:
+            more = job()
+        except Exception as error:  # the next turn submits the job again
+            more = False
+            if not self._closed:
+                _logger.warning("background work failed: %s", error)
+        with self._changed:
+            self._running = None
+            if more:
+                self._waiting[job] = None
+            self._changed.notify_all()
+        return True
