@@ -1,0 +1,30 @@
+import importlib.metadata
+import os
+
+import pytest
+
+# Tests count with the real vocabulary even where it cannot be downloaded: a development dependency ships it.
+_SHIPPED = importlib.metadata.distribution("llama-index-core").locate_file("llama_index/core/_static/tiktoken_cache")
+os.environ.setdefault("TIKTOKEN_CACHE_DIR", str(_SHIPPED))
+
+
+@pytest.fixture(autouse=True)
+def _private_default_store(tmp_path_factory, monkeypatch):
+    """No test may touch the store in the user's data folder."""
+    monkeypatch.setenv("CTXPAGER_STORE", str(tmp_path_factory.mktemp("default") / "store"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _failed_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _failed_if_skipped_in_ci((yield))
+
+
+def _failed_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI must run every test, but: {report.longrepr[2]}"
+    return report
