@@ -16,6 +16,7 @@ COMMANDS = {
     "bench": "pager_bench.cli",
     "fetch": "pager.cli.fetch",
     "import": "pager.cli.importing",
+    "proxy": "pager.cli.proxy",
 }
 
 
