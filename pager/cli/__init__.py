@@ -17,6 +17,7 @@ COMMANDS = {
     "fetch": "pager.cli.fetch",
     "import": "pager.cli.importing",
     "proxy": "pager.cli.proxy",
+    "run": "pager.cli.run",
 }
 
 
