@@ -7,7 +7,7 @@ from pager.errors import BudgetError, MessageError, PagerError, StoreError
 
 if TYPE_CHECKING:
     from pager.aio import AsyncPager, AsyncSession
-    from pager.pager import Pager
+    from pager.pager import Pager, wrap
     from pager.session import Session
     from pager.values import Event, Hit, View
 
@@ -23,12 +23,13 @@ __all__ = [
     "Session",
     "StoreError",
     "View",
+    "wrap",
 ]
 
 # Imported on first use, so that a command which needs none of them starts at once.
 _HOMES = {
     "aio": ("AsyncPager", "AsyncSession"),
-    "pager": ("Pager",),
+    "pager": ("Pager", "wrap"),
     "session": ("Session",),
     "values": ("Event", "Hit", "View"),
 }

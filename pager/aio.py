@@ -87,7 +87,7 @@ class AsyncPager:
         """Await the result to open the session now; otherwise its first call does."""
         return AsyncSession(lambda: self._blocking().session(id, **options))
 
-    def wrap(self, client: Client, session: str, **options: Any) -> Client:
+    def wrap(self, client: Client, session: str | None = None, **options: Any) -> Client:
         return self._blocking().wrap(client, session, **options)
 
     sessions = _threaded(Pager.sessions)

@@ -4,6 +4,7 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 from weakref import WeakValueDictionary
@@ -101,7 +102,7 @@ class Pager:
         with store_errors():
             return [space.removeprefix(SPACE_PREFIX) for space in self._store.spaces(SPACE_PREFIX)]
 
-    def wrap(self, client: Client, session: str, **options: Any) -> Client:
+    def wrap(self, client: Client, session: str | None = None, **options: Any) -> Client:
         """An OpenAI or Anthropic client whose requests are paged. `options` are those of `session`."""
         from pager.integrations.wrap import wrap
 
@@ -116,3 +117,15 @@ class Pager:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def wrap(
+    client: Client, session: str | None = None, *, store: str | os.PathLike[str] | None = None, **options: Any
+) -> Client:
+    """`Pager.wrap` in one line. The store, by default in your data folder, stays open until the program ends."""
+    return _shared_pager(default_store() if store is None else store).wrap(client, session, **options)
+
+
+@cache
+def _shared_pager(store: str | os.PathLike[str]) -> Pager:
+    return Pager(store)
