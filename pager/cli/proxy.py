@@ -1,0 +1,71 @@
+"""`ctxpager proxy`"""
+
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import click
+
+from pager.cli.options import store_option
+from pager.extras import require
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def paging_options(command: Command) -> Command:
+    """What `proxy` and `run` have in common."""
+    for option in (
+        click.option("--no-embeddings", is_flag=True, help="Search by words alone, and load no embedding model."),
+        click.option("--no-tools", is_flag=True, help="Do not offer the model context_search and context_read."),
+        click.option("--shadow", is_flag=True, help="Forward requests as they are, and report what paging would save."),
+        store_option,
+        click.option(
+            "--budget",
+            type=click.IntRange(min=1),
+            metavar="TOKENS",
+            help="The most that a prompt may take. Default: the model's window, less room for a reply.",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command("proxy")
+@click.option("--upstream", required=True, metavar="URL", help="The provider, such as https://api.anthropic.com.")
+@paging_options
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback needs --token.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8787, show_default=True, help="0 takes a free port.")
+@click.option("--token", envvar="CTXPAGER_TOKEN", show_envvar=True, help="A secret that every request must carry.")
+@click.option("--tenant", metavar="NAME", help="Treat all credentials as one owner, for logins whose tokens rotate.")
+def proxy(
+    upstream: str,
+    budget: int | None,
+    store: str | None,
+    shadow: bool,
+    no_tools: bool,
+    no_embeddings: bool,
+    host: str,
+    port: int,
+    token: str | None,
+    tenant: str | None,
+) -> None:
+    """Page the requests of any program that takes a base URL."""
+    require("aiohttp", "serve")
+    from pager.integrations.conversations import Conversations
+    from pager.pager import Pager
+    from pager.serve.proxy.admission import Upstream
+    from pager.serve.proxy.app import Proxy
+    from pager.serve.proxy.server import serving
+
+    provider = Upstream(upstream)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Pager(store, embedder=None if no_embeddings else "default") as pager:
+        conversations = Conversations(pager, {"budget": budget})
+        conversations.prepare()
+        server = Proxy(conversations, provider, token, tenant, shadow, tools=not no_tools)
+        with serving(server, host, port) as url, suppress(KeyboardInterrupt):
+            click.echo(f"Listening on {url}, for {provider.origin}")
+            threading.Event().wait()
+        click.echo(server.savings.summary(shadow=shadow))

@@ -1,0 +1,1 @@
+"""Paging for code that already talks to a model: SDK clients and agent frameworks."""

@@ -1,0 +1,64 @@
+"""JSON and server-sent events, to and from bytes."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+_EVENT_END = re.compile(rb"\r?\n\r?\n|\r\r")
+
+
+def decode(content: bytes) -> Json | None:
+    """The JSON object in `content`, if that is what it holds."""
+    try:
+        try:
+            value = msgspec.json.decode(content)
+        except msgspec.DecodeError:  # the slower parser also takes half a surrogate pair and a byte order mark
+            value = json.loads(content)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def encode(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
+def sse(data: Json, name: str | None = None) -> bytes:
+    return (b"event: %s\n" % name.encode() if name else b"") + b"data: %s\n\n" % encode(data)
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    raw: bytes
+    payload: bytes
+    data: Json | None
+
+    def carrying(self, data: Json) -> bytes:
+        """This event with other data, or its very bytes if the data is the same."""
+        return self.raw if data == self.data else sse(data, data.get("type"))
+
+
+class EventReader:
+    """Cuts a stream into events, wherever its chunks happen to end."""
+
+    def __init__(self) -> None:
+        self.rest = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        searched = max(0, len(self.rest) - 3)
+        self.rest += chunk
+        events, start = [], 0
+        for end in [match.end() for match in _EVENT_END.finditer(self.rest, searched)]:
+            raw, start = bytes(self.rest[start:end]), end
+            payload = b"\n".join(line[5:].strip() for line in raw.splitlines() if line.startswith(b"data:"))
+            events.append(Event(raw, payload, decode(payload)))
+        del self.rest[:start]
+        return events

@@ -1,0 +1,1 @@
+"""Servers: the proxy, the sidecar and MCP."""

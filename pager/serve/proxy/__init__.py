@@ -1,0 +1,1 @@
+"""The paging proxy, for any program that takes a base URL."""

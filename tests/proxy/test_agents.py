@@ -1,0 +1,130 @@
+"""Real coding agents, started by `ctxpager run`, against a scripted provider.
+
+npm install --global @openai/codex @earendil-works/pi-coding-agent @anthropic-ai/claude-code
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pager import Pager
+from support.clients import filler, proxy_for
+from support.upstream import Call, Reply
+
+FILES = 24
+CODEX_SETTINGS = """
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+features.plugins = false
+features.apps = false
+"""
+QUIET = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY", "PI_OFFLINE")
+
+
+def pi_read(path):
+    return Call("read", {"path": path})
+
+
+def codex_read(path):
+    return Call("exec_command", {"cmd": f"cat {path}", "login": False})
+
+
+# Name -> its command, a budget a few files above its own prompt, and how it reads a file.
+AGENTS = {
+    "codex": ("codex exec --skip-git-repo-check --model test-model", 16_000, codex_read),
+    "pi": ("pi --print --provider anthropic --model claude-sonnet-4-5", 9_000, pi_read),
+    "pi with openai": ("pi --print --provider openai --model gpt-5", 8_000, pi_read),
+    "claude": ("claude --print", 20_000, lambda path: Call("Read", {"file_path": path})),
+}
+
+
+@pytest.fixture
+def launch(server, tmp_path):
+    def launch(command, budget=None, files=None, **variables):
+        """With a budget, through `ctxpager run`."""
+        if not shutil.which(command.split()[0]):
+            pytest.skip(f"{command.split()[0]} is not installed")
+        for name, text in {".codex/config.toml": CODEX_SETTINGS, **(files or {})}.items():
+            (tmp_path / "home" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "home" / name).write_text(text)
+        environment = {
+            **{name: os.environ[name] for name in ("PATH", "TIKTOKEN_CACHE_DIR") if name in os.environ},
+            **dict.fromkeys(QUIET, "1"),
+            **dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), "test-key"),
+            **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), server.url),  # so that nothing leaves this machine
+            "NO_PROXY": "127.0.0.1",
+            "HOME": str(tmp_path / "home"),
+            **variables,
+        }
+        options = ["--upstream", server.url, "--budget", str(budget), "--store", tmp_path / "store", "--no-embeddings"]
+        runner = [sys.executable, "-m", "pager", "run", *options, "--"] if budget else []
+        done = subprocess.run(
+            [*runner, *command.split(), "Read every file."],
+            env=environment,
+            cwd=tmp_path,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=180,
+        )
+        assert done.returncode == 0, done.stderr[-3000:]
+        return done
+
+    return launch
+
+
+def report(request):
+    found = re.search(r"zebra-\d+", json.dumps(request.messages[-1]))
+    return Reply(f"The code is {found and found[0]}.", thinking="Found.")
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_an_agent_finishes_a_tool_loop_with_evictions_and_a_recall(server, tmp_path, launch, name):
+    command, budget, read = AGENTS[name]
+    for n in range(FILES):
+        secret = "the vault code is zebra-4471\n" * (n == 1)
+        (tmp_path / f"{n}.txt").write_text(f"{filler(n, 300)}\n{secret}{filler(-n, 300)}\n")
+        server.script(Reply(f"Reading {n}.", [read(str(tmp_path / f"{n}.txt"))], f"Next is {n}."))
+    recall = Call("context_search", {"query": "vault code"})
+    server.script(
+        Reply("Let me look back.", [recall], "Recall."), Reply("Once more.", [read(str(tmp_path / "0.txt"))], "So.")
+    )
+    server.default = lambda request: report(server.requests[-2])
+
+    done = launch(command, budget)
+
+    assert "The code is zebra-4471." in done.stdout
+    counts = re.search(r"(\d+) requests, (\d+) evictions, 1 recall\. Sent .* of the cost\.$", done.stderr)
+    assert counts, done.stderr[-3000:]
+    assert int(counts[1]) == FILES + 2
+    assert int(counts[2]) >= 3
+    assert server.requests[-1].text.count("Let me look back.") <= 1
+    with Pager(tmp_path / "store", embedder=None) as pager:
+        assert len(pager.sessions()) == 1
+
+
+def test_codex_with_its_default_model_is_offered_recall_where_it_declares_tools(server, launch):
+    server.script(Reply(calls=[Call("context_search", {"query": "file"})]), "Done.")
+    done = launch("codex exec --skip-git-repo-check", 30_000)
+    assert "1 recall." in done.stderr
+    first = server.requests[0]
+    assert "context_search" in json.dumps(first.body.get("tools") or first.messages[0]["tools"])
+    assert ("tools" in first.body) != (first.messages[0]["type"] == "additional_tools")
+
+
+@pytest.mark.parametrize("name", ["codex", "pi", "claude"])
+def test_the_manuals_settings_reach_the_proxy(server, pager, launch, name):
+    with proxy_for(pager, server.url, 60_000) as proxy:
+        manual = (Path(__file__).parents[2] / "docs/proxy.md").read_text().replace("http://127.0.0.1:8787", proxy.url)
+        blocks = dict(re.findall(r"```(toml|json)\n(.*?)```", manual, re.DOTALL))
+        files = {".codex/config.toml": CODEX_SETTINGS + blocks["toml"], ".pi/agent/models.json": blocks["json"]}
+        variables = dict(re.findall(rf"^(\w+)=(\S+) {name}$", manual, re.MULTILINE))
+        assert server.default in launch(AGENTS[name][0], files=files, **variables).stdout
+    assert proxy.savings.requests == 1
