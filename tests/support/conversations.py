@@ -1,0 +1,157 @@
+"""Conversations in any of the three wire formats, built a turn at a time.
+
+chat = Conversation("anthropic").user("Fix the parser.").work(40).assistant("Done.")
+session.fit(chat.messages)
+"""
+
+import base64
+import json
+import random
+import struct
+import zlib
+
+FORMATS = ("openai", "anthropic", "responses")
+
+_WORDS = (
+    "river stone market paper window engine garden silver morning letter bridge forest signal harbour pencil valley "
+    "winter basket candle mirror ladder button carpet island jacket kettle lemon magnet needle orange pillow rocket"
+)
+
+
+def prose(words, seed=0):
+    """Lines of filler, at a little over one token a word. Each seed gives another text."""
+    chosen = random.Random(str(seed)).choices(_WORDS.split(), k=words)
+    return "\n".join(" ".join(chosen[start : start + 10]) + "." for start in range(0, words, 10))
+
+
+def png(width=1280, height=800, size=1_000):
+    """The base64 of a file that starts as a PNG of these dimensions and is `size` bytes long."""
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
+    start = b"\x89PNG\r\n\x1a\n" + struct.pack(">I", 13) + header + struct.pack(">I", zlib.crc32(header))
+    return base64.b64encode(start + random.Random(0).randbytes(size - len(start))).decode()
+
+
+def tool(format, name="read", description="Read a file."):
+    schema = {"type": "object", "properties": {"path": {"type": "string"}}}
+    if format == "anthropic":
+        return {"name": name, "description": description, "input_schema": schema}
+    function = {"name": name, "description": description, "parameters": schema}
+    return {"type": "function", **({"function": function} if format == "openai" else {**function, "strict": False})}
+
+
+def call(format, name, arguments, id="call_0"):
+    """One call, as `Session.handle` takes it."""
+    if format == "anthropic":
+        return {"type": "tool_use", "id": id, "name": name, "input": arguments}
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    if format == "openai":
+        return {"id": id, "type": "function", "function": function}
+    return {"type": "function_call", "call_id": id, **function}
+
+
+def result(format, id, text):
+    """One result, as `Session.handle` returns it."""
+    if format == "anthropic":
+        return {"type": "tool_result", "tool_use_id": id, "content": text}
+    if format == "openai":
+        return {"role": "tool", "tool_call_id": id, "content": text}
+    return {"type": "function_call_output", "call_id": id, "output": text}
+
+
+def result_text(result):
+    return result["output" if "output" in result else "content"]
+
+
+class Conversation:
+    """Each method adds to `messages` and returns the conversation. `open` holds the calls that await results."""
+
+    def __init__(self, format, messages=(), serial=0):
+        self.format, self.messages, self.serial = format, list(messages), serial
+        self.open = []
+
+    def branch(self, length=None):
+        """A conversation that shares the first `length` messages, and whose later ids and filler are its own."""
+        return Conversation(self.format, self.messages[:length], self.serial + 100_000)
+
+    def add(self, *messages):
+        self.messages += messages
+        return self
+
+    def system(self, text):
+        return self.add({"role": "system", "content": text})
+
+    def user(self, text, image=None):
+        """`image` is base64, as `png` gives."""
+        if image is None:
+            return self.add({"role": "user", "content": text})
+        url = f"data:image/png;base64,{image}"
+        block = {
+            "openai": {"type": "image_url", "image_url": {"url": url}},
+            "anthropic": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": image}},
+            "responses": {"type": "input_image", "image_url": url, "detail": "auto"},
+        }[self.format]
+        kind = "input_text" if self.format == "responses" else "text"
+        return self.add({"role": "user", "content": [{"type": kind, "text": text}, block]})
+
+    def assistant(self, text="", calls=(), thinking=None):
+        """`calls` are (tool name, arguments) pairs."""
+        self.serial += 1
+        made = [call(self.format, *pair, id=f"call_{self.serial}_{n}") for n, pair in enumerate(calls)]
+        self.open, seal = made, f"sealed{self.serial}"
+        if self.format == "openai":
+            message = {"role": "assistant", "content": text or None}
+            return self.add(message | ({"tool_calls": made} if made else {}))
+        if self.format == "anthropic":
+            blocks = [{"type": "thinking", "thinking": thinking, "signature": seal}] * (thinking is not None)
+            blocks += [{"type": "text", "text": text}] * bool(text)
+            return self.add({"role": "assistant", "content": blocks + made})
+        if thinking is not None:
+            summary = [{"type": "summary_text", "text": thinking}] * bool(thinking)
+            self.add({"type": "reasoning", "id": f"rs_{self.serial}", "summary": summary, "encrypted_content": seal})
+        return self.add(*[{"role": "assistant", "content": text}] * bool(text), *made)
+
+    def results(self, *texts):
+        """Answer the open calls, in order."""
+        ids = [made.get("call_id") or made["id"] for made in self.open]
+        return self._answer([result(self.format, id, text) for id, text in zip(ids, texts, strict=False)])
+
+    def _answer(self, results):
+        self.open = []
+        return self.add({"role": "user", "content": results}) if self.format == "anthropic" else self.add(*results)
+
+    def round(self, name, arguments, text, thinking=None):
+        """One call and its result."""
+        return self.assistant(calls=[(name, arguments)], thinking=thinking).results(text)
+
+    def ask(self, session, name, **arguments):
+        """Call one of ctxpager's tools and add its answer, whose text is then in `answer`."""
+        answer = session.handle(self.assistant(calls=[(name, arguments)]).open[0])
+        self.answer = result_text(answer)
+        return self._answer([answer])
+
+    def work(self, rounds, words=150, thinking=False):
+        """An agent reads files. Each result starts with a word of its own: `marker` and a number."""
+        for _ in range(rounds):
+            n = self.serial + 1
+            thought = f"Thought {n}." if thinking else None
+            self.round("read", {"path": f"src/module_{n}.py"}, f"marker{n}\n{prose(words, n)}", thought)
+        return self
+
+    def talk(self, turns, words=60):
+        """The user and the assistant take turns."""
+        for _ in range(turns):
+            n = self.serial + 1
+            self.user(f"question{n} {prose(words, -n)}").assistant(f"answer{n} {prose(words, n)}")
+        return self
+
+    def prompts(self):
+        """The history as it stood before each of the assistant's turns, and at the end."""
+        speaks = [is_assistant(message) for message in self.messages]
+        for index in range(1, len(speaks) + 1):
+            if index == len(speaks) or (speaks[index] and not speaks[index - 1]):
+                yield self.messages[:index]
+
+
+def is_assistant(message):
+    kind = message.get("type", "")
+    return message.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")

@@ -1,0 +1,189 @@
+"""What providers accept, written apart from the product so that the two cannot share a mistake."""
+
+import functools
+import json
+import types
+import typing
+from collections.abc import Iterable
+from itertools import pairwise
+
+import tiktoken
+from typing_extensions import is_typeddict
+
+from support.conversations import is_assistant
+
+TEXT_KEYS = ("content", "text", "output", "arguments", "thinking", "reasoning_content", "description")
+
+
+def blocks(message):
+    content = message.get("content") or []
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def calls(message):
+    if "call_id" in message and message["type"].endswith("_call"):
+        return [message["call_id"]]
+    made = [block for block in blocks(message) if block["type"] == "tool_use"]
+    return [call["id"] for call in made + (message.get("tool_calls") or [])]
+
+
+def results(message):
+    if message.get("role") == "tool":
+        return [message["tool_call_id"]]
+    if message.get("type", "").endswith("_call_output"):
+        return [message.get("call_id") or message["id"]]
+    return [block["tool_use_id"] for block in blocks(message) if block["type"] == "tool_result"]
+
+
+def texts(value, key="content"):
+    """Every string in a request that a model reads as text."""
+    if isinstance(value, dict):
+        for inner, item in value.items():
+            yield from texts(item, key if key == "input" else inner)
+    elif isinstance(value, list):
+        for item in value:
+            yield from texts(item, key)
+    elif isinstance(value, str) and key in (*TEXT_KEYS, "input"):
+        yield value
+
+
+def token_floor(*parts):
+    """No provider counts fewer tokens than the text alone has."""
+    return sum(_tokens(text) for part in parts for text in texts(part))
+
+
+@functools.lru_cache(20_000)
+def _tokens(text):
+    pieces = [text[start : start + 10_000] for start in range(0, len(text), 10_000)]
+    encoding = tiktoken.get_encoding("o200k_base")
+    return sum(len(encoding.encode_ordinary(piece)) for piece in pieces) - 2 * len(pieces[1:])
+
+
+def objections(messages, format):
+    """Why a provider would refuse these messages. Calls at the very end may await their results."""
+    found = [*_unpaired(messages, format), *_blank(messages, format)]
+    conversation = [message for message in messages if message.get("role") not in ("system", "developer")]
+    if conversation and (is_assistant(conversation[0]) or results(conversation[0])):
+        found.append("the conversation does not start with the user (A4, C5)")
+    if format == "anthropic":
+        found += _anthropic(messages)
+    for item, following in pairwise(messages):
+        if item.get("type") == "reasoning" and not is_assistant(following):
+            found.append(f"{item.get('id')} lacks the item that followed it (R3)")
+    return found
+
+
+def awkward_neighbours(messages, format):
+    """The pairs of roles that strict servers refuse (A4, C3, C4). A view may have only those that its history has."""
+    roles = [message.get("role") for message in messages] if format != "responses" else []
+    return {
+        pair for pair in pairwise(roles) if pair in (("user", "user"), ("assistant", "assistant"), ("tool", "user"))
+    }
+
+
+def _unpaired(messages, format):
+    waiting, seen = [], set()
+    for index, message in enumerate(messages):
+        for id in results(message):
+            if id in waiting:
+                waiting.remove(id)
+            else:
+                yield f"message {index} answers {id}, which is not an open call (A1, C1, R2)"
+        if waiting and format != "responses" and not (format == "openai" and results(message)):
+            yield f"message {index} leaves {waiting} without results (A1, C1)"
+            waiting = []
+        for id in calls(message):
+            if id in seen and format == "anthropic":
+                yield f"message {index} uses the id {id} again"
+            seen.add(id)
+            waiting.append(id)
+    if waiting and not (is_assistant(messages[-1]) or results(messages[-1])):
+        yield f"{waiting} have no results (R2)"
+
+
+def _blank(messages, format):
+    for index, message in enumerate(messages):
+        if message.get("tool_calls") == []:
+            yield f"message {index} has an empty list of calls (C2)"
+        if "role" in message and not (blocks(message) or calls(message) or results(message)):
+            yield f"message {index} is empty (A7)"
+        inner = [b for block in blocks(message) if isinstance(block.get("content"), list) for b in block["content"]]
+        if format == "anthropic" and any(
+            b["type"] == "text" and not b["text"].strip() for b in blocks(message) + inner
+        ):
+            yield f"message {index} has a blank text block (A7)"
+
+
+def _anthropic(messages):
+    roles, served = [message["role"] for message in messages], set()
+    for index, message in enumerate(messages):
+        kinds = [block["type"] == "tool_result" for block in blocks(message)]
+        if kinds != sorted(kinds, reverse=True):
+            yield f"message {index} has text before a result (A2)"
+        placed = roles[index - 1 : index] == ["user"] and roles[index + 1 : index + 2] in ([], ["assistant"])
+        if roles[index] == "system" and not placed:
+            yield f"the system message {index} does not stand between the user and the assistant (A5)"
+        for block in blocks(message) if roles[index] == "assistant" else ():
+            served.add(block.get("id"))
+            if block.get("tool_use_id", None) not in {None, *served}:
+                yield f"message {index} has a server tool's result without its call (A6)"
+
+
+def cache_markers(value):
+    """Anthropic's markers, in the order of the request."""
+    if isinstance(value, dict):
+        inner = cache_markers([item for key, item in value.items() if key != "input"])
+        return [*inner, value["cache_control"]] if value.get("cache_control") else inner
+    return [marker for item in value for marker in cache_markers(item)] if isinstance(value, list) else []
+
+
+def sdk_objections(messages, format, system=None, tools=None):
+    """What does not match the request types of the provider's own SDK, unknown keys included."""
+    values = [*(("message", m) for m in messages), *(("tool", tool) for tool in tools or ())]
+    values += [("system", system)] * (system is not None)
+    encoded = ((kind, json.dumps(value)) for kind, value in values)
+    return [f"not a {kind} to the SDK: {text[:300]}" for kind, text in encoded if not _accepted(format, kind, text)]
+
+
+@functools.lru_cache(20_000)
+def _accepted(format, kind, text):
+    return _conforms(json.loads(text), _request_types(format)[kind])
+
+
+@functools.cache
+def _request_types(format):
+    if format == "anthropic":
+        from anthropic.types.beta.message_create_params import MessageCreateParamsBase as Request
+    elif format == "openai":
+        from openai.types.chat.completion_create_params import CompletionCreateParamsBase as Request
+    else:
+        from openai.types.responses import ResponseInputItemParam, ToolParam
+
+        return {"message": ResponseInputItemParam, "tool": ToolParam, "system": str}
+    fields, _ = _fields(Request)
+    message, tool = (typing.get_args(fields[name])[0] for name in ("messages", "tools"))
+    return {"message": message, "tool": tool, "system": fields.get("system", types.NoneType)}
+
+
+@functools.cache
+def _fields(kind):
+    marked = typing.get_type_hints(kind, include_extras=True)
+    return typing.get_type_hints(kind), {key for key in marked if typing.get_origin(marked[key]) is typing.Required}
+
+
+def _conforms(value, kind):
+    # pydantic checks the SDKs' Iterable fields only when they are iterated, and so picks wrong members of unions.
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (typing.Union, types.UnionType):
+        return any(_conforms(value, member) for member in arguments)
+    if origin is typing.Literal:
+        return value in arguments
+    if origin is dict:
+        return isinstance(value, dict) and all(_conforms(item, arguments[1]) for item in value.values())
+    if origin is not None and (issubclass(origin, Iterable) or "Sequence" in origin.__name__):
+        return isinstance(value, list) and all(_conforms(item, arguments[0]) for item in value)
+    if is_typeddict(kind):
+        fields, required = _fields(kind)
+        known = isinstance(value, dict) and required <= value.keys() <= fields.keys()
+        return known and all(_conforms(item, fields[key]) for key, item in value.items())
+    return isinstance(value, int | float if kind is float else origin or kind)
