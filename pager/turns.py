@@ -41,6 +41,7 @@ class Turns:
         self._format = FORMATS[self._log.state.config.format]
         self._renderer = Renderer(self._log, engine.counter, self._format)
         self._given: tuple[Any, ...] | None = None
+        self._past: tuple[object, Renderer, Preamble] | None = None
 
     def next(self, system: Any, tools: Any, mark_cache: bool, cache_state: str, follows: bool) -> View:
         """With `follows`, messages are shown as the caller has just sent them, not as they were stored."""
@@ -71,6 +72,10 @@ class Turns:
 
     def past(self, turn: int) -> View:
         """A view as it was, less cache markers and whatever has been dropped since."""
+        return self._view(*self.recorded(turn), turn, False, Ranges())
+
+    def recorded(self, turn: int) -> tuple[Plan, Preamble]:
+        """The plan of an earlier turn. Going through turns in order builds each message once."""
         log = self._log
         data = log.draft.get(key(rows.TURN, turn)) if 0 < turn <= log.state.turn else None
         if not data:
@@ -81,15 +86,16 @@ class Turns:
         task, folded = (0 if id in dropped else id for id in (layout.task, layout.folded))
         layout = replace(layout, kept=layout.kept.without(dropped), task=task, folded=folded)
         recipe = replace(recipe, layout=layout, tail=recipe.tail.without(dropped), gaps=gaps)
-        format = FORMATS[recipe.format]
-        renderer = Renderer(log, self._engine.counter, format)
+        format, counter = FORMATS[recipe.format], self._engine.counter
+        if self._past is None or self._past[0] != (recipe.format, recipe.preamble):
+            system, tools, *head = map(log.text, recipe.preamble)
+            preamble = Preamble.of(list(filter(None, head)), system, tools, format, counter)
+            self._past = (recipe.format, recipe.preamble), Renderer(log, counter, format), preamble
+        _, renderer, preamble = self._past
+        renderer.sweep()
         renderer.sent = self._variants(recipe)
         memories = tuple(map(log.memory, layout.memories))
-        system, tools, *head = map(log.text, recipe.preamble)
-        preamble = Preamble.of(list(filter(None, head)), system, tools, format, self._engine.counter)
-        return self._view(
-            Plan(recipe, memories, renderer.items(recipe, memories) or []), preamble, turn, False, Ranges()
-        )
+        return Plan(recipe, memories, renderer.items(recipe, memories) or []), preamble
 
     def _settle_preamble(self, system: Any, tools: Any) -> None:
         log, intake = self._log, self._engine.intake
@@ -180,7 +186,8 @@ class Turns:
         """Returns the pages that the plan turns cold."""
         log, state, recipe = self._log, self._log.state, plan.recipe
         state.turn += 1
-        log.draft.put(key(rows.TURN, state.turn), pack(recipe))
+        record = replace(recipe, budget=self._engine.budget(), factor=self._engine.factor())
+        log.draft.put(key(rows.TURN, state.turn), pack(record))
         for id, digest in recipe.variants.items() - last.variants.items():
             log.draft.put(key(rows.VARIANT, id, digest), compress(encode(self._renderer.sent[id].message)))
         evicted = Ranges()

@@ -102,7 +102,7 @@ def replay(
         if store or html:
             session.store(transcript.messages, system=transcript.system)
         if html:
-            _write_page_map(session, html)
+            _write_page_map(session, html, run.rates)
 
     if as_json:
         prompt = shown and {"messages": shown.messages, "system": shown.system, "tools": shown.tools}
@@ -125,10 +125,10 @@ def _choose(transcripts: list[Transcript], number: int | None) -> Transcript:
     return transcripts[(number or 1) - 1]
 
 
-def _write_page_map(session: Session, path: Path) -> None:
+def _write_page_map(session: Session, path: Path, rates: Rates) -> None:
     from pager.report import write_report
 
-    write_report(session, path)
+    write_report(session, path, rates)
 
 
 def _print_figures(figures: Json) -> None:

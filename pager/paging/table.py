@@ -93,6 +93,8 @@ class Recipe(Struct, frozen=True):
     variants: dict[int, bytes] = {}  # messages that the caller has reworded -> the digest of that wording
     reader: str = ""  # the name under which context_read is on offer
     preamble: tuple[bytes, ...] = ()  # keys of the leading system messages, the system text and the tools
+    budget: int = 0  # this and `factor` are set only in the record of a turn, for the page map
+    factor: float = 1.0
 
 
 class Shelf(Protocol):

@@ -73,10 +73,10 @@ def _prompt_lines(view: "View", format: str) -> Iterator[str]:
     system = [{"role": "system", "content": view.system}] if view.system else []
     for message in (*system, *view.messages):
         parsed = FORMATS[format].parse(message)
-        yield from (f"=== {parsed.role} ===", *filter(None, map(_part_text, parsed.parts)), "")
+        yield from (f"=== {parsed.role} ===", *filter(None, map(part_text, parsed.parts)), "")
 
 
-def _part_text(part: Part) -> str:
+def part_text(part: Part) -> str:
     match part.kind:
         case "text" | "result":
             return f"(failed) {part.text}" if part.failed and part.text else part.text
