@@ -18,6 +18,7 @@ COMMANDS = {
     "import": "pager.cli.importing",
     "proxy": "pager.cli.proxy",
     "run": "pager.cli.run",
+    "report": "pager.cli.report",
 }
 
 
