@@ -1,16 +1,29 @@
-"""A page's lines as the working set sees them: without line numbers, and with keys that reveal repeats."""
+"""A page's lines and names as the working set sees them, with keys that reveal repeats.
+
+Keys are Python's string hashes. They differ between processes, so they are compared, but never stored or ordered.
+"""
 
 import re
 from dataclasses import dataclass
 
-_NUMBERED = re.compile(r" *(\d+)[→\t]")
+import numpy as np
+from numpy.typing import NDArray
+
+TELLING = 24  # characters; shorter lines repeat by chance
+
+_NUMBERED = re.compile(r" *(\d{1,9})[→\t]")
+_PREFIX = re.compile(r"[\w./-]*?\d+[:-]|[a-z_]+(?:\.\w+)*: ")  # grep's place, or an argument's name
+_WORD = re.compile(r"[\w./~-]{8,}", re.ASCII)
+_CODE_LIKE = re.compile(r"[A-Za-z]\w*[_/\d]|[_/\d][A-Za-z]|[a-z][A-Z]|\w\.[A-Za-z]")
+_LONGEST_NAME = 200
 
 
 @dataclass(frozen=True, slots=True)
 class Lines:
-    texts: list[str]  # each with its line end, if it has one
+    texts: list[str]  # each with its line end, if it has one, and without a tool's line number
     numbers: list[int]  # in the file, where a tool gave them; else 0
-    keys: list[int]  # equal for lines that differ only in indentation or a diff's sign
+    keys: list[int]  # equal for lines that differ only in indentation or a diff's sign; 0 unless the line is telling
+    table: NDArray[np.int64]  # a row (key, length) for each distinct telling line
 
     @classmethod
     def of(cls, text: str) -> "Lines":
@@ -18,9 +31,36 @@ class Lines:
         texts = [f"{line}\n" for line in ended] + [last] * bool(last)
         numbers = [0] * len(texts)
         found = [_NUMBERED.match(line) for line in texts]
-        counted = [int(match[1][:9]) for match in found if match]
+        counted = [int(match[1]) for match in found if match]
         # Only a run of rising numbers is a tool's numbering. Anything else is data, such as a table's first column.
         if len(counted) > 1 and counted == list(range(counted[0], counted[0] + len(counted))):
-            numbers = [int(match[1][:9]) if match else 0 for match in found]
+            numbers = [int(match[1]) if match else 0 for match in found]
             texts = [line[match.end() :] if match else line for line, match in zip(texts, found, strict=True)]
-        return cls(texts, numbers, [hash(line.lstrip("+- \t").rstrip()) for line in texts])
+        cores = [_core(line) if len(line) >= TELLING else "" for line in texts]
+        keys = [hash(core) if len(core) >= TELLING else 0 for core in cores]
+        lengths = {key: len(core) for key, core in zip(keys, cores, strict=True) if key}
+        return cls(texts, numbers, keys, np.array([*lengths.items()], np.int64).reshape(-1, 2))
+
+
+def _core(line: str) -> str:
+    prefix = _PREFIX.match(line)
+    return line[prefix.end() if prefix else 0 :].lstrip("+- \t").rstrip()
+
+
+@dataclass(frozen=True, slots=True)
+class Names:
+    """The distinct paths, identifiers and hashes in a text."""
+
+    texts: list[str]
+    table: NDArray[np.int64]  # a row (key, length, key of the last path part, slashes) for each
+
+    @classmethod
+    def of(cls, text: str) -> "Names":
+        words = dict.fromkeys(word.rstrip("./-").lstrip("-") for word in _WORD.findall(text))
+        texts = [word for word in words if 8 <= len(word) <= _LONGEST_NAME and _CODE_LIKE.search(word)]
+        rows = [(hash(name), len(name), base_key(name), name.count("/")) for name in texts]
+        return cls(texts, np.array(rows, np.int64).reshape(-1, 4))
+
+
+def base_key(path: str) -> int:
+    return hash(path.rpartition("/")[2])

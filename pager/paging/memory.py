@@ -1,6 +1,7 @@
 """Choosing what one part of the memory block holds."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace as changed
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -46,11 +47,27 @@ def remember(
     taken = s.counter.text(s.renderer.memory_text(memory, skeleton.recipe.reader, not earlier))
     quoted = [request.message for part in (*earlier, memory) for request in part.requests]
     whole = Ranges.covering(entry.page_span for entry in s.shelf.entries(quoted)) | Ranges.of(memory.outcome)
-    scene = _scene(s, skeleton, cold, whole, earlier, resident, room - taken)
+    scene = _scene(s, skeleton, cold, whole, earlier, resident)
     wished = [page for page in _wished(s, most - taken) if page.message in cold and page.id not in whole]
-    names = s.settings.names * share / (3 if earlier else 1)
-    chosen = working_set.choose(scene, s.policy, wished, earlier, s.shelf, names)
-    return replace(memory, excerpts=chosen.excerpts, superseded=chosen.superseded, names=chosen.names)
+    return _with_working_set(s, memory, skeleton, earlier, changed(scene, room=room - taken), wished)
+
+
+def _with_working_set(
+    s: Situation, memory: Memory, skeleton: Skeleton, earlier: Sequence[Memory], scene: Scene, wished: Sequence[Page]
+) -> Memory:
+    if not scene.candidates and not wished:
+        return memory
+    names_room = max(0, scene.room) * s.settings.names[bool(earlier)] if scene.candidates else 0
+    scene = changed(scene, room=int(scene.room - names_room))
+    held = {excerpt.page for part in earlier for excerpt in part.excerpts}
+    ranked = s.policy.rank(scene) if scene.room > 0 and scene.candidates else ()
+    pieces = working_set.excerpts(scene, ranked, [page for page in wished if page.id not in held])
+    memory = replace(memory, excerpts=tuple(excerpt for _, excerpt in pieces))
+    if not scene.candidates:
+        return memory
+    memory = replace(memory, superseded=tuple(working_set.superseded(scene, {page.source for page, _ in pieces})))
+    shown = "".join(s.renderer.memory_text(part, skeleton.recipe.reader, not i) for i, part in enumerate((*earlier, memory)))
+    return replace(memory, names=working_set.names(scene, shown, names_room))
 
 
 def _requests(s: Situation, fresh: Ranges, room: float) -> tuple[Request, ...]:
@@ -130,8 +147,7 @@ def _scene(
     cold: Ranges,
     whole: Ranges,
     earlier: Sequence[Memory],
-    resident: Ranges,
-    room: int,
+    resident: Ranges
 ) -> Scene:
     """The newest pages, as far back as the horizon, with older ones that were hot or were recalled."""
     pages: dict[int, Page] = {}
@@ -146,11 +162,15 @@ def _scene(
     spans = [entry.page_span for entry in s.shelf.entries(filter(None, [*layout.kept, layout.folded]))]
     older = (Ranges.covering(spans) | resident | Ranges.of(s.recalled)) - Ranges.of(pages)
     pages.update((page.id, page) for span in older.spans for page in _ends(s, span) if page.message in branch)
+    excerpts = [excerpt for memory in earlier for excerpt in memory.excerpts]
+    excerpted = {excerpt.page for excerpt in excerpts}
     candidates: list[Page] = []
     recent: list[Page] = []
     for _, page in sorted(pages.items()):
         if not page.quotable or (page.message in s.wishes.omitted and page.message in cold):
             continue
         is_cold = (page.message in cold or page.message in skeleton.recipe.clips) and page.id not in whole
-        (candidates if is_cold else recent).append(page)
-    return Scene(candidates, recent, frozenset(id for id in pages if id in resident), s.recalled, room)
+        (candidates if is_cold and page.id not in excerpted else recent).append(page)
+    held = {key for page in recent if page.id not in excerpted for key in page.lines.keys}
+    held.update(key for e in excerpts if e.page in pages for key in pages[e.page].lines.keys[e.start : e.stop])
+    return Scene(candidates, recent, frozenset(id for id in pages if id in resident), s.recalled, 0, frozenset(held))

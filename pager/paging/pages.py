@@ -11,10 +11,11 @@ from msgspec import Struct
 
 from pager.formats import Parsed, Part
 from pager.formats.base import Role, arguments_object
-from pager.paging.lines import Lines
+from pager.paging.lines import Lines, Names, base_key
 from pager.paging.quoting import one_line
 
 PAGE_TOKENS = 200
+KINDS = ("call", "result", "assistant", "user", "system", "thinking", "media", "recall")
 
 _FILE_KEYS = ("file_path", "path", "filePath", "filename", "file", "notebook_path", "target_file")
 _TARGET_KEYS = ("command", "cmd", "pattern", "query", "url", "description")
@@ -74,7 +75,7 @@ class Page:
     id: int
     message: int
     source: int  # the first page of the text that this one is a piece of
-    kind: str  # "user", "assistant", "system", "call", "result", "thinking", "media" or "recall"
+    kind: str  # one of KINDS
     text: str
     tokens: int
     call: Call | None = None  # the call that this is, or is the result of
@@ -85,7 +86,18 @@ class Page:
     def lines(self) -> Lines:
         return Lines.of(self.text)
 
-    @property
+    @cached_property
+    def names(self) -> Names:
+        return Names.of(self.text)
+
+    @cached_property
+    def row(self) -> tuple[int, ...]:
+        """The page in numbers, for `reuse.Pages`."""
+        call, numbered = self.call, any(self.lines.numbers)
+        file, writes = (base_key(call.file), call.writes) if call and call.file else (0, False)
+        return self.id, self.source, self.tokens, KINDS.index(self.kind), file, writes, self.failed, numbered
+
+    @cached_property
     def quotable(self) -> bool:
         """Thinking is not for quoting, and a recall tool's answer is itself a quotation."""
         return self.kind not in ("thinking", "media", "recall") and not self.text.isspace() and bool(self.text)

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
 from typing import Protocol
 
 from pager.paging.pages import Page
+from pager.paging.reuse import Reuse
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,11 @@ class Scene:
     resident: frozenset[int]  # ids of the pages that the previous prompt showed
     recalled: Mapping[int, int]  # page id -> the message at which it was last faulted in or read
     room: int  # about how many tokens the working set can hold
+    held: frozenset[int] = frozenset()  # keys of the lines that the prompt shows anyway (`page.lines.keys`)
+
+    @cached_property
+    def reuse(self) -> Reuse:
+        return Reuse(sorted([*self.candidates, *self.recent], key=attrgetter("id")))
 
 
 class Policy(Protocol):

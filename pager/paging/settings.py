@@ -16,7 +16,7 @@ class Settings:
     requests: float = 0.08
     directory: float = 0.025
     summaries: float = 0.15
-    names: float = 0.04
+    names: tuple[float, float] = (0.12, 0.12)  # of the working set's room, at a full and at a small eviction
     horizon: float = 8  # how far back the policy looks
 
     def without_cache(self) -> "Settings":

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from pager.paging.policies.expected_use import ExpectedUse
 from pager.paging.policies.fifo import Fifo
 from pager.paging.policies.lru import Lru
 from pager.paging.policy import Policy
 
-POLICIES: dict[str, Callable[[], Policy]] = {"default": Lru, "fifo": Fifo, "lru": Lru}
+POLICIES: dict[str, Callable[[], Policy]] = {"default": ExpectedUse, "fifo": Fifo, "lru": Lru}

@@ -1,0 +1,121 @@
+"""Fit the default policy's model: `python -m pager_bench.fit_policy TRANSCRIPT... -o pager/paging/reuse.json`.
+
+Each transcript is cut at many points. At each, an old line or name is labelled with how soon a tool call uses it,
+provided that nothing else has shown it again by then: only that is a fault which keeping it would have saved.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+
+from pager import Pager, transcripts
+from pager.paging.pages import Page
+from pager.paging.reuse import Floats, Items, Reuse
+
+HORIZON = 256_000  # tokens that the policy sees at a budget of 32,000
+TAIL = 2_500  # tokens that an eviction keeps anyway
+STRIDE = 4_000  # tokens between cuts
+PATIENCE = 20_000  # tokens over which a later use loses its worth
+UNUSED_SHARE = 0.03  # of the items that are not used again, this many are sampled
+
+
+class Sample(NamedTuple):
+    features: Floats
+    uses: Floats
+    weights: Floats
+
+
+def pages_of(path: str) -> Iterator[list[Page]]:
+    for transcript in transcripts.read(path):
+        with Pager(":memory:", embedder=None) as pager:
+            session = pager.session("fit", format=transcript.format)
+            session.store(transcript.messages)
+            yield [page for page in session._log.pages(1, 2**40) if page.quotable]
+
+
+def samples(pages: Sequence[Page], random: np.random.Generator) -> Iterator[tuple[Sample, Sample]]:
+    """(lines, names) at each cut."""
+    whole = Reuse(pages)
+    ends = np.cumsum(whole.tokens)
+    calls = np.array([page.message for page in pages])
+    worth = [_worth(items, whole.call, calls) for items in (whole.lines, whole.names)]
+    for cut in np.unique(np.searchsorted(ends, np.arange(4 * STRIDE, ends[-1] - STRIDE, STRIDE))):
+        while cut < len(pages) - 1 and pages[cut - 1].kind != "result" or pages[cut].kind == "result":
+            if (cut := cut + 1) == len(pages):
+                return
+        first = int(np.searchsorted(ends, ends[cut] - HORIZON))
+        seen = Reuse(pages[first:cut])
+        old = ends[first:cut] < ends[cut - 1] - TAIL
+        nearness = np.exp(-np.maximum(ends - ends[cut], 0) / PATIENCE)
+        yield (
+            _sample(seen.lines, seen.line_features(), old, _next_use(whole.lines, worth[0], cut, nearness), whole.lines, random),
+            _sample(seen.names, seen.name_features(), old, _next_use(whole.names, worth[1], cut, nearness), whole.names, random),
+        )
+
+
+def _worth(items: Items, is_call: Floats, message: Floats) -> Floats:
+    """For each occurrence in a call, its share of what that message repeats. Every step counts once."""
+    first = np.full(len(items.keys), len(items.item))
+    np.minimum.at(first, items.item, np.arange(len(items.item)))
+    messages = message[items.page].astype(np.int64)
+    repeats = (is_call[items.page] > 0) & (messages[first[items.item]] < messages)
+    shares: Floats = repeats / np.maximum(np.bincount(messages, repeats)[messages], 1) ** POWER
+    return shares
+
+
+POWER = 0.8
+
+
+def _next_use(items: Items, worth: Floats, cut: int, nearness: Floats) -> Floats:
+    following = np.full(len(items.keys), len(items.item))
+    later = np.arange(items.starts[cut], len(items.item))
+    np.minimum.at(following, items.item[later], later)
+    uses: Floats = np.append(worth * nearness[items.page], 0)[following]
+    return uses
+
+
+def _sample(items: Items, features: Floats, old: Floats, uses: Floats, whole: Items, random: np.random.Generator) -> Sample:
+    order = np.argsort(items.last)  # keys are hashes, so their own order would differ from run to run
+    order = order[old[items.page[items.last[order]]] > 0]
+    uses = uses[np.searchsorted(whole.keys, items.keys[order])]
+    used = uses > 0.002
+    taken = used | (random.random(len(order)) < UNUSED_SHARE)
+    return Sample(features[order[taken]], uses[taken], np.where(used[taken], 1, 1 / UNUSED_SHARE))
+
+
+def fit(sample: Sample, ridge: float = 0.05) -> Floats:
+    """Poisson regression by Newton's method. Returns the intercept, then a weight for each feature."""
+    mean, spread = sample.features.mean(0), sample.features.std(0) + 1e-3
+    inputs = np.column_stack([np.ones(len(sample.uses)), (sample.features - mean) / spread])
+    total = sample.uses @ sample.weights
+    penalty = np.diag([0, *[ridge * total] * len(mean)])
+    weights = np.append(np.log(total / sample.weights.sum()), np.zeros(len(mean)))
+    for _ in range(40):
+        rates = np.exp(inputs @ weights) * sample.weights
+        slope = inputs.T @ (rates - sample.uses * sample.weights) + penalty @ weights
+        step = np.linalg.solve((inputs.T * rates) @ inputs + penalty, slope)
+        weights -= step / max(1, np.abs(inputs @ step).max() / 3)  # full steps overshoot while the fit is poor
+    return np.append(weights[0] - mean @ (weights[1:] / spread), weights[1:] / spread)
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True)
+@click.option("-o", "--output", type=click.Path(path_type=Path), required=True)
+def main(files: tuple[str, ...], output: Path) -> None:
+    random = np.random.default_rng(0)
+    cuts = [cut for file in files for pages in pages_of(file) for cut in samples(pages, random)]
+    if not cuts:
+        raise click.ClickException(f"no transcript has the {5 * STRIDE:,} tokens that a first cut needs")
+    model = {}
+    for kind, parts in zip(("lines", "names"), zip(*cuts, strict=True), strict=True):
+        sample = Sample(*map(np.concatenate, zip(*parts, strict=True)))
+        model[kind] = np.round(fit(sample), 3).tolist()
+    output.write_text(json.dumps(model, separators=(",", ":")) + "\n")
+
+
+if __name__ == "__main__":
+    main()
