@@ -1,0 +1,1 @@
+"""Context managers: one for each row of the benchmark."""

@@ -1,0 +1,44 @@
+"""ctxpager itself, on a durable store, called as an agent loop would call it."""
+
+import shutil
+import tempfile
+from typing import Any
+
+from pager import Pager
+from pager_bench.managers.base import Manager, Setting
+from pager_bench.policies.oracle import Oracle
+from pager_bench.workloads import Message
+
+
+class Paged(Manager):
+    def __init__(self, setting: Setting, **options: Any) -> None:
+        super().__init__(setting)
+        self.folder = tempfile.mkdtemp(prefix="ctxpager-bench-")
+        self.pager = Pager(self.folder, embedder=setting.embedder)
+        self.session = self.pager.session("bench", budget=setting.budget, format="openai", **options)
+
+    def fit(self, history: list[Message]) -> list[Message]:
+        return self.session.fit(history).messages
+
+    def rest(self) -> None:
+        self.session.flush()
+
+    def search(self, query: str) -> list[str]:
+        # A question is in the log by now, and matches itself best.
+        return [hit.text for hit in self.session.search(query, limit=6) if hit.text != query][:5]
+
+    def close(self) -> None:
+        self.pager.close()
+        shutil.rmtree(self.folder)
+
+
+class Foreseeing(Paged):
+    """ctxpager with the oracle as its policy."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.oracle = Oracle(setting.future)
+        super().__init__(setting, policy=self.oracle)
+
+    def rest(self) -> None:
+        super().rest()
+        self.oracle.turn += 1

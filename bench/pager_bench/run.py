@@ -1,0 +1,127 @@
+"""Replays a workload through managers, and measures each."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pager.replay.bill import Bill, Charge, Rates
+from pager_bench import text
+from pager_bench.managers.base import Manager, Setting
+from pager_bench.meter import Meter
+from pager_bench.needs import needs_of
+from pager_bench.scoring import Quality
+from pager_bench.validity import flaw
+from pager_bench.workloads import Conversation, Workload
+from pager_retrieval import Embedder
+
+Row = Callable[[Setting], Manager]
+
+
+@dataclass(frozen=True)
+class Result:
+    """One row's figures. docs/benchmark.md defines them; None means that nothing of the kind came up."""
+
+    workload: str
+    budget: int
+    row: str
+    turns: int
+    faults: int
+    lines_missed: float | None
+    edits_missed: float | None
+    names_missed: float | None
+    evidence: float | None
+    bill: int
+    cost: float
+    cache_hits: float
+    rewrites: float
+    over: int
+    invalid: int
+    p50_ms: float
+    p99_ms: float
+    found_first: float | None
+    found_in_five: float | None
+
+
+def run(
+    workload: Workload,
+    rows: Mapping[str, Row],
+    rates: Rates = Rates(),  # noqa: B008
+    embedder: Embedder | None = None,
+    on_turn: Callable[[], None] = lambda: None,
+) -> list[Result]:
+    tallies = {name: _Tally() for name in rows}
+    unmanaged = 0.0
+    for conversation in workload.conversations:
+        replay = _Replay(conversation, workload.budget, rates)
+        unmanaged += replay.unmanaged.cost
+        for name, row in rows.items():
+            replay.play(row, tallies[name], embedder, on_turn)
+    return [tally.result(workload, name, unmanaged) for name, tally in tallies.items()]
+
+
+@dataclass
+class _Tally:
+    quality: Quality = field(default_factory=Quality)
+    charges: list[Charge] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    invalid: int = 0
+
+    def result(self, workload: Workload, row: str, unmanaged: float) -> Result:
+        tokens, cached, bill, rewrites = map(sum, zip(*self.charges, strict=True))
+        turns = len(self.charges)
+        p50, p99 = np.percentile(self.seconds, [50, 99]).tolist()
+        return Result(
+            workload=workload.name,
+            budget=workload.budget,
+            row=row,
+            turns=turns,
+            faults=self.quality.faults,
+            lines_missed=self.quality.lines_missed.percent,
+            edits_missed=self.quality.edits_missed.percent,
+            names_missed=self.quality.names_missed.percent,
+            evidence=self.quality.evidence.percent,
+            bill=round(bill),
+            cost=round(bill / unmanaged, 3),
+            cache_hits=round(100 * cached / tokens, 2),
+            rewrites=round(100 * rewrites / turns, 2),
+            over=sum(charge.tokens > workload.budget for charge in self.charges),
+            invalid=self.invalid,
+            p50_ms=round(1_000 * p50, 2),
+            p99_ms=round(1_000 * p99, 2),
+            found_first=self.quality.found_first.percent,
+            found_in_five=self.quality.found_in_five.percent,
+        )
+
+
+class _Replay:
+    """One conversation, with what all rows share: its needs, and the bill for sending it whole."""
+
+    def __init__(self, conversation: Conversation, budget: int, rates: Rates) -> None:
+        self.conversation = conversation
+        self.budget = budget
+        self.rates = rates
+        self.needs = needs_of(conversation)
+        self.meter = Meter()
+        self.unmanaged = Bill(self.meter.message, rates)
+        for turn in conversation.turns:
+            self.unmanaged.add(conversation.script[: turn.end])
+
+    def play(self, row: Row, tally: _Tally, embedder: Embedder | None, on_turn: Callable[[], None]) -> None:
+        bill = Bill(self.meter.message, self.rates)
+        # A meter of its own, so that every manager's time includes counting each new message.
+        with closing(row(Setting(self.budget, Meter(), self.needs, embedder))) as manager:
+            for turn, needs, whole in zip(self.conversation.turns, self.needs, self.unmanaged.charges, strict=True):
+                history = self.conversation.script[: turn.end]
+                started = time.perf_counter()
+                prompt = manager.fit(history)
+                tally.seconds.append(time.perf_counter() - started)
+                manager.rest()
+                tally.charges.append(bill.add(prompt))
+                tally.invalid += flaw(prompt) is not None
+                if turn.question or (whole.tokens > self.budget and (needs.lines or needs.names or needs.edits)):
+                    question = turn.question.question if turn.question else None
+                    tally.quality.add("\n".join(map(text.whole, prompt)), needs, question, manager.search)
+                on_turn()

@@ -1,0 +1,62 @@
+"""What the benchmark replays: conversations in Chat Completions form, some with questions at the end."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+Message = dict[str, Any]
+
+# Stands for the reply to a question. The real answer would give away the evidence of later questions.
+FILLER_REPLY: Message = {"role": "assistant", "content": "Let me think about that."}
+
+
+@dataclass(frozen=True)
+class Question:
+    question: str
+    answer: str
+    evidence: tuple[int, ...]  # indexes of the messages that hold the answer
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One request to the model."""
+
+    end: int  # the history so far is script[:end], and the reply is script[end]
+    question: Question | None = None
+
+
+@dataclass(frozen=True)
+class Conversation:
+    name: str
+    messages: list[Message]
+    questions: tuple[Question, ...] = ()
+
+    @cached_property
+    def script(self) -> list[Message]:
+        """The messages, then each question with a reply that says nothing."""
+        script = list(self.messages)
+        if self.questions and script[-1]["role"] != "assistant":
+            script.append(dict(FILLER_REPLY))
+        for question in self.questions:
+            script += [{"role": "user", "content": question.question}, dict(FILLER_REPLY)]
+        return script
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        """A turn before each reply to a user or a tool."""
+        script = self.script
+        asked = dict(zip(range(len(script) - 2 * len(self.questions) + 1, len(script), 2), self.questions, strict=True))
+        return [
+            Turn(end, asked.get(end))
+            for end in range(1, len(script))
+            if script[end]["role"] == "assistant" and script[end - 1]["role"] in ("user", "tool")
+        ]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Conversations that are scored together."""
+
+    name: str
+    conversations: list[Conversation]
+    budget: int  # used unless the caller gives one
