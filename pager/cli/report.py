@@ -1,0 +1,33 @@
+"""`ctxpager report`: a stored session's page map."""
+
+from pathlib import Path
+
+import click
+
+from pager import Pager, PagerError
+from pager.cli.options import store_option
+from pager.replay.display import printable
+
+
+@click.command("report")
+@click.argument("session")
+@store_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    default="report.html",
+    show_default=True,
+    help="The file to write.",
+)
+def report(session: str, store: str | None, output: Path) -> None:
+    """Draw what paging did in a session, as one HTML page."""
+    from pager.report import write_report
+
+    if not output.parent.is_dir():
+        raise PagerError(f"cannot write {output}: there is no folder {output.parent}")
+    with Pager(store, embedder=None) as pager:
+        if session not in pager.sessions():
+            raise PagerError(f"there is no session {session!r}")
+        write_report(pager.session(session), output)
+    click.echo(printable(f"Wrote the page map to {output}."))

@@ -1,0 +1,36 @@
+"""The page map: one self-contained HTML page that shows what paging did in a session."""
+
+import base64
+import gzip
+import hashlib
+import json
+import os
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from pager.replay.bill import Rates
+from pager.report.trace import trace
+from pager.session import Session
+
+__all__ = ["write_report"]
+
+
+def write_report(session: Session, path: str | os.PathLike[str], rates: Rates | None = None) -> None:
+    """Write the page map of `session`. It holds the conversation's text, so a new file is private to its owner."""
+    engine = session._engine
+    data = engine.transact(lambda: trace(engine, rates or Rates()))
+    page, style, script = (files(__name__).joinpath(f"map.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
+    html = Template(page).substitute(
+        style=style,
+        script=script,
+        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
+        # As base64, no text of the conversation ever meets the HTML parser.
+        data=_base64(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 6, mtime=0)),
+    )
+    with open(Path(path), "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(html.encode())
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

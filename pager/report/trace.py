@@ -1,0 +1,176 @@
+"""What a page map shows, gathered in one pass over a session's turns."""
+
+import json
+import math
+from collections import defaultdict
+from enum import IntEnum
+
+from pager.engine import Engine
+from pager.errors import PagerError
+from pager.formats import FORMATS, Parsed
+from pager.log import draft as rows
+from pager.log.draft import end_of, unpack
+from pager.log.log import Log
+from pager.log.state import Happening
+from pager.paging.plan import Plan, hot_pages, pages_of
+from pager.preamble import Preamble
+from pager.ranges import Ranges
+from pager.replay.bill import Bill, Json, Rates
+from pager.replay.display import part_text
+from pager.report.texts import Texts, runs
+
+
+class Place(IntEnum):
+    """Where a page is on one turn. map.js has the same numbers."""
+
+    ABSENT = 0
+    COLD = 1
+    PARTLY_HOT = 2
+    HOT = 3
+    FAULTED = 4
+
+
+def trace(engine: Engine, rates: Rates) -> Json:
+    log, state, texts = engine.log, engine.log.state, Texts()
+    if not state.turn:
+        raise PagerError(
+            f"session {engine.id!r} has built no prompt, so there is nothing to map; "
+            "for a transcript, use `ctxpager replay FILE --html`"
+        )
+    pages = [
+        {"id": p.id, "message": p.message, "label": p.label, "tokens": p.tokens, "text": texts.add(p.text)}
+        for p in log.pages(state.first_page, state.next_page)
+    ]
+    events = [unpack(data, Happening) for _, data in log.draft.scan(rows.EVENT, end_of(rows.EVENT))]
+    prompts, moves, bills = _Prompts(texts), _Moves(log, events), _Bills(engine, rates)
+    turns = []
+    for number in range(1, state.turn + 1):
+        plan, preamble = engine.turns.recorded(number)
+        history = _history(plan) - state.dropped
+        moves.add(number, plan, history)
+        turns.append({"prompt": prompts.add(plan, preamble), **bills.add(plan, preamble, history)})
+    return {
+        "session": engine.id,
+        "rates": {"read": rates.read, "write": rates.write},
+        "reported": {"tokens": state.reported_tokens, "cached": state.reported_cached},
+        "pieces": texts.pieces,
+        "messages": prompts.messages,
+        "pages": [page | {"moves": moves.of[page["id"]]} for page in pages],
+        "turns": turns,
+        "events": [
+            {"kind": e.kind, "turn": e.turn, "reason": e.reason, "pages": [end for s in e.pages.spans for end in s]}
+            for e in events
+        ],
+    }
+
+
+def _history(plan: Plan) -> Ranges:
+    """The messages that a turn shows or stands for (invariant 5)."""
+    layout = plan.recipe.layout
+    cold = plan.memories[-1].cold if plan.memories else Ranges()
+    return (layout.kept + plan.recipe.tail).as_set() | cold | layout.omitted | Ranges.of(filter(None, [layout.folded]))
+
+
+class _Prompts:
+    """A prompt is runs of numbers in `messages`, which holds each distinct message once."""
+
+    def __init__(self, texts: Texts) -> None:
+        self.messages: list[Json] = []
+        self._texts = texts
+        self._numbers: dict[bytes, int] = {}
+        self._heads: dict[object, list[int]] = {}
+
+    def add(self, plan: Plan, preamble: Preamble) -> list[int]:
+        if (name := (plan.recipe.format, plan.recipe.preamble)) not in self._heads:
+            system = [{"role": "system", "content": preamble.system}] if preamble.system else []
+            parsed = map(FORMATS[plan.recipe.format].parse, [*system, *preamble.messages])
+            tools = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in preamble.tools or ())
+            head = [self._store("tools", tools)] if tools else []
+            self._heads[name] = head + [self._store("system", _text(message)) for message in parsed]
+        for item in plan.items:
+            if item.digest not in self._numbers:
+                self._numbers[item.digest] = self._store(item.parsed.role, _text(item.parsed), item.tokens)
+        return runs([*self._heads[name], *(self._numbers[item.digest] for item in plan.items)])
+
+    def _store(self, role: str, text: str, tokens: int = 0) -> int:
+        self.messages.append({"role": role, "tokens": tokens, "text": self._texts.add(text)})
+        return len(self.messages) - 1
+
+
+def _text(message: Parsed) -> str:
+    return "\n".join(filter(None, map(part_text, message.parts)))
+
+
+class _Moves:
+    """For each page, every change of place: the turn, the new place and the reason."""
+
+    def __init__(self, log: Log, events: list[Happening]) -> None:
+        self.of: dict[object, list[tuple[int, Place, str]]] = defaultdict(list)
+        self._log = log
+        self._evictions = {event.turn: event.reason for event in events if event.kind == "evict"}
+        self._known = Ranges()
+        self._shown: dict[int, Place] = {}
+
+    def add(self, turn: int, plan: Plan, history: Ranges) -> None:
+        log, recipe = self._log, plan.recipe
+        known = pages_of(history, log)
+        shown = dict.fromkeys((e.page for memory in plan.memories for e in memory.excerpts), Place.PARTLY_HOT)
+        shown |= dict.fromkeys(hot_pages(recipe, plan.memories, log), Place.HOT)
+        shown |= dict.fromkeys((id for ids in recipe.faults.values() for id in ids), Place.FAULTED)
+        moved = {id for id, _ in shown.items() ^ self._shown.items()}.union(known - self._known, self._known - known)
+        clipped = pages_of(Ranges.of(recipe.clips), log)
+        for id in moved:
+            place = shown.get(id, Place.COLD if id in known else Place.ABSENT)
+            self.of[id].append((turn, place, self._reason(turn, id, place, id in clipped)))
+        self._known, self._shown = known, shown
+
+    def _reason(self, turn: int, id: int, place: Place, clipped: bool) -> str:
+        if place is Place.ABSENT:
+            return "left behind on another branch"
+        if place is Place.FAULTED:
+            return "faulted in: relevant to the new request"
+        if place is Place.COLD and clipped:
+            return "its message is cut down to a head and a tail"
+        if place is Place.COLD:
+            return f"evicted: {self._evictions.get(turn, 'the prompt was rebuilt')}"
+        if place is Place.PARTLY_HOT:
+            return "some of its lines were chosen for the working set"
+        if id not in self._known:
+            return "its branch was taken up again" if self.of[id] else "arrived"
+        return f"chosen to be shown whole, when {self._evictions.get(turn, 'the prompt was rebuilt')}"
+
+
+class _Bills:
+    """What each prompt cost, and what the whole history would have cost in its place."""
+
+    def __init__(self, engine: Engine, rates: Rates) -> None:
+        self._engine, self._rates = engine, rates
+        self._sizes: dict[int, int] = {}
+        self._bill = Bill(lambda message: self._sizes.get(id(message)) or engine.counter.message(message), rates)
+        self._history = Ranges()
+        self._head: Json = {}
+
+    def add(self, plan: Plan, preamble: Preamble, history: Ranges) -> Json:
+        head = {"role": "system", "preamble": plan.recipe.preamble}  # stands for system text and tools
+        self._sizes = {id(head): preamble.tokens} | {id(item.message): item.tokens for item in plan.items}
+        charge = self._bill.add([head, *(item.message for item in plan.items)])
+        # Bill would compare every message of the history on every turn; their ids say the same at once.
+        changed = (history - self._history) | (self._history - history)
+        same = history & Ranges(((0, changed.spans[0][0]),)) if changed else history
+        whole = preamble.tokens + self._tokens(history)
+        cached = preamble.tokens + self._tokens(same) if head == self._head else 0
+        self._history, self._head = history, head
+        figures = {
+            "tokens": charge.tokens,
+            "cached": charge.cached,
+            "cost": charge.cost,
+            "fullTokens": whole,
+            "fullCached": cached,
+            "fullCost": self._rates.cost(whole, cached),
+        }
+        scaled = {name: math.ceil(value * plan.recipe.factor) for name, value in figures.items()}
+        return scaled | {"budget": plan.recipe.budget}
+
+    def _tokens(self, messages: Ranges) -> int:
+        ends = ((self._engine.log.entry(start), self._engine.log.entry(stop - 1)) for start, stop in messages.spans)
+        return sum(last.tokens_before + last.tokens - first.tokens_before for first, last in ends)
