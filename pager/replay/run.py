@@ -57,6 +57,7 @@ class Replay:
         counter = _RememberingCounter(offline)
         self._session, self._transcript, self._counter = session, transcript, counter
         self.budget, self.rates = session.budget, rates
+        self._end = 0
         self.moves: list[Moves] = []
         self.bills = {name: Bill(counter.message, rates) for name in ("ctxpager", "full_history", "sliding_window")}
         self._fixed = _REPLY_FRAMING + counter.tools(transcript.tools, transcript.format == "anthropic")
@@ -64,8 +65,12 @@ class Replay:
 
     def step(self, end: int) -> Turn:
         system, tools, history = self._transcript.system, self._transcript.tools, self._transcript.messages[:end]
+        # Only the user's messages cause faults. A live agent would have indexed the rest while it waited for the model.
+        new = map(FORMATS[self._transcript.format].parse, history[self._end :])
+        if self._end and any(message.role != "assistant" and message.text for message in new):
+            self._session.flush()
+        self._end = end
         view = self._session.fit(history, system=system, tools=tools)
-        self._session.flush()  # a live agent's indexing runs while it waits for the model
         window = legal_window(
             history, self._transcript.format, self.budget, system=system, tools=tools, counter=self._counter
         )
