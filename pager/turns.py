@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace as changed
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
 from pager import models
+from pager.controls import wishes
+from pager.controls.nudges import nudged
 from pager.errors import BudgetError, PagerError
 from pager.formats import FORMATS, Message, cache
 from pager.formats.plain import copy, decode, encode, fingerprint
@@ -20,7 +22,7 @@ from pager.paging.pages import Page, own_words
 from pager.paging.plan import CACHE_EXPIRED, Plan, hot_pages, pages_of, plan_turn
 from pager.paging.render import Renderer, Sent
 from pager.paging.settings import RECALL
-from pager.paging.situation import Situation, Wishes
+from pager.paging.situation import Situation
 from pager.paging.table import Recipe
 from pager.preamble import Preamble
 from pager.ranges import Ranges
@@ -33,6 +35,18 @@ _RECALLS_KEPT = 64
 _QUERY_CHARACTERS = 2_000
 
 
+class Asked(NamedTuple):
+    """What a caller asks of one view."""
+
+    system: Any = None
+    tools: Any = None
+    mark_cache: bool = False
+    cache: str = "warm"
+    follows: bool = False  # show messages as the caller has just sent them, not as they were stored
+    recent: int = 0  # a cap on the messages shown
+    fill: float | None = None
+
+
 class Turns:
     """Holds what one turn can hand to the next in memory. All of it can be built again from the log."""
 
@@ -43,13 +57,14 @@ class Turns:
         self._given: tuple[Any, ...] | None = None
         self._past: tuple[object, Renderer, Preamble] | None = None
 
-    def next(self, system: Any, tools: Any, mark_cache: bool, cache_state: str, follows: bool) -> View:
-        """With `follows`, messages are shown as the caller has just sent them, not as they were stored."""
-        log, state = self._log, self._log.state
-        self._settle_preamble(system, tools)
+    def next(self, asked: Asked) -> View:
+        log, state, cache_state = self._log, self._log.state, asked.cache
+        self._settle_preamble(asked.system, asked.tools)
         last = state.recipe or Recipe(self._format.name)
-        self._renderer.sent = self._engine.intake.follower.sent if follows else self._variants(last)
-        s = self._situation(cache_state)
+        self._renderer.sent = self._engine.intake.follower.sent if asked.follows else self._variants(last)
+        if last.format != self._format.name and not asked.follows:
+            self._renderer.sent = {}
+        s = self._situation(cache_state, wishes.capped(log, asked.recent))
         request = self._new_request(s)
         stale = state.stale
         if last.layout.memories and state.next_id > state.shown_below:
@@ -59,7 +74,10 @@ class Turns:
             plan = plan_turn(s, start, stale, lambda: self._relevant(s, request))
         except BudgetError:
             raise self._no_room() from None
-        plan = self._without_invalid_thinking(s, plan)
+        unnudged = plan
+        if state.config.nudge or asked.fill is not None:
+            plan = nudged(log, s, plan, asked.fill, self._compressor)
+        was_nudged, plan = plan is not unnudged, self._without_invalid_thinking(s, plan)
         sent = self._renderer.sent
         shown = (id for item in plan.items for id in item.entries) if sent else ()
         variants = {id: sent[id].digest for id in shown if id in sent and sent[id].digest != log.entry(id).digest}
@@ -68,7 +86,8 @@ class Turns:
         if plan.items:
             state.stale = ""
         self._renderer.sweep()
-        return self._view(plan, self._preamble, state.turn, mark_cache, evicted)
+        view = self._view(plan, self._preamble, state.turn, asked.mark_cache, evicted)
+        return changed(view, nudged=True) if was_nudged else view
 
     def past(self, turn: int) -> View:
         """A view as it was, less cache markers and whatever has been dropped since."""
@@ -106,12 +125,14 @@ class Turns:
         self._names = (intake.stored(system), intake.stored(tools), *names)
         self._preamble = Preamble.of(list(map(log.text, names)), system, tools, self._format, self._engine.counter)
         self._given = (log.state.head, system, tools)
+        offered = (str((tool.get("function") or tool).get("name")) for tool in tools or ())
+        self._compressor = next((name for name in offered if name.endswith("context_compress") and name.isascii()), "")
 
     def _variants(self, recipe: Recipe) -> dict[int, Sent]:
         stored = {id: self._log.draft.get(key(rows.VARIANT, id, digest)) for id, digest in recipe.variants.items()}
         return {id: Sent(decode(decompress(data)), recipe.variants[id]) for id, data in stored.items() if data}
 
-    def _situation(self, cache_state: str) -> Situation:
+    def _situation(self, cache_state: str, capped: Ranges) -> Situation:
         engine, state = self._engine, self._log.state
         budget = int(engine.budget() / engine.factor())
         if self._preamble.tokens >= budget:
@@ -129,7 +150,7 @@ class Turns:
             dropped=state.dropped,
             budget=budget,
             room=budget - self._preamble.tokens,
-            wishes=Wishes(state.notes, state.pinned, state.wanted, state.evicted | state.compressed, state.tidy),
+            wishes=wishes.wishes(self._log, budget, capped, bool(self._compressor)),
             offload=state.config.offload,
             recalled=state.recalled,
             next_memory=state.next_memory,
@@ -160,10 +181,10 @@ class Turns:
         if len(query) > _QUERY_CHARACTERS:
             query = f"{query[: _QUERY_CHARACTERS // 2]}\n{query[-_QUERY_CHARACTERS // 2 :]}"
         within = self._log.visible_pages() - Ranges((entry.page_span,))
-        if s.wishes.omitted:
-            within -= pages_of(s.wishes.omitted, self._log)
-        search = self._engine.indexing.for_faults(within)
-        return faults.relevant(query, search, self._log, s.room, s.settings.faults)
+        if s.wishes.omitted:  # what only a cap on messages left out may come back, where a budget bounds that
+            by_hand = self._log.state.evicted | self._log.compressed()
+            within -= pages_of(by_hand if self._engine.known_budget() else s.wishes.omitted, self._log)
+        return faults.relevant(query, within, self._engine.indexing.quick_search, self._log, s.room, s.settings.faults)
 
     def _without_invalid_thinking(self, s: Situation, plan: Plan) -> Plan:
         """Signed thinking is valid only after exactly what the provider was sent before it (A10, A15)."""
@@ -195,7 +216,7 @@ class Turns:
             new = pages_of(Ranges.covering([(state.shown_below, state.next_id)]) & state.path.as_set(), log)
             before = hot_pages(last, [log.memory(number) for number in last.layout.memories], log) | new
             evicted = (before & log.visible_pages()) - hot_pages(recipe, plan.memories, log)
-            if evicted or plan.memories:
+            if evicted or plan.memories or last.layout.memories:
                 log.record("evict", evicted, plan.reason)
             state.wanted = Ranges()
         if plan.memories and plan.memories[-1].number >= state.next_memory:
@@ -208,7 +229,7 @@ class Turns:
         if state.paged:
             self._link(plan.items, common_prefix(digests, state.shown))
         state.recipe, state.shown, state.shown_below = recipe, digests, state.next_id
-        state.counted = self._preamble.tokens + plan.tokens
+        state.counted, state.fixed = self._preamble.tokens + plan.tokens, self._preamble.tokens
         state.countable = not any(part.kind in ("image", "file") for item in plan.items for part in item.parsed.parts)
         return evicted
 
@@ -236,7 +257,8 @@ class Turns:
         elif mark_cache and models.takes_breakpoints(self._log.state.config.model):
             cache.mark_openai(self._stable_ends(plan, messages, last=False))
         tokens = math.ceil((preamble.tokens + plan.tokens) * self._engine.factor())
-        return View(head + messages, system, tools, tokens, list(evicted), list(plan.faulted), turn)
+        placeholders = sum(id in self._log.state.placeholders for memory in plan.memories for id in memory.summaries)
+        return View(head + messages, system, tools, tokens, list(evicted), list(plan.faulted), turn, placeholders)
 
     def _stable_ends(self, plan: Plan, messages: list[Message], last: bool = True) -> list[Message]:
         """The blocks that end the whole prompt, the memory block and the task (K3)."""

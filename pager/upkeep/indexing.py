@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pager.log import draft as rows
 from pager.log.draft import end_of, key
 from pager.log.log import read_pages
-from pager.paging.faults import Search
 from pager.paging.pages import Page
 from pager.ranges import Ranges
 from pager_backends import Store, Writer
@@ -13,7 +12,7 @@ from pager_retrieval import Embeddings, Index, Match
 
 _WORDS_STEP = 500
 _VECTORS_STEP = 16
-_STEPS_BEFORE_A_FAULT = 8  # a longer backlog is left to the background
+_STEPS_BEFORE_A_FAULT = 8
 
 
 def document(page: Page) -> str:
@@ -50,14 +49,12 @@ class Indexing:
             pass
         return self.index.search(query, within.spans, limit)
 
-    def for_faults(self, within: Ranges) -> Search:
-        def search(query: str, limit: int) -> list[Match]:
-            for _ in range(_STEPS_BEFORE_A_FAULT):
-                if not self.words_step():
-                    break
-            return self.index.search(query, within.spans, limit)
-
-        return search
+    def quick_search(self, query: str, within: Ranges, limit: int) -> list[Match]:
+        """A search that a turn can afford: it leaves a long backlog to the background."""
+        for _ in range(_STEPS_BEFORE_A_FAULT):
+            if not self.words_step():
+                break
+        return self.index.search(query, within.spans, limit)
 
     def forget(self, writer: Writer, pages: Sequence[Page]) -> None:
         self.index.forget(writer, [(page.id, document(page)) for page in pages])

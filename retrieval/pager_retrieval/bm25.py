@@ -14,10 +14,12 @@ from pager_retrieval import segments
 from pager_retrieval.segments import Postings, Segment
 
 K1 = 1.2
-B = 0.6
+B = 0.4
 MERGE_POSTINGS = 2**21  # no merge is larger, which bounds the time and memory of a step
 
 _KEY = b"xw"
+
+Scores = tuple[NDArray[np.int64], NDArray[np.float64]]
 
 
 class Words(NamedTuple):
@@ -60,12 +62,10 @@ def forget(writer: Writer, ids: Sequence[int]) -> None:
     Words(words.indexed, tuple(kept)).write(writer)
 
 
-def score(
-    reader: Reader, terms: Sequence[int], within: Sequence[tuple[int, int]]
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def score(reader: Reader, terms: Sequence[int], within: Sequence[tuple[int, int]]) -> Scores:
     """The rising ids, among `within`, of the documents that hold any of the terms, and their scores.
 
-    The unit is what a term that only one document holds is worth, so a score means the same in any size of index.
+    A score is a share of the query's whole weight: about 1 for a document that holds every term once.
     """
     words = Words.read(reader)
     documents = sum(segment.documents for segment in words.segments)
@@ -75,14 +75,15 @@ def score(
     if not found:
         return np.zeros(0, np.int64), np.zeros(0)
     mean_length = sum(segment.length for segment in words.segments) / documents
-    totals = np.zeros(words.segments[-1].stop)
+    totals, whole = np.zeros(words.segments[-1].stop), (len(terms) - len(found)) * _rarity(1, documents)
     for term in sorted(found):  # a fixed order of sums, however the segments have merged
         ids, counts, lengths = map(np.concatenate, zip(*found[term], strict=True))
-        weight = _rarity(len(ids), documents) / _rarity(1, documents)
+        weight = _rarity(len(ids), documents)
         totals[ids] += weight * (K1 + 1) * counts / (counts + K1 * (1 - B) + K1 * B / mean_length * lengths)
+        whole += weight
     ids = np.flatnonzero(totals)
     ids = ids[np.searchsorted(np.ravel(within), ids, side="right") % 2 == 1]
-    return ids, totals[ids]
+    return ids, totals[ids] / whole
 
 
 def _rarity(holders: int, documents: int) -> float:

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 SIMILAR = 0.25  # below this, similarity alone makes no match
-LEXICAL_SHARE = 0.5
+LEXICAL_SHARE = 0.6
 
 
 class Match(NamedTuple):
     id: int
     score: float  # above 0 and at most 1; it compares the matches of one search
-    lexical: float  # BM25, where 1 is about one word that no other document holds
+    lexical: float  # BM25, where 1 is about a document that holds the whole query
     semantic: float | None  # cosine similarity; None if it is unknown or not among the highest
 
 

@@ -16,7 +16,7 @@ from pager_retrieval.embeddings import SCALE, Embeddings
 from pager_retrieval.fusion import Match, fuse
 from pager_retrieval.segments import Postings
 
-NEAREST = 100  # the least number of similar documents that a search weighs
+NEAREST = 200  # the least number of similar documents that a search weighs
 
 _EPOCH = b"xe"  # grows with every deletion, to void the steps that read their text before it
 _VECTORS = b"xv"

@@ -30,14 +30,15 @@ def random_texts(count, seed=0):
 def plain_bm25(texts, query):
     documents = {number: text.split() for number, text in enumerate(texts, 1) if text}
     mean = sum(map(len, documents.values())) / len(documents)
-    scores = {}
+    scores, whole = {}, 0
     for word in query.split():
         holders = {number: words for number, words in documents.items() if word in words}
-        rarity = math.log((len(documents) + 1) / (len(holders) + 0.5)) / math.log((len(documents) + 1) / 1.5)
+        rarity = math.log((len(documents) + 1) / (max(len(holders), 1) + 0.5))
+        whole += rarity
         for number, words in holders.items():
             count, damping = words.count(word), bm25.K1 * (1 - bm25.B + bm25.B * len(words) / mean)
             scores[number] = scores.get(number, 0) + rarity * count * (bm25.K1 + 1) / (count + damping)
-    return scores
+    return {number: score / whole for number, score in scores.items()}
 
 
 @pytest.mark.parametrize("step", [1, 7, 1000])
