@@ -19,6 +19,7 @@ COMMANDS = {
     "proxy": "pager.cli.proxy",
     "run": "pager.cli.run",
     "report": "pager.cli.report",
+    "check": "pager.cli.check",
 }
 
 
