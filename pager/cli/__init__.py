@@ -20,6 +20,7 @@ COMMANDS = {
     "run": "pager.cli.run",
     "report": "pager.cli.report",
     "check": "pager.cli.check",
+    "copy": "pager.cli.copy",
 }
 
 
