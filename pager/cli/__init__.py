@@ -21,6 +21,7 @@ COMMANDS = {
     "report": "pager.cli.report",
     "check": "pager.cli.check",
     "copy": "pager.cli.copy",
+    "expire": "pager.cli.expire",
 }
 
 
