@@ -32,7 +32,7 @@ def load(paths: Sequence[str], budget: int | None, every: int) -> list[Workload]
         path, own_budget = Path(given), budget
         before, _, digits = given.rpartition(":")
         if before and digits.isdecimal() and not path.exists():
-            path, own_budget = Path(before), BUDGETS.convert(digits, None, None)
+            path, own_budget = Path(before), BUDGETS.convert(int(digits), None, None)
         if not path.exists():
             raise PagerError(f"{path}: no such file or folder")
         workload = datasets.load(path, own_budget)
@@ -46,7 +46,7 @@ def turns(workload: Workload) -> int:
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[], None]]:
+def progress(total: int) -> Iterator[Callable[..., None]]:
     """A bar on a terminal's standard error, and the function that advances it."""
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal, refresh_per_second=1) as bar:

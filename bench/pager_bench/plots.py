@@ -48,7 +48,7 @@ def _against_cost(results: Sequence[Result], path: Path) -> Path:
         _line(axes, [by_name[name] for name in RECALL_ROWS if name in by_name], "cost", color=BLUE, linewidth=1)
         for result in rows:
             _line(axes, [result], "cost", linestyle="", **_style(result.row, results))
-        axes.set_title(f"{rows[0].workload}, budget {rows[0].budget:,}", loc="left")
+        axes.set_title(f"{rows[0].workload}, budget {rows[0].budget:,}", loc="left", parse_math=False)
         axes.set_xlabel("cost (whole history, cached = 1)")
         axes.set_xlim(left=0)
     return _save(figure, results, path)
@@ -60,7 +60,7 @@ def _against_budget(results: Sequence[Result], path: Path) -> Path:
         for name in dict.fromkeys(result.row for result in rows):
             curve = sorted((result for result in rows if result.row == name), key=lambda result: result.budget)
             _line(axes, curve, "budget", linewidth=1.2, **_style(name, results))
-        axes.set_title(rows[0].workload, loc="left")
+        axes.set_title(rows[0].workload, loc="left", parse_math=False)
         axes.set_xlabel("budget (tokens)")
         axes.set_xscale("log")
         axes.set_xticks(sorted({result.budget for result in rows}))
@@ -82,7 +82,6 @@ def _panels(figure: Figure, results: Sequence[Result]) -> Iterator[tuple[Axes, l
         axes.spines[["top", "right"]].set_visible(False)
         yield axes, rows
         axes.set_ylim(bottom=0)
-        axes.title.set_parse_math(False)  # a file's name may hold dollar signs
 
 
 def _line(axes: Axes, results: Sequence[Result], x: str, **style: Any) -> None:
