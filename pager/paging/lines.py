@@ -23,7 +23,8 @@ class Lines:
     texts: list[str]  # each with its line end, if it has one, and without a tool's line number
     numbers: list[int]  # in the file, where a tool gave them; else 0
     keys: list[int]  # equal for lines that differ only in indentation or a diff's sign; 0 unless the line is telling
-    table: NDArray[np.int64]  # a row (key, length) for each distinct telling line
+    places: list[int]  # equal only for lines with the same spacing after the same line; 0 unless telling
+    table: NDArray[np.int64]  # a row (key, length, place) for each distinct telling line
 
     @classmethod
     def of(cls, text: str) -> "Lines":
@@ -38,8 +39,12 @@ class Lines:
             texts = [line[match.end() :] if match else line for line, match in zip(texts, found, strict=True)]
         cores = [_core(line) if len(line) >= TELLING else "" for line in texts]
         keys = [hash(core) if len(core) >= TELLING else 0 for core in cores]
-        lengths = {key: len(core) for key, core in zip(keys, cores, strict=True) if key}
-        return cls(texts, numbers, keys, np.array([*lengths.items()], np.int64).reshape(-1, 2))
+        places, before = [], ""
+        for line, key in zip(texts, keys, strict=True):
+            places.append(key and hash((before, line.rstrip())))
+            before = line.rstrip() or before
+        rows = {key: (key, len(core), place) for key, core, place in zip(keys, cores, places, strict=True) if key}
+        return cls(texts, numbers, keys, places, np.array([*rows.values()], np.int64).reshape(-1, 3))
 
 
 def _core(line: str) -> str:

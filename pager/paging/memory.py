@@ -39,16 +39,17 @@ def remember(
         cold,
         notes=s.wishes.notes if s.wishes.notes != noted and s.counter.text(s.wishes.notes) < most // 2 else "",
         task_answered=layout.task not in (0, skeleton.latest_request) and _answered(s, _request_after(s, layout.task)),
-        requests=_requests(s, fresh, s.settings.requests * share),
+        requests=_requests(s, fresh - s.wishes.omitted, s.settings.requests * share),
         stubs=(*stubs.directory(fresh - step, count, s.shelf), *stubs.directory(step, 1, s.shelf)),
-        summaries=_summaries(s, cold, earlier, s.settings.summaries * share, most // 2),
+        summaries=_summaries(s, cold, skeleton.recipe.tail.as_set(), earlier, s.settings.summaries * share, most // 2),
         outcome=_outcome(s, skeleton.unshown_step, most // 3),
     )
     taken = s.counter.text(s.renderer.memory_text(memory, skeleton.recipe.reader, not earlier))
     quoted = [request.message for part in (*earlier, memory) for request in part.requests]
     whole = Ranges.covering(entry.page_span for entry in s.shelf.entries(quoted)) | Ranges.of(memory.outcome)
     scene = _scene(s, skeleton, cold, whole, earlier, resident)
-    wished = [page for page in _wished(s, most - taken) if page.message in cold and page.id not in whole]
+    unshown = cold | Ranges.of(skeleton.recipe.clips)
+    wished = [page for page in _wished(s, most - taken) if page.message in unshown and page.id not in whole]
     return _with_working_set(s, memory, skeleton, earlier, changed(scene, room=room - taken), wished)
 
 
@@ -97,13 +98,15 @@ def _answered(s: Situation, next_request: int) -> bool:
     return bool(before) and (entry := s.shelf.entry(before)).role == "assistant" and not entry.calls
 
 
-def _summaries(s: Situation, cold: Ranges, earlier: Sequence[Memory], room: float, most: int) -> tuple[int, ...]:
+def _summaries(
+    s: Situation, cold: Ranges, tail: Ranges, earlier: Sequence[Memory], room: float, most: int
+) -> tuple[int, ...]:
     """Summaries of cold messages on this branch. Placeholders come first and may take more than their share."""
     known = {id for memory in earlier for id in memory.summaries}
     branch, covered, used = s.branch.as_set(), Ranges(), 0
     chosen: list[Summary] = []
     for summary in sorted(s.shelf.summaries(), key=lambda summary: not summary.replaces):
-        applies = summary.messages & cold if summary.replaces else not summary.messages - cold
+        applies = summary.messages & cold and (summary.replaces or not summary.messages & tail)
         if not applies or summary.messages - branch or not summary.messages - covered:
             continue
         cost = 0 if summary.id in known else summary.tokens + _LABEL_TOKENS
@@ -171,6 +174,8 @@ def _scene(
             continue
         is_cold = (page.message in cold or page.message in skeleton.recipe.clips) and page.id not in whole
         (candidates if is_cold and page.id not in excerpted else recent).append(page)
-    held = {key for page in recent if page.id not in excerpted for key in page.lines.keys}
-    held.update(key for e in excerpts if e.page in pages for key in pages[e.page].lines.keys[e.start : e.stop])
+    held = {key for page in recent if page.id not in excerpted for key in page.lines.keys + page.lines.places}
+    for excerpt in (excerpt for excerpt in excerpts if excerpt.page in pages):
+        lines = pages[excerpt.page].lines
+        held.update(lines.keys[excerpt.start : excerpt.stop], lines.places[excerpt.start : excerpt.stop])
     return Scene(candidates, recent, frozenset(id for id in pages if id in resident), s.recalled, 0, frozenset(held))

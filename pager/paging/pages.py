@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pager.formats import Parsed, Part
 from pager.formats.base import Role, arguments_object
@@ -43,6 +44,7 @@ class Call(Struct, frozen=True, array_like=True):
     target: str = ""  # the file, command or query
     file: str = ""
     writes: bool = False
+    argument: str = ""  # on a page that holds one argument of several lines
 
 
 class Entry(Struct, frozen=True, array_like=True):
@@ -91,11 +93,18 @@ class Page:
         return Names.of(self.text)
 
     @cached_property
+    def editable(self) -> bool:
+        """Whether this is a file's content, which an edit may quote in one piece."""
+        return bool(self.call and self.call.file and (self.call.writes or self.kind == "result"))
+
+    @cached_property
     def row(self) -> tuple[int, ...]:
         """The page in numbers, for `reuse.Pages`."""
         call, numbered = self.call, any(self.lines.numbers)
         file, writes = (base_key(call.file), call.writes) if call and call.file else (0, False)
-        return self.id, self.source, self.tokens, KINDS.index(self.kind), file, writes, self.failed, numbered
+        argument = call.argument if call else ""
+        flags = (writes, self.failed, numbered, self.editable, bool(argument), "old" in argument)
+        return self.id, self.source, self.tokens, KINDS.index(self.kind), file, *flags
 
     @cached_property
     def quotable(self) -> bool:
@@ -106,8 +115,10 @@ class Page:
     def label(self) -> str:
         if not self.call:
             return self.kind
-        words = [self.call.tool, "call" * (self.kind == "call"), shortened(self.call.target), "(failed)" * self.failed]
-        return " ".join(filter(None, words))
+        call = self.call
+        if self.kind == "call":  # its text shows its target, unless that is in another argument
+            return f"{call.tool} call" + f", {call.argument} {shortened(call.file)}".rstrip() * bool(call.argument)
+        return " ".join(filter(None, [call.tool, shortened(call.target), "(failed)" * self.failed]))
 
 
 def shortened(target: str, width: int = 60) -> str:
@@ -162,38 +173,40 @@ def _command_text(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def page_text(part: Part) -> str:
-    """A part as a reader wants it. A call's arguments are unescaped, so that code in them keeps its spacing."""
-    if part.kind in ("image", "file"):
-        return f"[{part.kind}]"
+def _texts(part: Part) -> Iterator[tuple[str, str]]:
+    """A part as a reader wants it, as (argument, text). Arguments are unescaped, so that code keeps its spacing."""
     if part.kind != "call":
-        return part.text
-    arguments = arguments_object(part.text)
-    return part.text if arguments.get("input") is part.text else "\n".join(_fields(arguments))
+        yield "", f"[{part.kind}]" if part.kind in ("image", "file") else part.text
+    elif (arguments := arguments_object(part.text)).get("input") is part.text:
+        yield "", part.text
+    else:
+        fields = list(_fields(arguments))
+        yield "", "\n".join(f"{name}: {text}" for name, text in fields if "\n" not in text) or "{}" * (not fields)
+        yield from ((name, text) for name, text in fields if "\n" in text)
 
 
-def _fields(value: Any, name: str = "", depth: int = 0) -> Iterator[str]:
-    if isinstance(value, str):
-        yield f"{name}:\n{value}" if "\n" in value else f"{name}: {value}"
-    elif isinstance(value, dict | list) and depth < 5 and (value or not name):
+def _fields(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list) and depth < 5 and (value or not name):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _fields(item, f"{name}.{key}" if name else str(key), depth + 1)
     else:
-        yield f"{name}: {json.dumps(value, ensure_ascii=False)}"
+        yield name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def split(
     parsed: Parsed, message: int, first: int, tokens: int, calls: Mapping[str, Call], recalls: frozenset[str]
 ) -> list[Page]:
     """Cut a message of `tokens` tokens into pages, at line ends where it has them. Every message gets a page."""
-    texts = [(part, page_text(part)) for part in parsed.parts]
-    texts = [(part, text) for part, text in texts if text] or texts[:1] or [(Part("text"), "")]
+    texts = [(part, argument, text) for part in parsed.parts for argument, text in _texts(part)]
+    texts = [found for found in texts if found[2]] or texts[:1] or [(Part("text"), "", "")]
     # Sizes are shared out by length, which spares counting twice. The bounds discount media and hidden reasoning.
-    characters = sum(len(text) for _, text in texts) or 1
-    density = min(max(tokens / characters, 0.1), 0.6 if all(text.isascii() for _, text in texts) else 3)
+    characters = sum(len(text) for _, _, text in texts) or 1
+    density = min(max(tokens / characters, 0.1), 0.6 if all(text.isascii() for _, _, text in texts) else 3)
     pages: list[Page] = []
-    for part, text in texts:
+    for part, argument, text in texts:
         call = calls.get(one_line(part.call, 256)) if part.call else None
+        if call and argument:
+            call = replace(call, argument=one_line(argument, 40))
         kind, source = _kind(part, parsed.role, recalls), first + len(pages)
         pieces, failed = list(_pieces(text, int(PAGE_TOKENS / density))), has_failed(part)
         for id, piece in enumerate(pieces, source):

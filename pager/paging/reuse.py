@@ -55,14 +55,15 @@ class Reuse:
         self.lines = Items([page.lines.table for page in pages])
         self.names = Items([page.names.table for page in pages])
         rows = np.array([page.row for page in pages], np.int64).T
-        self.ids, source, self.tokens, kind, self._file, writes, failed, numbered = rows
+        self.ids, source, self.tokens, kind, self._file, writes, failed, numbered, self.editable, argument, self._old = rows
         self._writes, self._failed, self._numbered = writes > 0, failed > 0, numbered > 0
         self.call, self._result, self._said, self._asked = (kind == k for k in (CALL, RESULT, ASSISTANT, USER))
         self._first = np.diff(source, prepend=0) != 0
         self._source = np.cumsum(self._first) - 1
         self._offset = self.ids - source
         # Time is counted in calls and requests, which every wire format has alike.
-        steps = np.cumsum(self._first & (self.call | self._asked))
+        self._step = self._first & (self.call | self._asked) & (argument == 0)
+        steps = np.cumsum(self._step)
         self._age = (steps[-1] - steps).astype(np.float64)
         self._distance = np.cumsum(self.tokens[::-1])[::-1]
         self._now, self._lately = np.exp(-self._age / _NOW), np.exp(-self._age / _LATELY)
@@ -114,7 +115,7 @@ class Reuse:
     def _base_heat(self) -> Floats:
         keys, index = self._bases
         named, filed, page = index[: len(self.names.page)], index[len(self.names.page) :], self.names.page
-        opened = self.call & self._first & (self._file != 0)
+        opened = self._step & (self._file != 0)
         heats = [
             np.bincount(filed, opened * self._lately, len(keys)),
             np.bincount(filed, opened * self._writes * self._lately, len(keys)),
@@ -150,7 +151,18 @@ class Reuse:
             np.log1p(self._offset),
             np.log(np.bincount(self._source, self.tokens))[self._source],
             np.log(name_count / line_count),
-            *self._base_heat[:, self._bases[1][len(names.page) :]],
+            *(heat := self._base_heat[:, self._bases[1][len(names.page) :]]),
+            self._old,
+            read := self.editable * self._result,
+            read * np.log1p(self._age),
+            read * np.log1p(self._distance / 1000),
+            read * np.log(np.bincount(self._source, self.tokens))[self._source],
+            read * heat[1],
+            read * heat[2],
+            read * echoes[2],
+            read * echoes[4],
+            self.call * np.log1p(self._age),
+            self.call * np.log(np.bincount(self._source, self.tokens))[self._source],
             *echoes,
             self._beside(echoes[0]),
             self._beside(echoes[2]),

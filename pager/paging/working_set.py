@@ -32,7 +32,7 @@ def excerpts(scene: Scene, ranked: Iterable[int], wished: Sequence[Page]) -> lis
             continue
         room -= cost
         chosen[page.id] = [(page, Excerpt(page.id, *run)) for run in runs]
-        held.update(page.lines.keys)
+        held.update(page.lines.keys, page.lines.places)
         sources.add(page.source)
     return [piece for _, pieces in sorted(chosen.items()) for piece in pieces]
 
@@ -44,15 +44,13 @@ def _tokens_per_character(page: Page) -> float:
 
 def _new_runs(page: Page, held: Set[int]) -> list[tuple[int, int]]:
     """The page's lines, less long runs of those that are held already."""
-    keys, texts = page.lines.keys, page.lines.texts
+    keys = page.lines.places if page.editable else page.lines.keys
     repeated = [index for index, key in enumerate(keys) if key and key in held]
     if not repeated:
         return [(0, len(keys))]
     new = [index for index, key in enumerate(keys) if key and key not in held]
     if not new:
         return []
-    if page.kind == "call":  # an argument's name must stay, or the next value would read as part of the last
-        new = sorted(new + [i for i, line in enumerate(texts) if line.endswith(":\n") and line[:-2].isidentifier()])
     runs, start = [], 0
     for before, after in zip([-1, *new], [*new, len(keys)], strict=True):
         between = [index for index in repeated if before < index < after]
