@@ -75,6 +75,21 @@ class AsyncSession:
     record_usage = _threaded(Session.record_usage)
     shrink = _threaded(Session.shrink)
     drop = _threaded(Session.drop)
+    message = _threaded(Session.message)
+    messages = _threaded(Session.messages)
+    usage = _threaded(Session.usage)
+    set_model = _threaded(Session.set_model)
+    summary = _threaded(Session.summary)
+    set_summary = _threaded(Session.set_summary)
+    rewind = _threaded(Session.rewind)
+    reset = _threaded(Session.reset)
+    pin = _threaded(Session.pin)
+    unpin = _threaded(Session.unpin)
+    evict = _threaded(Session.evict)
+    restore = _threaded(Session.restore)
+    compress = _threaded(Session.compress)
+    placeholders = _threaded(Session.placeholders)
+    deactivate = _threaded(Session.deactivate)
 
 
 class AsyncPager:
@@ -91,6 +106,8 @@ class AsyncPager:
         return self._blocking().wrap(client, session, **options)
 
     sessions = _threaded(Pager.sessions)
+    delete = _threaded(Pager.delete)
+    expire = _threaded(Pager.expire)
     close = _threaded(Pager.close)
 
     async def __aenter__(self) -> Self:

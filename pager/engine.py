@@ -1,10 +1,9 @@
 """The machinery of one session. All work on it runs in `transact`: whole, or not at all."""
 
-import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
-from pager import models
+from pager import forking, models
 from pager.errors import PagerError, StoreError
 from pager.intake import Intake
 from pager.log.draft import Conflict
@@ -12,14 +11,17 @@ from pager.log.log import Log
 from pager.log.state import Happening
 from pager.paging.policies import POLICIES
 from pager.paging.policy import Policy
+from pager.paging.quoting import encodable
 from pager.services import Services, store_errors
 from pager.turns import Turns
 from pager.upkeep.indexing import Indexing
 from pager.values import Event
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 SPACE_PREFIX = "session/"
+_PAST_EVERY_WINDOW = 2_000_000  # the budget where only the number of messages is capped
 
 
 class Engine:
@@ -29,7 +31,7 @@ class Engine:
         self.log = Log(services.store, SPACE_PREFIX + id, self.counter)
         self.indexing = Indexing(services.store, SPACE_PREFIX + id, services.embeddings)
         self.own_policy: Policy | None = None
-        self._lock = threading.RLock()
+        self._lock = forking.Lock()
         self._built_for: tuple[int, str] | None = None
 
     def transact(self, work: Callable[[], T], *, must_exist: bool = True) -> T:
@@ -47,6 +49,9 @@ class Engine:
     def _committed(self, work: Callable[[], T], must_exist: bool) -> tuple[T, bool]:
         if self.services.closed:
             raise StoreError("the pager is closed")
+        if self._lock.abandoned:
+            self.log.start_afresh()
+            self._lock.abandoned = False
         while True:
             self.log.refresh()
             if must_exist and not self.log.draft.exists:
@@ -69,6 +74,9 @@ class Engine:
             self.intake, self.turns = Intake(self.log, self.services.clean), Turns(self)
             self._built_for = current
 
+    def run(self, work: Callable[Concatenate["Engine", P], T], *arguments: P.args, **options: P.kwargs) -> T:
+        return self.transact(lambda: work(self, *arguments, **options))
+
     def event(self, happening: Happening) -> Event:
         return Event(happening.kind, happening.reason, happening.time, self.id, happening.turn, list(happening.pages))
 
@@ -76,9 +84,25 @@ class Engine:
         self.services.words.finish(self.indexing.words_step)
         self.services.vectors.finish(self.indexing.vectors_step)
 
+    def inherit(self, parent: "Engine") -> None:
+        """Take over what a store cannot remember."""
+        self.own_policy = parent.own_policy
+
+    def own_text(self, what: str, text: object, most: int) -> str:
+        """Notes, a summary or the like, checked and ready to store."""
+        if not isinstance(text, str):
+            raise PagerError(f"{what} must be text, not {type(text).__name__}")
+        if len(text) > most:
+            raise PagerError(f"{what} has {len(text):,} characters, and the limit is {most:,}")
+        return encodable(self.services.clean(text)).strip()
+
+    def known_budget(self) -> int | None:
+        config = self.log.state.config
+        return config.budget or models.default_budget(config.model)
+
     def budget(self) -> int:
         config = self.log.state.config
-        if budget := config.budget or models.default_budget(config.model):
+        if budget := self.known_budget() or _PAST_EVERY_WINDOW * bool(self.log.state.cap):
             return budget
         unknown = (
             f", as the window of {config.model!r} is not known" if config.model else ", or model= for a known model"

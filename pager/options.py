@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from pager.controls.nudges import THRESHOLD
 from pager.engine import Engine
 from pager.errors import PagerError
 from pager.formats import FORMATS
@@ -27,6 +28,18 @@ def positive(name: str, value: Any) -> int:
     return int(value)
 
 
+def natural(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 0:
+        raise PagerError(f"{name} must be a whole number, 0 or more, not {value!r}")
+    return min(int(value), 2**40)
+
+
+def number(name: str, value: Any, most: float = 1e9) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= most:
+        raise PagerError(f"{name} must be a number from 0 to {most:,.0f}, not {value!r}")
+    return float(value)
+
+
 def configure(
     engine: Engine,
     *,
@@ -36,12 +49,19 @@ def configure(
     policy: Any = None,
     recall: Any = None,
     offload: Any = None,
+    nudge: Any = None,
+    tidy: Any = None,
 ) -> None:
     """Create the session, or change the options that are given. Runs in a transaction."""
     changes: dict[str, Any] = {}
-    for name, size in (("budget", budget), ("offload", offload)):
-        if size is not None:
-            changes[name] = positive(name, size)
+    if budget is not None:
+        changes["budget"] = positive("budget", budget)
+    if offload is not None:
+        changes["offload"] = None if offload is False else positive("offload", offload)
+    if nudge is not None:
+        changes["nudge"] = (THRESHOLD * nudge if isinstance(nudge, bool) else number("nudge", nudge, 1)) or None
+    if tidy is not None:
+        changes["tidy"] = bool(choice("tidy", tidy, (True, False)))
     named_policy = policy if isinstance(policy, str) else None
     for name, value, allowed in (
         ("format", format, FORMATS),
@@ -66,6 +86,6 @@ def configure(
     if state.config.model != before.model:
         state.factor = None
     if state.config.format != before.format and state.path:
-        state.stale, state.paged = "the format changed", True
+        state.stale, state.paged, state.edits = "the format changed", True, {}
     elif (state.config.budget, state.config.model) != (before.budget, before.model) and state.paged:
         state.stale = state.stale or "the budget changed"

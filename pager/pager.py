@@ -1,14 +1,15 @@
 """A pager: a store of sessions, and the background work on them."""
 
 import os
-import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 from weakref import WeakValueDictionary
 
+from pager import forking
 from pager.engine import SPACE_PREFIX, Engine
 from pager.errors import PagerError, StoreError
 from pager.formats.media import PDF_PAGE
@@ -16,6 +17,7 @@ from pager.options import configure, positive
 from pager.paging.policy import Policy
 from pager.services import Services, store_errors
 from pager.session import Session
+from pager.upkeep.expiry import expire
 from pager.values import Event
 from pager_retrieval import Assets
 
@@ -60,7 +62,7 @@ class Pager:
             positive("pdf_page_tokens", pdf_page_tokens),
         )
         self._store = self._services.store
-        self._lock = threading.Lock()
+        self._lock = forking.Lock()
         self._open: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._warm: OrderedDict[str, Session] = OrderedDict()
 
@@ -73,13 +75,17 @@ class Pager:
         model: str | None = None,
         policy: str | Policy | None = None,
         recall: Literal["cheap", "balanced", "thorough"] | str | None = None,
-        offload: int | None = None,
+        offload: int | Literal[False] | None = None,
+        nudge: float | bool | None = None,
+        tidy: bool | None = None,
+        create: bool = True,
     ) -> Session:
         """Open a session, or create it. It remembers the options given, except a policy object of your own."""
         session = self._session(id)
         engine = session._engine
         options = {"budget": budget, "format": format, "model": model, "policy": policy, "recall": recall}
-        engine.transact(lambda: configure(engine, **options, offload=offload), must_exist=False)
+        controls = {"offload": offload, "nudge": nudge, "tidy": tidy}
+        engine.transact(lambda: configure(engine, **options, **controls), must_exist=not create)
         return session
 
     def _session(self, id: str) -> Session:
@@ -101,6 +107,23 @@ class Pager:
             raise StoreError("the pager is closed")
         with store_errors():
             return [space.removeprefix(SPACE_PREFIX) for space in self._store.spaces(SPACE_PREFIX)]
+
+    def __contains__(self, id: str) -> bool:
+        engine = self._session(id)._engine
+        return engine.transact(lambda: engine.log.draft.exists, must_exist=False)
+
+    def delete(self, id: str) -> None:
+        """Delete a session for good. Its forks and successors can no longer read its pages."""
+        engine = self._session(id)._engine
+        engine.transact(lambda: self._store.remove(engine.log.draft.space))
+
+    def expire(self, older_than: timedelta | float, *, dry_run: bool = False) -> list[str]:
+        """Delete the sessions that have not changed for this long (or this many seconds), and return their ids.
+
+        The ancestors of a session that stays, stay.
+        """
+        with store_errors():
+            return expire(self._store, SPACE_PREFIX, older_than, dry_run)
 
     def wrap(self, client: Client, session: str | None = None, **options: Any) -> Client:
         """An OpenAI or Anthropic client whose requests are paged. `options` are those of `session`."""

@@ -26,29 +26,22 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
-from msgspec.structs import replace
-
 from pager import lookup
 from pager.agent import toolbox
+from pager.controls import calibration, deletion, inspection, lineage, placeholders, steering
+from pager.controls.selection import Pages, addressed, message_ids
 from pager.engine import Engine
 from pager.errors import MessageError, PagerError
 from pager.feedback import Reported, read_overflow, read_usage
 from pager.formats import FORMATS, Format, Message
 from pager.formats.plain import copy, plain
-from pager.log import draft as rows
-from pager.log.draft import end_of, unpack
-from pager.log.erase import erase
-from pager.log.state import Happening, Parent
-from pager.options import choice, configure, positive
-from pager.paging.plan import hot_pages, pages_of
+from pager.options import choice, configure, number, positive
 from pager.paging.quoting import page_range
-from pager.ranges import Ranges
-from pager.values import Event, Hit, PageInfo, View
+from pager.turns import Asked
+from pager.values import Event, Hit, MessageInfo, PageInfo, Placeholder, Usage, View
 
 Cache = Literal["warm", "expired", "none"]
 Diverged = Literal["branch", "continue"]
-
-_FACTORS = (0.5, 4.0)  # a usage figure outside these multiples of our count is not of the last view
 
 
 class Session:
@@ -82,18 +75,21 @@ class Session:
         mark_cache: bool = False,
         cache: Cache = "warm",
         diverged: Diverged | None = None,
+        recent_n: int | None = None,
+        fill_ratio: float | None = None,
     ) -> View:
         """Store what is new in a history that the caller owns, and return a prompt that fits.
 
         `mark_cache` adds cache markers. `cache` says that the provider's cache has expired, or that there is none, so
         that a rewrite is free. `diverged` overrides the guess at whether a changed history starts a new branch.
+        `recent_n` caps the messages shown. `fill_ratio` is your own measure of how full the context is, for nudges.
         """
-        choice("cache", cache, ("warm", "expired", "none"))
+        asked = _asked(system, tools, mark_cache, cache, True, recent_n, fill_ratio)
         follow = self._following(messages, diverged)
 
         def fit() -> View:
             follow()
-            return self._engine.turns.next(system, tools, mark_cache, cache, follows=True)
+            return self._engine.turns.next(asked)
 
         return self._engine.transact(fit)
 
@@ -108,9 +104,17 @@ class Session:
             messages = list(messages)
         return lambda: self._engine.intake.follow(messages, diverged)
 
-    def append(self, message: Any) -> int:
-        """Add a message to a history that the session owns, and return its id."""
-        return self._engine.transact(lambda: self._engine.intake.append(message))
+    def append(self, message: Any, *, metadata: Any = None) -> int:
+        """Add a message to a history that the session owns, and return its id. No model is shown `metadata`."""
+        metadata = metadata if metadata is None else self._engine.services.clean(plain(metadata))
+
+        def append() -> int:
+            id = self._engine.intake.append(message)
+            if metadata is not None:
+                self._log.put_metadata(id, metadata)
+            return id
+
+        return self._engine.transact(append)
 
     def interject(self, messages: Iterable[Any]) -> None:
         """Add messages that the owner of the history never sees. Later views show them in place."""
@@ -118,26 +122,37 @@ class Session:
         self._engine.transact(lambda: [self._engine.intake.append(message, hidden=True) for message in hidden])
 
     def build(
-        self, *, system: Any = None, tools: Sequence[Any] | None = None, mark_cache: bool = False, cache: Cache = "warm"
+        self,
+        *,
+        system: Any = None,
+        tools: Sequence[Any] | None = None,
+        mark_cache: bool = False,
+        cache: Cache = "warm",
+        recent_n: int | None = None,
+        fill_ratio: float | None = None,
     ) -> View:
-        """A prompt for the stored history."""
-        choice("cache", cache, ("warm", "expired", "none"))
-        return self._engine.transact(lambda: self._engine.turns.next(system, tools, mark_cache, cache, follows=False))
+        """A prompt for the stored history. The options are those of `fit`."""
+        asked = _asked(system, tools, mark_cache, cache, False, recent_n, fill_ratio)
+        return self._engine.transact(lambda: self._engine.turns.next(asked))
 
     def view(self, turn: int) -> View:
         """Build the view of an earlier turn again. Turns count from 1."""
         positive("turn", turn)
         return self._engine.transact(lambda: self._engine.turns.past(turn))
 
-    def history(self) -> list[Message]:
-        """The original messages of the current branch."""
+    def history(self, last: int | None = None) -> list[Message]:
+        """The original messages of the current branch, or the `last` of them."""
+        return self._engine.run(inspection.history, last)
 
-        def history() -> list[Message]:
-            state = self._log.state
-            head = [self._log.text(name) for _, name in state.head]
-            return head + self._log.messages(list(state.path.without(state.dropped)))
+    def message(self, id: int) -> Message:
+        """One original message, whole."""
+        return self._engine.run(inspection.message, id)
 
-        return self._engine.transact(history)
+    def messages(
+        self, kind: str = "all", *, offset: int = 0, limit: int | None = None, last: int | None = None
+    ) -> list[MessageInfo]:
+        """A row for each message of the current branch. `kind` is "all", "tool" or "text"."""
+        return self._engine.run(inspection.messages, kind, offset, limit, last)
 
     def search(self, query: str, limit: int = 5, *, exact: bool = False) -> list[Hit]:
         """The pages that best match, hot or cold. With `exact`, the newest that hold this very text."""
@@ -156,21 +171,14 @@ class Session:
 
     def pages(self) -> list[PageInfo]:
         """The page table of the current branch."""
+        return self._engine.run(inspection.page_table)
 
-        def table() -> list[PageInfo]:
-            log, state = self._log, self._log.state
-            hot = pages_of(state.path.as_set() & Ranges.covering([(state.shown_below, state.next_id)]), log)
-            if recipe := state.recipe:
-                hot |= hot_pages(recipe, [log.memory(number) for number in recipe.layout.memories], log)
-            pages = (page for span in log.visible_pages().spans for page in log.pages(*span))
-            return [PageInfo(page.id, page.id in hot, page.tokens, page.message, page.label) for page in pages]
+    def events(self, pages: Pages | None = None) -> list[Event]:
+        """Every eviction, fault, compression and drop, or those that touched `pages`, oldest first."""
+        return self._engine.run(inspection.events, None if pages is None else addressed(pages))
 
-        return self._engine.transact(table)
-
-    def events(self) -> list[Event]:
-        """Every eviction, fault, compression and drop, oldest first."""
-        stored = self._engine.transact(lambda: self._log.draft.scan(rows.EVENT, end_of(rows.EVENT)))
-        return [self._engine.event(unpack(data, Happening)) for _, data in stored]
+    def usage(self) -> Usage:
+        return self._engine.run(inspection.usage)
 
     def tools(self, *groups: str) -> list[Message]:
         """Definitions of the tools in these groups, by default "recall", in the session's format."""
@@ -201,84 +209,95 @@ class Session:
     def record_usage(self, usage: Any) -> Reported:
         """Take the provider's usage for the last view, to calibrate counts and to report real cache hits."""
         reported = read_usage(usage)
-
-        def record() -> None:
-            state = self._log.state
-            state.reported_tokens += reported.prompt_tokens
-            state.reported_cached += reported.cached_tokens
-            ratio = reported.prompt_tokens / (state.counted or 1)
-            if state.countable and not reported.used_server_tools and _FACTORS[0] <= ratio <= _FACTORS[1]:
-                # Up at once and down by halves, and never below our own count: an overflow costs more than slack.
-                state.factor = max(1.0, ratio, (ratio + (state.factor or ratio)) / 2)
-
-        self._engine.transact(record)
+        self._engine.run(calibration.record_usage, reported)
         return reported
 
     def shrink(self, error: Any) -> bool:
         """If `error` says that the prompt overflowed the model's window, lower the budget to suit and return True."""
-        if not (overflow := read_overflow(error)):
-            return False
+        if overflow := read_overflow(error):
+            self._engine.run(calibration.shrink, overflow)
+        return bool(overflow)
 
-        def shrink() -> None:
-            state, budget = self._log.state, self._engine.budget()
-            sent = min(budget, state.counted * self._engine.factor() or budget)
-            if overflow.room and overflow.sent and overflow.sent > overflow.room:
-                target = 0.9 * overflow.room * min(1.0, sent / overflow.sent if state.counted else 1.0)
-            else:
-                target = 0.75 * min(sent, overflow.room or sent)
-            configure(self._engine, budget=max(1, int(min(target, 0.9 * sent))))
+    def set_model(self, model: str, *, format: str | None = None, budget: int | None = None) -> None:
+        """Go on with another model. Views leave out whatever a new `format` cannot carry, and the log keeps it."""
+        self._engine.run(configure, model=model, format=format, budget=budget)
 
-        self._engine.transact(shrink)
-        return True
+    def summary(self) -> str | None:
+        """The summary that was set, or else what placeholders and the compactor say of this branch."""
+        return self._engine.run(steering.summary)
 
-    def drop(self, ids: Iterable[int]) -> None:
-        """Delete these messages for good, with everything derived from them."""
-        if isinstance(ids, str) or not isinstance(ids, Iterable):
-            raise PagerError(f"ids must be a list of message ids, not {type(ids).__name__}")
-        wanted = {positive("a message id", id) for id in ids}
+    def set_summary(self, text: str | None) -> None:
+        """The memory block shows it from the next view on, and so do those of forks and successors."""
+        self._engine.run(steering.set_summary, text)
 
-        def drop() -> None:
-            log, head = self._log, {id for id, _ in self._log.state.head}
-            for id in sorted(wanted - head):
-                if id >= log.state.next_id or log.draft.get(rows.key(rows.ENTRY, id)) is None:
-                    raise PagerError(f"session {self.id!r} has no message {id}")
-            gone = erase(log, wanted)
-            log.draft.on_commit(lambda writer: self._engine.indexing.forget(writer, gone))
-            log.record("drop", Ranges.of(page.id for page in gone), "asked for by id")
+    def rewind(self, count: int = 1) -> list[int]:
+        """Set the last messages aside as a branch, and return their ids."""
+        return self._engine.run(steering.rewind, count)
 
-        if wanted:
-            self._engine.transact(drop)
+    def reset(self) -> None:
+        """Start again with the same options. The messages are set aside as by `rewind`; notes and pins go."""
+        self._engine.run(steering.reset)
+
+    def pin(self, pages: Pages) -> None:
+        """Keep these pages hot. Pins may take a quarter of the budget."""
+        self._engine.run(steering.pin, addressed(pages))
+
+    def unpin(self, pages: Pages) -> None:
+        self._engine.run(steering.unpin, addressed(pages))
+
+    def evict(self, pages: Pages) -> None:
+        """Keep the messages that hold these pages, with their calls or results, out of views until `restore`."""
+        self._engine.run(steering.evict, addressed(pages))
+
+    def restore(self, pages: Pages) -> None:
+        """Bring these pages into the next view."""
+        self._engine.run(steering.restore, addressed(pages))
+
+    def compress(
+        self, summary: str, ids: Iterable[int] | None = None, *, first: int | None = None, last: int | None = None
+    ) -> Placeholder:
+        """Show `summary` instead of these messages, or of those from `first` through `last`."""
+        engine, listed = self._engine, None if ids is None else message_ids(ids)
+
+        def compress() -> Placeholder:
+            messages = placeholders.chosen(engine, listed, first, last)
+            return placeholders.compress(engine, summary, messages, ids is None, steering.BY_HAND)
+
+        return engine.transact(compress)
+
+    def placeholders(self) -> list[Placeholder]:
+        """Those of the current branch, active or not, oldest first."""
+        return self._engine.run(placeholders.listed)
+
+    def deactivate(self, placeholder: int) -> Placeholder:
+        """Undo one `compress`."""
+        return self._engine.run(placeholders.deactivate, placeholder, steering.BY_HAND)
+
+    def drop(
+        self, ids: Iterable[int] = (), *, tool: str | None = None, first: int | None = None, last: int | None = None
+    ) -> list[int]:
+        """Delete messages for good, with everything derived from them. Returns the ids of those that lost text.
+
+        `tool` names every call to a tool with its result, and `first` and `last` an inclusive range of ids.
+        """
+        return deletion.drop(self._engine, message_ids(ids), tool, first, last)
 
     def fork(self, id: str | None = None, *, budget: int | None = None) -> "Session":
-        """A new, empty session for a sub-agent, which can search and read this one's pages."""
-        return self._descendant(id or f"{self.id}:task:{os.urandom(4).hex()}", budget, lambda notes, pages: "")
+        """A new session for a sub-agent. It is shown this one's summary, and can search and read its pages."""
+        child = self._sibling(f"{self.id}:task:{os.urandom(4).hex()}" if id is None else id)
+        lineage.descend(self._engine, child._engine, budget, takes_over=False)
+        return child
 
     def handover(self, id: str | None = None) -> "Session":
-        """A fresh session that starts with this one's notes, and can search and read its pages."""
-
-        def notes(notes: str, pages: str) -> str:
-            return f"{notes}\nThis session takes over from an earlier one, which has {pages}.".lstrip()
-
-        return self._descendant(id or f"{self.id}:next:{os.urandom(4).hex()}", None, notes)
-
-    def _descendant(self, id: str, budget: int | None, notes: Callable[[str, str], str]) -> "Session":
-        state, pages = self._engine.transact(lambda: (replace(self._log.state), self._log.visible_pages()))
-        child = self._sibling(id)
-
-        def create() -> None:
-            if child._log.draft.exists:
-                raise PagerError(f"session {id!r} already exists")
-            new = child._log.state
-            new.config, new.factor, new.first_page, new.next_page = (
-                state.config,
-                state.factor,
-                state.next_page,
-                state.next_page,
-            )
-            new.parent = Parent(self.id.encode("utf-8", "surrogatepass"), state.birth, pages)
-            new.notes = notes(state.notes, page_range(1, state.next_page - 1) if state.next_page > 1 else "no pages")
-            configure(child._engine, budget=budget)
-            new.stale = "the session starts with notes" * bool(new.notes)
-
-        child._engine.transact(create, must_exist=False)
+        """A fresh session that starts with this one's notes and summary, and can search and read its pages."""
+        child = self._sibling(f"{self.id.partition(':next:')[0]}:next:{os.urandom(4).hex()}" if id is None else id)
+        lineage.descend(self._engine, child._engine, None, takes_over=True)
         return child
+
+
+def _asked(system: Any, tools: Any, mark_cache: bool, cache: str, follows: bool, recent: Any, fill: Any) -> Asked:
+    choice("cache", cache, ("warm", "expired", "none"))
+    recent = 0 if recent is None else positive("recent_n", recent)
+    return Asked(
+        system, tools, mark_cache, cache, follows, recent, fill if fill is None else number("fill_ratio", fill)
+    )

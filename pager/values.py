@@ -17,6 +17,8 @@ class View:
     evicted: list[int]
     faulted: list[int]
     turn: int
+    placeholders: int = 0  # how many it shows
+    nudged: bool = False  # this call added a nudge
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,53 @@ class PageInfo:
     tokens: int
     message: int
     label: str
+    pinned: bool = False
+
+
+@dataclass(frozen=True)
+class MessageInfo:
+    id: int
+    role: str
+    kind: str  # "text", "call" or "result"
+    tools: list[str]
+    tokens: int
+    preview: str
+    first_page: int | None  # system text at the start has no pages, and no time
+    last_page: int | None
+    time: float | None
+    metadata: Any
+
+
+@dataclass(frozen=True)
+class Usage:
+    active_tokens: int  # about what the next view will take
+    history_tokens: int  # the whole current branch
+    total_seen: int  # all that was ever stored
+    messages: int
+    turns: int
+    budget: int | None
+    model: str | None
+    window: int | None
+    window_share: float | None
+    calibrated: bool  # by `record_usage`
+    reported_tokens: int  # sums over all recorded usage
+    cached_tokens: int
+
+
+@dataclass(frozen=True)
+class Placeholder:
+    id: int
+    kind: str  # "range" or "message"
+    messages: list[int]
+    summary: str
+    tokens_summary: int
+    tokens_removed: int
+    tool_calls: int
+    active: bool
+    created: float
+    deactivated: float | None
+    nested_in: int | None
+    receipt: str  # what to tell the model that asked for it
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ import msgspec
 import zstandard
 
 from pager.errors import StoreError
-from pager.log.state import State
-from pager_backends import Store, Writer
+from pager.log.state import State, token
+from pager_backends import BackendError, CommitInDoubt, Store, Writer
 
 T = TypeVar("T")
 
@@ -23,11 +23,14 @@ STATE = b"$"
 ANCHOR = b"a"  # message id
 BRANCH = b"b"  # message id + digest of the first message -> the trail that followed
 CITES = b"c"  # message id -> the pages that a recall tool's answer quotes
+CHILD = b"d"  # fingerprint -> the id of a session that descends from this one
 ENTRY = b"e"  # message id
 MEMORY = b"g"  # number
 EVENT = b"h"  # number
+JOURNAL = b"j"  # number
 LINK = b"l"  # hash of a view up to one of its messages -> the message that this brings a history to
 MESSAGE = b"m"  # message id
+METADATA = b"n"  # message id
 TEXT = b"o"  # fingerprint -> system text or tools
 PAGES = b"p"  # id of the last page in the row
 REFUSED = b"q"  # fingerprint of a dropped system message
@@ -35,6 +38,9 @@ REQUEST = b"r"  # message id -> tokens
 SUMMARY = b"s"  # number
 TURN = b"t"  # number -> recipe
 VARIANT = b"v"  # message id + digest
+
+PATIENCE = 20.0  # seconds to wait for a store that went away during a commit
+_COMMITS_KEPT = 16
 
 
 class Conflict(Exception):
@@ -153,7 +159,16 @@ class Draft:
             return
         self.state.version += 1
         self.state.updated = time.time()
+        self.state.commits = (self.state.commits + (mine := token()))[-_COMMITS_KEPT * len(mine) :]
         self._pending[STATE] = encoded = pack(self.state)
+        try:
+            self._write()
+        except CommitInDoubt as doubt:
+            self._settle(mine, doubt)
+        self._base = encoded
+        self._forget_writes()
+
+    def _write(self) -> None:
         with self.store.write(self.space) as writer:
             if writer.get(STATE) != self._base:
                 raise Conflict
@@ -164,12 +179,32 @@ class Draft:
                     writer.put(key, value)
             for step in self._steps:
                 step(writer)
-        self._base = encoded
-        self._forget_writes()
+
+    def _settle(self, mine: bytes, doubt: CommitInDoubt) -> None:
+        """Return if the commit was stored, start the work again if it was not, and raise `doubt` if nobody can tell."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                with self.store.write(self.space) as writer:  # unlike a reader, this waits for the commit to end
+                    stored = writer.get(STATE)
+                break
+            except BackendError:
+                if time.monotonic() > deadline:
+                    raise doubt from None
+                time.sleep(0.2)
+        state = unpack(stored, State) if stored else State()
+        if mine not in state.commits:
+            raise Conflict if state.version < self.state.version + _COMMITS_KEPT else doubt
 
     def rollback(self) -> None:
         self._forget_writes()
         self.state = unpack(self._base, State) if self._base else State()
+
+    def take(self) -> dict[bytes, bytes | None]:
+        """Hand over the writes instead of committing them."""
+        pending = self._pending
+        self._forget_writes()
+        return pending
 
     def _forget_writes(self) -> None:
         self._pending, self._order, self._steps, self._deletes = {}, [], [], False

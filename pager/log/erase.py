@@ -3,16 +3,18 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace as changed
 from itertools import islice, takewhile
+from typing import Any
 
 from msgspec.structs import replace
 
+from pager.controls.wishes import own_notes
 from pager.formats import FORMATS
 from pager.formats.plain import replaced
 from pager.log import draft as rows
 from pager.log.draft import decompress, end_of, key, number_of, unpack
 from pager.log.log import Log
-from pager.log.state import token
-from pager.paging.pages import Entry, Page
+from pager.log.state import Advice, token
+from pager.paging.pages import Call, Entry, Page
 from pager.paging.quoting import notice, one_line
 from pager.paging.table import Memory, Stub, Summary
 from pager.ranges import Ranges, Trail
@@ -21,8 +23,8 @@ DELETED = notice("deleted")
 _TURN = 512  # how many messages a turn's calls and results may span
 
 
-def erase(log: Log, ids: Collection[int], results: Collection[tuple[int, str]] = ()) -> list[Page]:
-    """Delete the messages `ids`, and the single `results` (message, call id). Returns the pages that have gone.
+def erase(log: Log, ids: Collection[int], pieces: Collection[tuple[int, str]] = ()) -> list[Page]:
+    """Delete the messages `ids`, and single calls and results (message, call id). Returns the pages that have gone.
 
     Calls and results stay paired: a call takes its results along, and a result leaves a notice in its place.
     """
@@ -31,11 +33,12 @@ def erase(log: Log, ids: Collection[int], results: Collection[tuple[int, str]] =
         if id in ids:
             log.draft.delete(rows.TEXT + name)
             log.draft.put(rows.REFUSED + name, b"")
+            log.draft.delete(key(rows.METADATA, id))
     ids = set(ids) - {id for id, _ in state.head}
     state.head = tuple((id, name) for id, name in state.head if log.draft.get(rows.TEXT + name))
     whole = {id for entry in log.entries(i for i in ids if i not in state.dropped) for id in _turn_of(log, entry)}
     hollow: dict[int, set[str]] = {}
-    for id, call_id in results:
+    for id, call_id in pieces:
         hollow.setdefault(id, set()).add(call_id)
     for entry in list(log.entries(whole)):
         for answer in _answers(log, entry):
@@ -54,8 +57,15 @@ def erase(log: Log, ids: Collection[int], results: Collection[tuple[int, str]] =
     state.dropped |= Ranges.of(whole)
     gone += _erase_recalls(log, Ranges.of(page.id for page in gone))
     _erase_derived(log, gone)
-    state.epoch, state.paged, state.stale = token(), True, "messages were dropped"
-    log.reshape(state.path, state.stale)
+    return gone
+
+
+def erase_inherited(log: Log, pages: Ranges) -> list[Page]:
+    """Delete this session's copies of pages that an ancestor has dropped."""
+    gone = list(_erase_recalls(log, pages))
+    if gone or log.state.brief:
+        log.state.brief = ""
+        _erase_derived(log, gone)
     return gone
 
 
@@ -93,7 +103,7 @@ def _has_call(log: Log, entry: Entry) -> bool:
 def _remove(log: Log, entry: Entry) -> Sequence[Page]:
     pages = log.pages(*entry.page_span)
     _delete_rows(log, rows.PAGES, *entry.page_span)
-    for table in (rows.MESSAGE, rows.REQUEST, rows.ANCHOR, rows.CITES, rows.VARIANT):
+    for table in (rows.MESSAGE, rows.REQUEST, rows.ANCHOR, rows.CITES, rows.VARIANT, rows.METADATA):
         _delete_rows(log, table, entry.id, entry.id + 1)
     log.put_entry(replace(entry, calls=(), results=(), failed=(), request=False))
     return pages
@@ -111,7 +121,10 @@ def _hollow(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page]:
     for part in (part for part in parts if part.place):
         is_text = part.kind in ("text", "result")
         message = replaced(message, part.place, DELETED if is_text else format.text_block(DELETED))
-    if parts and not any(part.place for part in parts) and format.turns_span_messages:  # a result of its own shape
+    calls = tuple(Call(call.id, call.tool) if call.id in call_ids else call for call in entry.calls)
+    if calls:
+        message = _without_arguments(message, {part.call for part in parts})
+    elif parts and not any(part.place for part in parts) and format.turns_span_messages:  # a result of its own shape
         call = {"type": message["type"].removesuffix("_output")}
         message = format.result(call, parts[0].call, DELETED) or message | {"output": {"type": "computer_screenshot"}}
     pages = log.pages(*entry.page_span)
@@ -119,10 +132,23 @@ def _hollow(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page]:
     ids = {page.id for page in gone}
     log.put_pages([changed(page, text="", tokens=0, call=None) if page.id in ids else page for page in pages])
     log.put_message(entry.id, message)
-    log.put_entry(replace(entry, tokens=log.count(message), request=entry.request and "" not in call_ids))
-    _delete_rows(log, rows.VARIANT, entry.id, entry.id + 1)
+    log.put_entry(replace(entry, tokens=log.count(message), calls=calls, request=entry.request and "" not in call_ids))
+    for table in (rows.VARIANT, rows.METADATA):
+        _delete_rows(log, table, entry.id, entry.id + 1)
     log.state.hollowed |= Ranges.of([entry.id])
     return gone
+
+
+def _without_arguments(value: Any, call_ids: Collection[str], chosen: bool = False) -> Any:
+    if isinstance(value, list):
+        return [_without_arguments(item, call_ids) for item in value]
+    if not isinstance(value, dict):
+        return value
+    chosen = chosen or str(value.get("id")) in call_ids
+    blank = {name: "{}" if isinstance(value.get(name), str) else {} for name in ("arguments", "input") if chosen}
+    return {
+        name: blank[name] if name in blank else _without_arguments(v, call_ids, chosen) for name, v in value.items()
+    }
 
 
 def _erase_recalls(log: Log, pages: Ranges) -> Iterator[Page]:
@@ -138,10 +164,7 @@ def _erase_recalls(log: Log, pages: Ranges) -> Iterator[Page]:
 def _erase_derived(log: Log, gone: Sequence[Page]) -> None:
     pages, state = Ranges.of(page.id for page in gone), log.state
     text = "\n".join(f"{page.text}\n{page.call.target if page.call else ''}" for page in gone)
-    for name, data in log.draft.scan(rows.SUMMARY, end_of(rows.SUMMARY)):
-        if (summary := unpack(data, Summary)).pages & pages:
-            log.draft.delete(name)
-            state.compressed -= summary.messages
+    _erase_summaries(log, pages)
     for _, data in log.draft.scan(rows.MEMORY, end_of(rows.MEMORY)):
         memory = unpack(decompress(data), Memory)
         stubs = tuple(
@@ -152,6 +175,26 @@ def _erase_derived(log: Log, gone: Sequence[Page]) -> None:
         )
         excerpts = tuple(excerpt for excerpt in memory.excerpts if excerpt.page not in pages)
         names = tuple(name for name in memory.names if name not in text)
-        if (cleaned := replace(memory, stubs=stubs, excerpts=excerpts, names=names)) != memory:
+        notes = own_notes(memory.notes)
+        if (cleaned := replace(memory, stubs=stubs, excerpts=excerpts, names=names, notes=notes)) != memory:
             log.put_memory(cleaned)
     state.pinned, state.wanted = state.pinned - pages, state.wanted - pages
+    state.advice, state.proposal = Advice(state.advice.pinned - pages), None
+    state.edits = {id: digest for id, digest in state.edits.items() if log.draft.get(key(rows.VARIANT, id, digest))}
+    state.epoch, state.paged, state.stale = token(), True, "messages were dropped"
+    log.reshape(state.path, state.stale)
+
+
+def _erase_summaries(log: Log, pages: Ranges) -> None:
+    """The placeholders that were nested in a deleted one take its place."""
+    state = log.state
+    if pages and pages.spans[0][0] < state.summary_below:
+        state.summary = ""
+    summaries = [unpack(data, Summary) for _, data in log.draft.scan(rows.SUMMARY, end_of(rows.SUMMARY))]
+    gone = {summary.id for summary in summaries if summary.pages & pages}
+    state.placeholders = {id: messages for id, messages in state.placeholders.items() if id not in gone}
+    for summary in summaries:
+        if summary.id in gone:
+            log.draft.delete(key(rows.SUMMARY, summary.id))
+        elif summary.nested_in in gone:
+            log.put_summary(replace(summary, active=summary.deactivated is None, nested_in=None))

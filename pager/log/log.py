@@ -22,7 +22,7 @@ from pager_backends import Store
 
 V = TypeVar("V")
 
-RECALL_TOOLS = ("context_search", "context_read", "context_ask")
+RECALL_TOOLS = ("context_search", "context_read", "context_ask", "context_outline")
 _PAGES_IN_A_ROW = 32
 _CALLS_SOUGHT = 512  # how many messages back a result's call may be
 _RECENT = 400  # requests, anchors and summaries that an eviction considers
@@ -99,6 +99,12 @@ class Log:
             self.draft.rollback()
             self._forget()
 
+    def start_afresh(self) -> None:
+        """Trust nothing in memory, as after a fork in the middle of another thread's work."""
+        self.draft.rollback()
+        self.happenings = []
+        self._forget()
+
     def entry(self, id: int) -> Entry:
         return self._entries.get(id) or next(self.entries([id]))
 
@@ -156,7 +162,49 @@ class Log:
 
     def summaries(self) -> list[Summary]:
         found = self._newest(rows.SUMMARY) if self.state.next_summary > 1 else []
-        return [summary for _, data in found if (summary := unpack(data, Summary)).active]
+        others = (summary for _, data in found if not (summary := unpack(data, Summary)).replaces)
+        return [*reversed(self.placeholders()), *others]
+
+    def outermost_summaries(self) -> list[Summary]:
+        """Those on this branch that no other one covers, in the order of the log."""
+        branch, covered, chosen = self.branch().as_set(), Ranges(), []
+        for summary in self.summaries():
+            if summary.messages - covered and not summary.messages - branch:
+                covered |= summary.messages
+                chosen.append(summary)
+        return sorted(chosen, key=lambda summary: summary.pages.spans)
+
+    def put_summary(self, summary: Summary) -> None:
+        state = self.state
+        self.draft.put(key(rows.SUMMARY, summary.id), pack(summary))
+        state.next_summary = max(state.next_summary, summary.id + 1)
+        if summary.replaces:
+            others = {id: messages for id, messages in state.placeholders.items() if id != summary.id}
+            state.placeholders = others | ({summary.id: summary.messages} if summary.active else {})
+
+    def placeholders(self) -> list[Summary]:
+        """The active ones whose messages are all on this branch."""
+        return [summary for id in sorted(self._placeholders_in_force()) if (summary := self.summary(id))]
+
+    def compressed(self) -> Ranges:
+        return Ranges.covering(span for messages in self._placeholders_in_force().values() for span in messages.spans)
+
+    def _placeholders_in_force(self) -> dict[int, Ranges]:
+        branch = self.state.path.as_set() if self.state.placeholders else Ranges()
+        return {id: messages for id, messages in self.state.placeholders.items() if not messages - branch}
+
+    def branch(self) -> Trail:
+        return self.state.path.without(self.state.dropped)
+
+    def tokens(self, messages: Trail) -> int:
+        """Reads two entries for each run of ids."""
+        altered = self.state.hollowed & messages.as_set()
+        runs = (self.entries([start, stop - 1]) for start, stop in messages.without(altered).spans)
+        total = sum(last.tokens_before + last.tokens - first.tokens_before for first, last in runs)
+        return total + sum(entry.tokens for entry in self.entries(altered))
+
+    def put_metadata(self, id: int, metadata: Any) -> None:
+        self.draft.put(key(rows.METADATA, id), compress(encode(metadata)))
 
     def requests(self) -> list[tuple[int, int]]:
         if self._requests is None:
@@ -255,11 +303,13 @@ class Log:
 
     def reshape(self, path: Trail, reason: str) -> None:
         """Make `path` the current branch."""
-        state = self.state
+        state, in_force = self.state, self._placeholders_in_force()
         state.path, state.shape = path, state.shape + 1
+        if self._placeholders_in_force() != in_force:
+            state.stale = "the new branch has other placeholders"
         every = Ranges.covering([(state.first_page, state.next_page)])
         state.unseen = every - pages_of(path.as_set() - state.dropped, self)
-        if state.recipe and state.recipe.layout.memories:
+        if state.evicted or (state.recipe and (state.recipe.layout.memories or state.recipe.layout.last_cold)):
             state.stale = state.stale or reason
 
     def visible_pages(self) -> Ranges:

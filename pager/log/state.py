@@ -19,6 +19,8 @@ class Config(Struct, frozen=True):
     policy: str = "default"
     recall: str = "balanced"
     offload: int | None = None
+    nudge: float | None = None  # the share of the budget from which the agent is nudged
+    tidy: bool | None = None  # None: when the compress tool is on offer
 
 
 class Parent(Struct, frozen=True):
@@ -27,6 +29,16 @@ class Parent(Struct, frozen=True):
     id: bytes
     birth: bytes
     pages: Ranges
+    journal: int = 1  # its entries below this number came before
+
+
+class Advice(Struct, frozen=True, omit_defaults=True):
+    """What a hypervisor asks for. Pins and notes stand until its next advice; the rest holds for one eviction."""
+
+    pinned: Ranges = Ranges()  # pages
+    notes: str = ""
+    wanted: Ranges = Ranges()  # pages
+    evicted: Ranges = Ranges()  # messages
 
 
 class Happening(Struct, frozen=True, array_like=True):
@@ -44,6 +56,7 @@ class State(Struct, omit_defaults=True):
     epoch: bytes = field(default_factory=token)  # changes when a stored record is altered, so caches must go
     version: int = 0
     updated: float = 0
+    commits: bytes = b""  # a token from each of the last few, to settle one whose outcome is in doubt
     config: Config = Config()
     parent: Parent | None = None
 
@@ -53,6 +66,7 @@ class State(Struct, omit_defaults=True):
     next_memory: int = 1
     next_summary: int = 1
     next_event: int = 1
+    next_journal: int = 1
     tokens_seen: int = 0
 
     head: tuple[tuple[int, bytes], ...] = ()  # the leading system messages: id, and key of the text
@@ -69,6 +83,7 @@ class State(Struct, omit_defaults=True):
     shown: tuple[bytes, ...] = ()  # the digests of its messages
     shown_below: int = 1  # `next_id` at that time
     counted: int = 0  # its size before calibration
+    fixed: int = 0  # how much of that was system text and tools
     countable: bool = False  # it held no media, so usage can calibrate on it
     paged: bool = False  # some view has differed from the history
     stale: str = ""  # why the next view needs a new layout
@@ -78,9 +93,20 @@ class State(Struct, omit_defaults=True):
     reported_cached: int = 0
 
     notes: str = ""
+    summary: str = ""
+    summary_below: int = 1  # `next_page` when it was written
+    brief: str = ""  # the parent's summary
+    takes_over: bool = False
     pinned: Ranges = Ranges()  # pages
     wanted: Ranges = Ranges()  # pages, until the next eviction has taken them in
     evicted: Ranges = Ranges()  # messages, by hand
-    compressed: Ranges = Ranges()  # messages that active placeholders replace
-    tidy: bool = False
+    placeholders: dict[int, Ranges] = {}  # the active ones, on any branch -> their messages
+    edits: dict[int, bytes] = {}  # message -> the digest of its wording in the context file
+    cap: int = 0  # on the messages shown by the last view
+    nudged: float = 0  # the fill at the last nudge
+    advice: Advice = Advice()
+    proposal: Advice | None = None  # advice that waits for the next eviction
+    advised_at: int = 0  # the turn that the hypervisor last saw
+    remembered: int = 0  # the last message given to long-term memory
+    remembering: float = 0  # until this time, one process has the job of giving it more
     recalled: dict[int, int] = {}  # page -> the message at which it was last faulted in or read

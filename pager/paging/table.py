@@ -42,6 +42,9 @@ class Summary(Struct, frozen=True):
     active: bool = True
     deactivated: float | None = None
     nested_in: int | None = None
+    is_range: bool = True
+    tokens_removed: int = 0
+    tool_calls: int = 0
 
 
 class Memory(Struct, frozen=True):

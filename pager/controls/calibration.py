@@ -1,0 +1,27 @@
+"""Learning from what a provider reports."""
+
+from pager.engine import Engine
+from pager.feedback import Overflow, Reported
+from pager.options import configure
+
+_FACTORS = (0.5, 4.0)  # a usage figure outside these multiples of our count is not of the last view
+
+
+def record_usage(engine: Engine, reported: Reported) -> None:
+    state = engine.log.state
+    state.reported_tokens += reported.prompt_tokens
+    state.reported_cached += reported.cached_tokens
+    ratio = reported.prompt_tokens / (state.counted or 1)
+    if state.countable and not reported.used_server_tools and _FACTORS[0] <= ratio <= _FACTORS[1]:
+        # Up at once and down by halves, and never below our own count: an overflow costs more than slack.
+        state.factor = max(1.0, ratio, (ratio + (state.factor or ratio)) / 2)
+
+
+def shrink(engine: Engine, overflow: Overflow) -> None:
+    state, budget = engine.log.state, engine.budget()
+    sent = min(budget, state.counted * engine.factor() or budget)
+    if overflow.room and overflow.sent and overflow.sent > overflow.room:
+        target = 0.9 * overflow.room * min(1.0, sent / overflow.sent if state.counted else 1.0)
+    else:
+        target = 0.75 * min(sent, overflow.room or sent)
+    configure(engine, budget=max(1, int(min(target, 0.9 * sent))))

@@ -1,0 +1,45 @@
+"""Starting a session from another: a fork for a sub-agent, or a handover to a successor. No page is copied."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from pager.controls import steering
+from pager.engine import Engine
+from pager.errors import PagerError
+from pager.formats.plain import fingerprint
+from pager.log import draft as rows
+from pager.log.state import Parent
+from pager.options import configure, positive
+from pager.paging.quoting import page_range
+
+
+def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> None:
+    """Runs its own transactions. The parent notes its child first, so that no later drop can miss it."""
+    budget = budget if budget is None else positive("budget", budget)
+
+    def refuse_if_taken() -> None:
+        if child.log.draft.exists:
+            raise PagerError(f"session {child.id!r} already exists")
+
+    def note_child() -> Any:
+        name = child.id.encode("utf-8", "surrogatepass")
+        parent.log.draft.put(rows.CHILD + fingerprint(name), name)
+        return replace(parent.log.state), parent.log.visible_pages(), steering.summary(parent)
+
+    def create() -> None:
+        refuse_if_taken()
+        new = child.log.state
+        new.config, new.factor = old.config, old.factor
+        new.first_page = new.next_page = old.next_page
+        new.parent = Parent(parent.id.encode("utf-8", "surrogatepass"), old.birth, pages, old.next_journal)
+        new.brief = summary or (old.brief if takes_over else "")
+        new.notes, new.takes_over = old.notes * takes_over, takes_over
+        configure(child, budget=budget)
+        if new.brief or takes_over:
+            new.stale = f"the session starts from {page_range(1, max(1, old.next_page - 1))} of another"
+
+    child.transact(refuse_if_taken, must_exist=False)
+    old, pages, summary = parent.transact(note_child)
+    child.transact(create, must_exist=False)
+    child.inherit(parent)

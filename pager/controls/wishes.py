@@ -1,0 +1,74 @@
+"""What the controls ask of a turn's plan."""
+
+from pager.log.log import Log
+from pager.log.state import State
+from pager.paging.pages import Entry
+from pager.paging.quoting import page_range
+from pager.paging.situation import Wishes
+from pager.ranges import Ranges
+
+APPENDIX = "\n\n---\n"  # parts the agent's own notes from what others wrote
+_SLIDING_CAP = 32  # under this many messages a prompt is too short for its cache to matter
+
+
+def wishes(log: Log, budget: int, capped: Ranges, offers_compress: bool) -> Wishes:
+    state = log.state
+    tidy = offers_compress if state.config.tidy is None else state.config.tidy
+    omitted = state.evicted | log.compressed() | capped
+    return Wishes(shown_notes(state, budget), state.pinned | state.advice.pinned, state.wanted, omitted, tidy)
+
+
+def shown_notes(state: State, budget: int) -> str:
+    if not (state.summary or state.brief or state.advice.notes or state.takes_over):
+        return state.notes
+    texts = {
+        "Summary of the earlier session": state.brief,
+        "Summary of this session": state.summary,
+        "From a second model that watches this session": state.advice.notes,
+    }
+    width = budget // 4 // (sum(map(bool, texts.values())) or 1)  # characters: about a sixteenth of the budget
+    lines = [f"{title}: {text[:width]}{'…' * (len(text) > width)}" for title, text in texts.items() if text]
+    if state.takes_over or state.brief:
+        held = f", which holds {page_range(1, state.first_page - 1)}" * (state.first_page > 1)
+        lines.insert(0, f"This session {'takes over from' if state.takes_over else 'works for'} an earlier one{held}.")
+    return (state.notes + APPENDIX + "\n".join(lines)).lstrip("\n")
+
+
+def own_notes(shown: str) -> str:
+    """The agent's own part of what `shown_notes` gave."""
+    return f"\n\n{shown}".partition(APPENDIX)[0].lstrip("\n")
+
+
+def capped(log: Log, cap: int) -> Ranges:
+    """The messages to leave out so that at most `cap` are shown. Asks for a new layout when one is due."""
+    state = log.state
+    if not (cap or state.cap):
+        return Ranges()
+    live = log.branch().without(state.retired | state.evicted | log.compressed())
+    layout = state.recipe.layout if state.recipe else None
+    shown = live.after(layout.last_cold).without(layout.omitted) if layout and layout.last_cold in live else live
+    if (cap and len(shown) > cap) or (cap != state.cap and layout and layout.omitted):
+        state.stale = state.stale or "the cap on messages was reached, or changed"
+    state.cap = cap
+    if not cap or len(live) <= cap:
+        return Ranges()
+    cut = len(live) - (cap if cap < _SLIDING_CAP else cap * 3 // 4)
+    # A step is shown whole or not at all, and the newest is shown.
+    starts = [cut + index for index in _step_starts(log, list(live.slice(cut - 1, len(live))))]
+    earlier = max(0, cut - 512)
+    starts = starts or [earlier + 1 + index for index in _step_starts(log, list(live.slice(earlier, cut)))][-1:]
+    return live.slice(0, starts[0] if starts else cut).as_set()
+
+
+def _step_starts(log: Log, ids: list[int]) -> list[int]:
+    """The places among `ids[1:]` at which a cut parts nothing."""
+    entries = list(log.entries(ids))
+    return [index for index, entry in enumerate(entries[1:]) if not binds(entries[index], entry)]
+
+
+def binds(first: Entry, second: Entry) -> bool:
+    """Whether two neighbours belong to one step: an assistant's turn with the results of its calls."""
+    if second.results:
+        return bool(first.calls) or (bool(first.results) and first.role == "tool")
+    one_turn = first.role == second.role == "assistant" and second.format == "responses"
+    return one_turn or second.continues

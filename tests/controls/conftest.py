@@ -1,0 +1,1 @@
+from support.sessions import pager  # noqa: F401
