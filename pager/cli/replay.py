@@ -10,13 +10,14 @@ from pathlib import Path
 import click
 from rich.filesize import decimal
 
-from pager import Pager, PagerError, Session
+from pager import Pager, PagerError
 from pager.cli.options import json_option
 from pager.formats import FORMATS
 from pager.replay import display
 from pager.replay.bill import Json, Rates
 from pager.replay.display import counted, printable
 from pager.replay.run import Replay, turn_ends
+from pager.report import write_report
 from pager.transcripts import Transcript, read
 from pager.transcripts.folders import find_transcripts, usual_folders
 from pager.transcripts.importing import session_ids
@@ -102,7 +103,7 @@ def replay(
         if store or html:
             session.store(transcript.messages, system=transcript.system)
         if html:
-            _write_page_map(session, html, run.rates)
+            write_report(session, html, run.rates)
 
     if as_json:
         prompt = shown and {"messages": shown.messages, "system": shown.system, "tools": shown.tools}
@@ -123,12 +124,6 @@ def _choose(transcripts: list[Transcript], number: int | None) -> Transcript:
     if number and number > len(transcripts):
         raise PagerError(f"there is no conversation {number}: the file holds {len(transcripts)}")
     return transcripts[(number or 1) - 1]
-
-
-def _write_page_map(session: Session, path: Path, rates: Rates) -> None:
-    from pager.report import write_report
-
-    write_report(session, path, rates)
 
 
 def _print_figures(figures: Json) -> None:

@@ -74,6 +74,11 @@ def test_store_keeps_each_replay_whole_in_its_own_session(run, tmp_path):
         assert pager.session("talk").view(2).messages == CHAT[:4]
 
 
+def test_html_writes_the_page_map(run, tmp_path):
+    assert "map.html" in run(CHAT, "--html", "map.html")
+    assert "<script" in (tmp_path / "map.html").read_text(encoding="utf-8")
+
+
 def test_a_file_with_several_conversations(run, caplog):
     assert json.loads(run(SAMPLES["export.jsonl"], "--json"))["name"] == "a"
     assert "first of 2 conversations" in caplog.text
