@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 from pager.paging.block import pages_text
 from pager.paging.pages import Page
@@ -20,27 +20,28 @@ from pager_retrieval import Match
 Search = Callable[[str, Ranges, int], Sequence[Match]]
 
 _MATCHES = 150
-_SEEDS = 20  # the best matches, which lend worth to the pages around them
-_REACH = 70  # tokens, over which that worth falls to a third
-_LEND = 0.8
-_NEIGHBOURS = 6  # pages on either side
-_RECENT = 4  # pages that make up the current exchange
-_SHORT, _LONG = 10, 150  # tokens
+_RECENT = 4  # pages that count as the current exchange
+_LENDERS = 20  # the best matches, which lend worth to the pages around them
+_NEIGHBOURS = 5  # pages on either side
+_REACH = 100  # tokens, over which lent worth falls to about a third
+_QUESTION_WORTH = 0.4  # a page that only asks holds no answer, however well it matches
+_LEAST_WORTH = 0.05  # where the best match has about 1
 _LABEL_TOKENS = 4
-_W = [2.0, 1.0, 1.0, 1.3, 1.0, 0.0]
-_SENTENCE = re.compile(r".+?(?:[.!?؟](?=\s)|[。！？]|$)", re.MULTILINE)
+_SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\n")
+_QUESTION_MARKS = ("?", "？", "؟")
 
 
 @dataclass(frozen=True)
 class FaultSettings:
-    share: float  # of the room
+    share: float  # of the room, for the neediest request
     most: int  # tokens
+    threshold: float  # the need, from 0 to 4, at which faults begin; one more earns the whole share
 
 
 FAULTS = {
-    "cheap": FaultSettings(0.2, 800),
-    "balanced": FaultSettings(0.4, 2_000),
-    "thorough": FaultSettings(0.5, 4_000),
+    "cheap": FaultSettings(0.2, 1_200, 1.7),
+    "balanced": FaultSettings(0.48, 3_000, 1.4),
+    "thorough": FaultSettings(0.65, 6_000, 0.9),
 }
 
 
@@ -49,9 +50,10 @@ def relevant(
 ) -> list[Page]:
     """The pages among `within` that should be in the prompt for this request, best first, hot ones included."""
     matches = search(request, within, _MATCHES)
-    left = min(settings.most, settings.share * room) * _need(request, within, matches)
+    earned = min(1.0, _need(request, within, matches) - settings.threshold) if matches else 0.0
+    left = earned * min(settings.most, settings.share * room)
     chosen: dict[str, Page] = {}
-    for page in _ranked(matches, shelf) if left else ():
+    for page in _ranked(matches, shelf) if left > 0 else ():
         if page.id in within and page.text not in chosen:
             left -= page.tokens + _LABEL_TOKENS
             if left < 0:
@@ -61,41 +63,56 @@ def relevant(
 
 
 def _need(request: str, within: Ranges, matches: Sequence[Match]) -> float:
-    if not matches:
-        return 0.0
-    coverage = min(1.0, max(match.lexical for match in matches))
+    """Three signs that a request reaches back. None is required, so any language and any wording can fault."""
+    covered = min(1.0, max(match.lexical for match in matches))  # one page holds most of its words
     newest = set(islice(reversed(Trail(within.spans)), _RECENT))
-    recent = max((match.score for match in matches if match.id in newest), default=0.0)
-    novelty = 1 - recent / matches[0].score
-    asks = _question_share(request)
-    return max(0.0, min(1.0, (_W[0] * coverage + _W[1] * novelty + _W[2] * asks - _W[3]) / _W[4]))
+    changes_subject = 1 - max((m.score for m in matches if m.id in newest), default=0.0) / matches[0].score
+    return 2 * covered + changes_subject + _asking(request)
 
 
-def _question_share(request: str) -> float:
-    sentences = [sentence.strip() for sentence in _SENTENCE.findall(request)]
-    return sum(len(s) for s in sentences if s.endswith(("?", "？", "؟"))) / max(1, sum(map(len, sentences)))
+def _asking(text: str) -> float:
+    """The share of `text` that is questions. Text with no closing mark may be one, and counts half."""
+    sentences = list(filter(None, map(str.strip, _SENTENCE_END.split(text))))
+    if len(sentences) == 1 and sentences[0][-1].isalnum():
+        return 0.5
+    return sum(len(s) for s in sentences if s.endswith(_QUESTION_MARKS)) / max(1, sum(map(len, sentences)))
 
 
 def _ranked(matches: Sequence[Match], shelf: Shelf) -> list[Page]:
-    worth = {match.id: match.score / matches[0].score for match in matches}
-    for seed in matches[:_SEEDS]:
-        for id, distance in _around(seed.id, shelf):
-            worth[id] = worth.get(id, 0.0) + _LEND * (seed.score / matches[0].score) ** 2.5 * math.exp(-distance / _REACH)
+    """The best match, then the other matches and the pages around them by worth per token."""
+    scores = {
+        page.id: match.score * (_QUESTION_WORTH if _only_asks(page.text) else 1)
+        for match in matches
+        for page in shelf.pages(match.id, match.id + 1)
+    }
+    lenders = sorted(scores, key=lambda id: -scores[id])[:_LENDERS]
+    own = {id: score / scores[lenders[0]] for id, score in scores.items()}
+    worth = dict(own)
+    for lender in lenders:
+        for id, distance in _around(lender, shelf):
+            worth[id] = worth.get(id, 0.0) + own[lender] ** 2.5 * math.exp(-distance / _REACH)
     pages = [page for id in worth for page in shelf.pages(id, id + 1) if page.quotable]
-    return sorted(pages, key=lambda page: (page.id != matches[0].id, -worth[page.id] * _density(page, shelf)))
+    values = {page.id: worth[page.id] * _density(shelf.entry(page.message).tokens) for page in pages}
+    pages = [page for page in pages if values[page.id] >= _LEAST_WORTH]
+    return sorted(pages, key=lambda page: (page.id != lenders[0], -values[page.id]))
+
+
+def _only_asks(text: str) -> bool:
+    return text.rstrip().endswith(_QUESTION_MARKS) and _asking(text) == 1
 
 
 def _around(id: int, shelf: Shelf) -> Iterator[tuple[int, float]]:
-    pages = shelf.pages(max(1, id - _NEIGHBOURS), id + _NEIGHBOURS + 1)
-    middles, position = {}, 0
-    for page in pages:
-        middles[page.id], position = position + page.tokens / 2, position + page.tokens
-    return ((other, abs(middle - middles[id])) for other, middle in middles.items() if id in middles and other != id)
+    """The pages on either side of one, with the distance between their middles in tokens."""
+    for side in (shelf.pages(id, id + _NEIGHBOURS + 1), shelf.pages(max(1, id - _NEIGHBOURS), id + 1)[::-1]):
+        distance = 0.0
+        for nearer, page in pairwise(side):
+            distance += (nearer.tokens + page.tokens) / 2
+            yield page.id, distance
 
 
-def _density(page: Page, shelf: Shelf) -> float:
-    size = shelf.entry(page.message).tokens
-    return size / (size + _SHORT) / (1 + min(size / _LONG, 3) ** 2) ** 0.75
+def _density(tokens: int) -> float:
+    """How much a page is likely to tell, by the size of its message: a few words say little, and an essay rambles."""
+    return tokens / (tokens + 10) / math.hypot(1, min(tokens / 150, 3)) ** 1.5
 
 
 def missing(pages: Sequence[Page], hot: Ranges) -> list[Page]:
