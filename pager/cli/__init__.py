@@ -22,6 +22,7 @@ COMMANDS = {
     "check": "pager.cli.check",
     "copy": "pager.cli.copy",
     "expire": "pager.cli.expire",
+    "sidecar": "pager.cli.sidecar",
 }
 
 
