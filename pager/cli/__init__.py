@@ -23,6 +23,7 @@ COMMANDS = {
     "copy": "pager.cli.copy",
     "expire": "pager.cli.expire",
     "sidecar": "pager.cli.sidecar",
+    "mcp": "pager.cli.mcp",
 }
 
 
