@@ -24,6 +24,7 @@ COMMANDS = {
     "expire": "pager.cli.expire",
     "sidecar": "pager.cli.sidecar",
     "mcp": "pager.cli.mcp",
+    "sessions": "pager.cli.inspecting",
 }
 
 
