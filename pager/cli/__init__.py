@@ -25,6 +25,7 @@ COMMANDS = {
     "sidecar": "pager.cli.sidecar",
     "mcp": "pager.cli.mcp",
     "sessions": "pager.cli.inspecting",
+    "show": "pager.cli.inspecting",
 }
 
 
