@@ -26,6 +26,7 @@ COMMANDS = {
     "mcp": "pager.cli.mcp",
     "sessions": "pager.cli.inspecting",
     "show": "pager.cli.inspecting",
+    "pages": "pager.cli.inspecting",
 }
 
 
