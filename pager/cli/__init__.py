@@ -27,6 +27,7 @@ COMMANDS = {
     "sessions": "pager.cli.inspecting",
     "show": "pager.cli.inspecting",
     "pages": "pager.cli.inspecting",
+    "search": "pager.cli.inspecting",
 }
 
 
