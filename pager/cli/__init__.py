@@ -28,6 +28,7 @@ COMMANDS = {
     "show": "pager.cli.inspecting",
     "pages": "pager.cli.inspecting",
     "search": "pager.cli.inspecting",
+    "read": "pager.cli.inspecting",
 }
 
 
