@@ -29,6 +29,7 @@ COMMANDS = {
     "pages": "pager.cli.inspecting",
     "search": "pager.cli.inspecting",
     "read": "pager.cli.inspecting",
+    "usage": "pager.cli.inspecting",
 }
 
 
