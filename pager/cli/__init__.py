@@ -30,6 +30,7 @@ COMMANDS = {
     "search": "pager.cli.inspecting",
     "read": "pager.cli.inspecting",
     "usage": "pager.cli.inspecting",
+    "why": "pager.cli.inspecting",
 }
 
 
