@@ -31,6 +31,7 @@ COMMANDS = {
     "read": "pager.cli.inspecting",
     "usage": "pager.cli.inspecting",
     "why": "pager.cli.inspecting",
+    "export": "pager.cli.inspecting",
 }
 
 
