@@ -32,6 +32,7 @@ COMMANDS = {
     "usage": "pager.cli.inspecting",
     "why": "pager.cli.inspecting",
     "export": "pager.cli.inspecting",
+    "drop": "pager.cli.changing",
 }
 
 
