@@ -33,6 +33,7 @@ COMMANDS = {
     "why": "pager.cli.inspecting",
     "export": "pager.cli.inspecting",
     "drop": "pager.cli.changing",
+    "vacuum": "pager.cli.changing",
 }
 
 
