@@ -1,9 +1,10 @@
 """Keeping a session's pages searchable."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from pager.log import draft as rows
-from pager.log.draft import end_of, key
+from pager.log.draft import end_of, key, number_of
 from pager.log.log import read_pages
 from pager.paging.pages import Page
 from pager.ranges import Ranges
@@ -13,6 +14,7 @@ from pager_retrieval import Embeddings, Index, Match
 _WORDS_STEP = 500
 _VECTORS_STEP = 16
 _STEPS_BEFORE_A_FAULT = 8
+_EMBEDDED_PAGES = 128  # of one text; about 25,000 tokens
 
 
 def document(page: Page) -> str:
@@ -22,20 +24,26 @@ def document(page: Page) -> str:
     return f"{page.call.target}\n{page.text}" if page.call and page.kind == "result" else page.text
 
 
+def _is_embedded(page: Page) -> bool:
+    """Embedding a giant text would take many minutes, so its middle is found by words alone."""
+    return page.id - page.source < _EMBEDDED_PAGES or page.ends
+
+
 class Indexing:
     def __init__(self, store: Store, space: str, embeddings: Embeddings) -> None:
         self._store, self._space = store, space
-        self.index = Index(store, space, embeddings, self._documents)
+        self.index = Index(store, space, embeddings, self._documents, partial(self._documents, to_embed=True))
 
-    def _documents(self, after: int, limit: int) -> list[tuple[int, str]]:
+    def _documents(self, after: int, limit: int, to_embed: bool = False) -> list[tuple[int, str]]:
         documents: list[tuple[int, str]] = []
         while len(documents) < limit:
             with self._store.read(self._space) as reader:
                 found = reader.scan(key(rows.PAGES, after + 1), end_of(rows.PAGES), limit=1 + limit // 8)
             if not found:
                 break
-            documents += [(p.id, document(p)) for _, data in found for p in read_pages(data) if p.id > after]
-            after = documents[-1][0]
+            pages = [page for _, data in found for page in read_pages(data) if page.id > after]
+            documents += [(page.id, document(page)) for page in pages if not to_embed or _is_embedded(page)]
+            after = number_of(found[-1][0])
         return documents[:limit]
 
     def words_step(self) -> bool:

@@ -16,6 +16,8 @@ from pager_retrieval.embeddings import SCALE, Embeddings
 from pager_retrieval.fusion import Match, fuse
 from pager_retrieval.segments import Postings
 
+Source = Callable[[int, int], list[tuple[int, str]]]
+
 NEAREST = 200  # the least number of similar documents that a search weighs
 
 _EPOCH = b"xe"  # grows with every deletion, to void the steps that read their text before it
@@ -41,16 +43,18 @@ class _Vectors(NamedTuple):
 class Index:
     """`source(after, limit)` gives the next (id, text) pairs, ids rising from 1. An empty text is skipped.
 
-    The index owns the space's vector table and its keys that start with `x`.
+    `vector_source` is for embedding only some of them. The index owns the space's vector table,
+    and its keys that start with `x`.
     """
 
     def __init__(
-        self, store: Store, space: str, embeddings: Embeddings, source: Callable[[int, int], list[tuple[int, str]]]
+        self, store: Store, space: str, embeddings: Embeddings, source: Source, vector_source: Source | None = None
     ) -> None:
         self._store = store
         self._space = space
         self._embeddings = embeddings
         self._source = source
+        self._vector_source = vector_source or source
 
     def index_words(self, limit: int) -> bool:
         """Index up to `limit` more documents for BM25, in one commit. True if more remain."""
@@ -83,7 +87,7 @@ class Index:
         with self._store.read(self._space) as reader:
             epoch, stored = _epoch(reader), _Vectors.read(reader)
         state = self._usable(stored)
-        waiting = self._source(state.indexed, limit + 1)
+        waiting = self._vector_source(state.indexed, limit + 1)
         if not waiting:
             return False
         batch = {number: text for number, text in waiting[:limit] if text.strip()}
