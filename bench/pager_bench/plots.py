@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
@@ -42,7 +43,7 @@ def draw(results: Sequence[Result], main_budgets: dict[str, int], folder: Path) 
 
 
 def _against_cost(results: Sequence[Result], path: Path) -> Path:
-    figure = Figure(layout="constrained")
+    figure = Figure(layout=ConstrainedLayoutEngine(wspace=0.06))
     for axes, rows in _panels(figure, results):
         by_name = {result.row: result for result in rows}
         _line(axes, [by_name[name] for name in RECALL_ROWS if name in by_name], "cost", color=BLUE, linewidth=1)
@@ -55,7 +56,7 @@ def _against_cost(results: Sequence[Result], path: Path) -> Path:
 
 
 def _against_budget(results: Sequence[Result], path: Path) -> Path:
-    figure = Figure(layout="constrained")
+    figure = Figure(layout=ConstrainedLayoutEngine(wspace=0.06))
     for axes, rows in _panels(figure, results):
         for name in dict.fromkeys(result.row for result in rows):
             curve = sorted((result for result in rows if result.row == name), key=lambda result: result.budget)
@@ -79,6 +80,7 @@ def _panels(figure: Figure, results: Sequence[Result]) -> Iterator[tuple[Axes, l
         axes = figure.add_subplot(lines, columns, number)
         axes.set_ylabel("reused lines missed %" if rows[0].evidence is None else "evidence missed %")
         axes.grid(color="#e8e8e8")
+        axes.margins(0.1)
         axes.spines[["top", "right"]].set_visible(False)
         yield axes, rows
         axes.set_ylim(bottom=0)
