@@ -21,6 +21,8 @@ Search = Callable[[str, Ranges, int], Sequence[Match]]
 
 _MATCHES = 150
 _RECENT = 4  # pages that count as the current exchange
+_LATELY = 64  # pages that show whether tools are in use
+_BARE_REPLY = 18  # bytes; a shorter request is more and more likely a mere "yes please"
 _LENDERS = 20  # the best matches, which lend worth to the pages around them
 _NEIGHBOURS = 5  # pages on either side
 _REACH = 100  # tokens, over which lent worth falls to about a third
@@ -50,8 +52,12 @@ def relevant(
 ) -> list[Page]:
     """The pages among `within` that should be in the prompt for this request, best first, hot ones included."""
     matches = search(request, within, _MATCHES)
-    earned = min(1.0, _need(request, within, matches) - settings.threshold) if matches else 0.0
-    left = earned * min(settings.most, settings.share * room)
+    if not matches:
+        return []
+    # Amid tool calls the working set is the better guess, and the agent can look things up: ask more, give less.
+    busy = _tool_share(within, shelf)
+    earned = min(1.0, _need(request, within, matches) - settings.threshold - busy)
+    left = earned * min(settings.most, settings.share * room) / (1 + 2 * busy)
     chosen: dict[str, Page] = {}
     for page in _ranked(matches, shelf) if left > 0 else ():
         if page.id in within and page.text not in chosen:
@@ -65,9 +71,20 @@ def relevant(
 def _need(request: str, within: Ranges, matches: Sequence[Match]) -> float:
     """Three signs that a request reaches back. None is required, so any language and any wording can fault."""
     covered = min(1.0, max(match.lexical for match in matches))  # one page holds most of its words
-    newest = set(islice(reversed(Trail(within.spans)), _RECENT))
+    newest = _newest(within, _RECENT)
     changes_subject = 1 - max((m.score for m in matches if m.id in newest), default=0.0) / matches[0].score
-    return 2 * covered + changes_subject + _asking(request)
+    substance = min(1.0, len(request.encode(errors="replace")) / _BARE_REPLY)
+    return substance * (2 * covered + changes_subject + _asking(request))
+
+
+def _newest(pages: Ranges, count: int) -> Ranges:
+    return Ranges.of(islice(reversed(Trail(pages.spans)), count))
+
+
+def _tool_share(within: Ranges, shelf: Shelf) -> float:
+    """The share of the latest messages that are tool calls or results."""
+    pages = [page for span in _newest(within, _LATELY).spans for page in shelf.pages(*span)]
+    return len({page.message for page in pages if page.call}) / max(1, len({page.message for page in pages}))
 
 
 def _asking(text: str) -> float:

@@ -79,7 +79,7 @@ def test_a_text_comes_back_once(start):
 
 def test_more_recall_faults_more(start):
     cheap, balanced, thorough = (
-        len(ask(start(recall=recall), "w1 w2?")) for recall in ["cheap", "balanced", "thorough"]
+        len(ask(start(recall=recall), "What about w1 and w2?")) for recall in ["cheap", "balanced", "thorough"]
     )
     assert 0 < cheap < balanced < thorough
 
@@ -87,7 +87,7 @@ def test_more_recall_faults_more(start):
 def test_a_run_of_questions_leaves_the_memory_block_cached(start):
     session, heads = start(), []
     for number in range(8):
-        assert ask(session, f"w{number} w{number + 50}?")
+        assert ask(session, f"What about w{number} and w{number + 50}?")
         heads.append(str(session.view(number + 1).messages[0]))
     assert len(set(heads)) <= 2
 
@@ -107,3 +107,18 @@ def test_only_the_ends_of_a_giant_text_are_embedded():
         session.flush()
         assert embedder.texts < 150 < 500 < len(session.pages())
         assert [len(session.search(query)) for query in ["dog", "car", "sedan", "rain"]] == [1, 0, 1, 1]
+
+
+@pytest.mark.parametrize("reply", ["yes", "1", "да", "好"])
+def test_a_bare_reply_faults_nothing(start, reply):
+    assert ask(start(exchange(f"{reply}, delete it")), reply) == []
+
+
+def test_an_agent_at_work_faults_for_a_question_but_not_for_an_order(start):
+    session = start(exchange("Go on.", "The locker combination is 4812."))
+    for number in range(40):
+        call = {"id": f"c{number}", "type": "function", "function": {"name": "run", "arguments": "{}"}}
+        session.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        session.append({"role": "tool", "tool_call_id": f"c{number}", "content": f"step {number} passed"})
+    assert ask(session, "Now rename w7 in the parser module.") == []
+    assert "The locker combination is 4812." in ask(session, "What is the locker combination?")
