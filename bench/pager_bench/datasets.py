@@ -1,6 +1,7 @@
 """Reads recorded conversations: LoCoMo, LongMemEval, files with questions, and whatever `replay` reads."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,16 +26,24 @@ _LOCOMO_UNANSWERABLE = 5
 
 def load(path: Path, budget: int | None = None) -> Workload:
     """The conversations in a file, or in the JSON files under a folder."""
-    files = [path]
-    if path.is_dir():
-        files = sorted(file for file in path.rglob("[!.]*") if file.suffix.lower() in _SUFFIXES and file.is_file())
-    conversations = [conversation for file in files for conversation in _read(file) if conversation.turns]
+    found = _read_folder(path) if path.is_dir() else _read(path)
+    conversations = [conversation for conversation in found if conversation.turns]
     if not conversations:
         raise MessageError(f"{path}: found no conversation with a reply in it")
     has_questions = any(conversation.questions for conversation in conversations)
     name = path.resolve().name
     name = name.split(".")[0] or name
     return Workload(name, conversations, budget or (QUESTION_BUDGET if has_questions else AGENT_BUDGET))
+
+
+def _read_folder(folder: Path) -> Iterator[Conversation]:
+    """Agents keep indexes and settings beside their logs, so a file that is no conversation only gets a warning."""
+    for file in sorted(folder.rglob("[!.]*")):
+        if file.suffix.lower() in _SUFFIXES and file.is_file():
+            try:
+                yield from _read(file)
+            except MessageError as error:
+                logging.getLogger("pager").warning("skipped %s", error)
 
 
 def _read(file: Path) -> list[Conversation]:

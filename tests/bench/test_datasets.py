@@ -70,14 +70,17 @@ def test_longmemeval(tmp_path):
     assert abstention.questions == ()
 
 
-def test_a_folder_is_one_workload_however_its_files_were_saved(tmp_path):
+def test_a_folder_is_one_workload_however_its_files_were_saved(tmp_path, caplog):
     (tmp_path / "inner").mkdir()
     (tmp_path / "a.json.gz").write_bytes(gzip.compress(json.dumps(ASKED).encode()))
     (tmp_path / "b.JSON").write_text(json.dumps(ASKED, indent=1), encoding="utf-16")
     (tmp_path / "inner/c.jsonl").write_text("\r\n".join(map(json.dumps, CHAT)), encoding="utf-8-sig")
     (tmp_path / "README.md").write_text("Not data.")
     (tmp_path / "._a.json").write_bytes(b"\0\5\26\7")
+    saved(tmp_path / "index.json", {"version": 1})
     workload = load(tmp_path)
+    assert len(caplog.messages) == 1
+    assert caplog.messages[0].startswith(f"skipped {tmp_path / 'index.json'}: ")
     assert [chat.messages for chat in workload.conversations] == [CHAT] * 3
     assert [len(chat.questions) for chat in workload.conversations] == [1, 1, 0]
     assert workload.budget == 4_000
