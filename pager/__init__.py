@@ -9,20 +9,34 @@ if TYPE_CHECKING:
     from pager.aio import AsyncPager, AsyncSession
     from pager.pager import Pager, wrap
     from pager.session import Session
+    from pager.upkeep.clients import responder, summarizer
+    from pager.upkeep.compactor import Compactor
+    from pager.upkeep.hermes import HermesMemory
+    from pager.upkeep.hypervisor import Hypervisor
+    from pager.upkeep.longterm import LinkedSessions, LongTermMemory, NoMemory, Recollection
     from pager.values import Event, Hit, View
 
 __all__ = [
     "AsyncPager",
     "AsyncSession",
     "BudgetError",
+    "Compactor",
     "Event",
+    "HermesMemory",
     "Hit",
+    "Hypervisor",
+    "LinkedSessions",
+    "LongTermMemory",
     "MessageError",
+    "NoMemory",
     "Pager",
     "PagerError",
+    "Recollection",
     "Session",
     "StoreError",
     "View",
+    "responder",
+    "summarizer",
     "wrap",
 ]
 
@@ -31,6 +45,11 @@ _HOMES = {
     "aio": ("AsyncPager", "AsyncSession"),
     "pager": ("Pager", "wrap"),
     "session": ("Session",),
+    "upkeep.clients": ("responder", "summarizer"),
+    "upkeep.compactor": ("Compactor",),
+    "upkeep.hermes": ("HermesMemory",),
+    "upkeep.hypervisor": ("Hypervisor",),
+    "upkeep.longterm": ("LinkedSessions", "LongTermMemory", "NoMemory", "Recollection"),
     "values": ("Event", "Hit", "View"),
 }
 

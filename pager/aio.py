@@ -6,6 +6,9 @@ import threading
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from pager.agent.file.context_file import ContextFile
+from pager.agent.journal import Journal
+from pager.agent.notes import Notes
 from pager.formats import Message
 from pager.pager import Client, Pager
 from pager.session import Session
@@ -33,11 +36,35 @@ def _threaded(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[
     return call
 
 
+class _Facet:
+    def __init__(self, blocking: Callable[[], Any]) -> None:
+        self._blocking = blocking
+
+
+class AsyncNotes(_Facet):
+    read = _threaded(Notes.read)
+    write = _threaded(Notes.write)
+
+
+class AsyncJournal(_Facet):
+    append = _threaded(Journal.append)
+    query = _threaded(Journal.query)
+    export = _threaded(Journal.export)
+
+
+class AsyncContextFile(_Facet):
+    write = _threaded(ContextFile.write)
+    apply = _threaded(ContextFile.apply)
+
+
 class AsyncSession:
     """Mirrors Session. Every method is awaited, except `tools` and `owns`."""
 
     def __init__(self, open: Callable[[], Session]) -> None:
         self._blocking = _once(open)
+        self.notes = AsyncNotes(lambda: self._blocking().notes)
+        self.journal = AsyncJournal(lambda: self._blocking().journal)
+        self.file = AsyncContextFile(lambda: self._blocking().file)
 
     def __await__(self) -> Generator[Any, None, Self]:
         yield from asyncio.to_thread(self._blocking).__await__()
@@ -75,6 +102,9 @@ class AsyncSession:
     record_usage = _threaded(Session.record_usage)
     shrink = _threaded(Session.shrink)
     drop = _threaded(Session.drop)
+    export = _threaded(Session.export)
+    ask = _threaded(Session.ask)
+    search_memory = _threaded(Session.search_memory)
     message = _threaded(Session.message)
     messages = _threaded(Session.messages)
     usage = _threaded(Session.usage)
@@ -100,7 +130,17 @@ class AsyncPager:
 
     def session(self, id: str, **options: Any) -> AsyncSession:
         """Await the result to open the session now; otherwise its first call does."""
-        return AsyncSession(lambda: self._blocking().session(id, **options))
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            loop = None
+
+        def open() -> Session:
+            calls = self._blocking()._services.calls
+            calls.callers_loop = loop or calls.callers_loop
+            return self._blocking().session(id, **options)
+
+        return AsyncSession(open)
 
     def wrap(self, client: Client, session: str | None = None, **options: Any) -> Client:
         return self._blocking().wrap(client, session, **options)

@@ -1,7 +1,7 @@
 """The machinery of one session. All work on it runs in `transact`: whole, or not at all."""
 
 from collections.abc import Callable
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from pager import forking, models
 from pager.errors import PagerError, StoreError
@@ -17,10 +17,14 @@ from pager.turns import Turns
 from pager.upkeep.indexing import Indexing
 from pager.values import Event
 
+if TYPE_CHECKING:
+    from pager.upkeep.chore import Chore
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
 SPACE_PREFIX = "session/"
+_LONGEST_ANSWER = 4_000  # tokens
 _PAST_EVERY_WINDOW = 2_000_000  # the budget where only the number of messages is capped
 
 
@@ -31,6 +35,8 @@ class Engine:
         self.log = Log(services.store, SPACE_PREFIX + id, self.counter)
         self.indexing = Indexing(services.store, SPACE_PREFIX + id, services.embeddings)
         self.own_policy: Policy | None = None
+        self.helpers: dict[str, Any] = {}  # the user's models and backends, by the option that gave them
+        self.chores: dict[str, Chore] = {}
         self._lock = forking.Lock()
         self._built_for: tuple[int, str] | None = None
 
@@ -42,6 +48,8 @@ class Engine:
         if grew:
             self.services.words.submit(self.indexing.words_step)
             self.services.vectors.submit(self.indexing.vectors_step)
+            for chore in list(self.chores.values()):
+                chore.start()
         for happening in happenings:
             self.services.announce(self.event(happening))
         return result
@@ -83,10 +91,13 @@ class Engine:
     def flush(self) -> None:
         self.services.words.finish(self.indexing.words_step)
         self.services.vectors.finish(self.indexing.vectors_step)
+        for chore in list(self.chores.values()):
+            chore.finish()
 
-    def inherit(self, parent: "Engine") -> None:
-        """Take over what a store cannot remember."""
-        self.own_policy = parent.own_policy
+    def answer_room(self) -> int:
+        """The tokens that a tool's answer may take, to be shown whole in the next view."""
+        budget = self.known_budget()
+        return min(_LONGEST_ANSWER, int(budget / self.factor() / 5)) if budget else _LONGEST_ANSWER
 
     def own_text(self, what: str, text: object, most: int) -> str:
         """Notes, a summary or the like, checked and ready to store."""

@@ -1,8 +1,9 @@
 """A pager: a store of sessions, and the background work on them."""
 
 import os
+import re
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -17,7 +18,12 @@ from pager.options import configure, positive
 from pager.paging.policy import Policy
 from pager.services import Services, store_errors
 from pager.session import Session
+from pager.upkeep import helpers
+from pager.upkeep.calls import Model
+from pager.upkeep.compactor import Compactor
 from pager.upkeep.expiry import expire
+from pager.upkeep.hypervisor import Hypervisor
+from pager.upkeep.longterm import LongTermMemory
 from pager.values import Event
 from pager_retrieval import Assets
 
@@ -37,6 +43,7 @@ class Pager:
 
     `embedder` is "default" (MiniLM), a sentence-transformers model or its name, an object of your own, or None for
     BM25 alone. `assets` is the folder that `ctxpager fetch` filled. With `offline`, nothing is ever downloaded.
+    `redact` replaces common shapes of secrets, and any patterns that you list, before anything is stored.
     """
 
     def __init__(
@@ -48,6 +55,7 @@ class Pager:
         assets: str | os.PathLike[str] | None = None,
         on_event: Callable[[Event], object] | None = None,
         pdf_page_tokens: int = PDF_PAGE,
+        redact: bool | Iterable[str | re.Pattern[str]] = False,
     ) -> None:
         for name, place in (("store", store), ("assets", assets)):
             if place is not None and not (isinstance(place, str | os.PathLike) and os.fspath(place)):
@@ -60,6 +68,7 @@ class Pager:
             Assets(None if assets is None else os.fspath(assets), offline),
             on_event,
             positive("pdf_page_tokens", pdf_page_tokens),
+            redact,
         )
         self._store = self._services.store
         self._lock = forking.Lock()
@@ -78,14 +87,27 @@ class Pager:
         offload: int | Literal[False] | None = None,
         nudge: float | bool | None = None,
         tidy: bool | None = None,
+        summarize: Model | Compactor | Literal[False] | None = None,
+        hypervisor: Model | Hypervisor | Literal[False] | None = None,
+        ask: Model | Literal[False] | None = None,
+        memory: LongTermMemory | Literal[False] | None = None,
+        files: str | os.PathLike[str] | Literal[False] | None = None,
         create: bool = True,
     ) -> Session:
-        """Open a session, or create it. It remembers the options given, except a policy object of your own."""
+        """Open a session, or create it. The store remembers the options given, and False turns one off.
+
+        A policy object, `summarize`, `hypervisor`, `ask`, `memory` and `files` last as long as this pager.
+        """
+        given = helpers.checked(
+            {"summarize": summarize, "hypervisor": hypervisor, "ask": ask, "memory": memory, "files": files}
+        )
         session = self._session(id)
         engine = session._engine
         options = {"budget": budget, "format": format, "model": model, "policy": policy, "recall": recall}
         controls = {"offload": offload, "nudge": nudge, "tidy": tidy}
         engine.transact(lambda: configure(engine, **options, **controls), must_exist=not create)
+        if given:
+            helpers.attach(engine, given)
         return session
 
     def _session(self, id: str) -> Session:
@@ -95,6 +117,8 @@ class Pager:
             if (session := self._open.get(id)) is None:
                 engine = Engine(id, self._services, lambda other: self._session(other)._engine)
                 session = self._open[id] = Session(engine, self._session)
+                if attached := self._services.helpers.get(id):
+                    helpers.attach(engine, dict(attached))
             self._warm[id] = session
             self._warm.move_to_end(id)
             if len(self._warm) > _WARM_SESSIONS:
@@ -116,6 +140,7 @@ class Pager:
         """Delete a session for good. Its forks and successors can no longer read its pages."""
         engine = self._session(id)._engine
         engine.transact(lambda: self._store.remove(engine.log.draft.space))
+        helpers.detach(engine)
 
     def expire(self, older_than: timedelta | float, *, dry_run: bool = False) -> list[str]:
         """Delete the sessions that have not changed for this long (or this many seconds), and return their ids.

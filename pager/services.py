@@ -7,13 +7,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from pager.errors import PagerError, StoreError
+from pager.redaction import redactor
 from pager.tokens import Counter
+from pager.upkeep.calls import Calls
 from pager.upkeep.worker import Worker
 from pager.values import Event
 from pager_backends import BackendError, open_store
 from pager_retrieval import Assets, Embeddings
 
 logger = logging.getLogger("ctxpager")
+
+_LAST_WORDS = 2  # seconds that closing waits for long-term memory to take the latest messages
 
 
 @contextmanager
@@ -32,6 +36,7 @@ class Services:
         assets: Assets,
         on_event: Callable[[Event], object] | None,
         pdf_page_tokens: int,
+        redact: Any = False,
     ) -> None:
         self._on_event = on_event
         self.counter = Counter(assets, self.degraded, pdf_page_tokens)
@@ -39,9 +44,13 @@ class Services:
             self.embeddings = Embeddings(embedder, assets, self.degraded)
         except TypeError as error:
             raise PagerError(str(error)) from None
-        self.clean: Callable[[Any], Any] = lambda value: value
+        self.redacts = redact is not False and redact is not None
+        self.clean: Callable[[Any], Any] = redactor(redact) if self.redacts else lambda value: value
         # Two threads, so that waiting for the embedder never holds up the word index.
         self.words, self.vectors = Worker("ctxpager-words"), Worker("ctxpager-vectors")
+        self.models, self.mirror = Worker("ctxpager-models"), Worker("ctxpager-memory")
+        self.calls = Calls()
+        self.helpers: dict[str, dict[str, Any]] = {}  # by session, so that they outlive its object
         self.closed = False
         with store_errors():
             self.store = open_store(location)
@@ -62,9 +71,11 @@ class Services:
 
     def close(self) -> None:
         if not self.closed:
+            self.mirror.drain(_LAST_WORDS)
             self.closed = True
+            self.calls.close()
             self.embeddings.close()
-            self.words.close()
-            self.vectors.close()
+            for worker in (self.words, self.vectors, self.models, self.mirror):
+                worker.close()
             with store_errors():
                 self.store.close()

@@ -27,7 +27,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from pager import lookup
-from pager.agent import toolbox
+from pager.agent import ask, memory, toolbox
+from pager.agent.ask import Answer
+from pager.agent.file.context_file import ContextFile
+from pager.agent.journal import Journal
+from pager.agent.notes import Notes
 from pager.controls import calibration, deletion, inspection, lineage, placeholders, steering
 from pager.controls.selection import Pages, addressed, message_ids
 from pager.engine import Engine
@@ -38,6 +42,7 @@ from pager.formats.plain import copy, plain
 from pager.options import choice, configure, number, positive
 from pager.paging.quoting import page_range
 from pager.turns import Asked
+from pager.upkeep.longterm import Recollection
 from pager.values import Event, Hit, MessageInfo, PageInfo, Placeholder, Usage, View
 
 Cache = Literal["warm", "expired", "none"]
@@ -49,6 +54,7 @@ class Session:
 
     def __init__(self, engine: Engine, sibling: "Callable[[str], Session]") -> None:
         self._engine, self._log, self._sibling = engine, engine.log, sibling
+        self.notes, self.journal, self.file = Notes(engine), Journal(engine), ContextFile(engine)
 
     @property
     def id(self) -> str:
@@ -85,7 +91,7 @@ class Session:
         `recent_n` caps the messages shown. `fill_ratio` is your own measure of how full the context is, for nudges.
         """
         asked = _asked(system, tools, mark_cache, cache, True, recent_n, fill_ratio)
-        follow = self._following(messages, diverged)
+        follow = self._following(messages, diverged, bool(system))
 
         def fit() -> View:
             follow()
@@ -98,11 +104,13 @@ class Session:
         head = [{"role": "system", "content": system}] if system else []
         self._engine.transact(self._following([*head, *messages] if head else messages, diverged))
 
-    def _following(self, messages: Iterable[Any], diverged: Diverged | None) -> Callable[[], None]:
+    def _following(
+        self, messages: Iterable[Any], diverged: Diverged | None, system: bool = False
+    ) -> Callable[[], None]:
         choice("diverged", diverged, (None, "branch", "continue"))
         if hasattr(messages, "__next__"):  # the work may have to run twice
             messages = list(messages)
-        return lambda: self._engine.intake.follow(messages, diverged)
+        return lambda: self._engine.intake.follow(messages, diverged, system)
 
     def append(self, message: Any, *, metadata: Any = None) -> int:
         """Add a message to a history that the session owns, and return its id. No model is shown `metadata`."""
@@ -144,6 +152,10 @@ class Session:
         """The original messages of the current branch, or the `last` of them."""
         return self._engine.run(inspection.history, last)
 
+    def export(self, format: str | None = None) -> dict[str, Any]:
+        """The current branch, all in one format, as the JSON value that `ctxpager import` reads."""
+        return self._engine.run(inspection.export, format)
+
     def message(self, id: int) -> Message:
         """One original message, whole."""
         return self._engine.run(inspection.message, id)
@@ -168,6 +180,16 @@ class Session:
         if not pages:
             raise PagerError(f"session {self.id!r} has no page {page_range(start, stop - 1)}")
         return "".join("\n" * (index > 0 and p.id == p.source) + p.text for index, p in enumerate(pages))
+
+    def search_memory(self, query: str, limit: int = 5) -> list[Recollection]:
+        """Search the long-term memory that `memory=` gave. If it fails, that is an event, and the list is empty."""
+        if not isinstance(query, str):
+            raise PagerError(f"query must be a string, not {type(query).__name__}")
+        return memory.recollections(self._engine, query, positive("limit", limit)) or []
+
+    def ask(self, question: str, pages: Pages | None = None, *, chunk: int | None = None) -> Answer:
+        """Have the model that `ask=` gave read these pages, by default all, `chunk` tokens at a time."""
+        return ask.ask(self._engine, question, pages, chunk)
 
     def pages(self) -> list[PageInfo]:
         """The page table of the current branch."""

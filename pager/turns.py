@@ -1,7 +1,8 @@
 """One turn: plan a view, and record the plan so that the next view can extend it."""
 
 import math
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from dataclasses import replace as changed
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,14 +24,17 @@ from pager.paging.plan import CACHE_EXPIRED, Plan, hot_pages, pages_of, plan_tur
 from pager.paging.render import Renderer, Sent
 from pager.paging.settings import RECALL
 from pager.paging.situation import Situation
-from pager.paging.table import Recipe
+from pager.paging.skeleton import with_tail
+from pager.paging.table import Clip, Recipe
 from pager.preamble import Preamble
 from pager.ranges import Ranges
+from pager.redaction import MARK
 from pager.values import View
 
 if TYPE_CHECKING:
     from pager.engine import Engine
 
+_EDITED = Clip(2**31)  # cuts nothing, but marks a message as not shown whole
 _RECALLS_KEPT = 64
 _QUERY_CHARACTERS = 2_000
 
@@ -61,20 +65,9 @@ class Turns:
         log, state, cache_state = self._log, self._log.state, asked.cache
         self._settle_preamble(asked.system, asked.tools)
         last = state.recipe or Recipe(self._format.name)
-        self._renderer.sent = self._engine.intake.follower.sent if asked.follows else self._variants(last)
-        if last.format != self._format.name and not asked.follows:
-            self._renderer.sent = {}
+        self._renderer.sent = self._wordings(last, asked.follows)
         s = self._situation(cache_state, wishes.capped(log, asked.recent))
-        request = self._new_request(s)
-        stale = state.stale
-        if last.layout.memories and state.next_id > state.shown_below:
-            stale = stale or CACHE_EXPIRED * (cache_state == "expired" or (cache_state == "none" and bool(request)))
-        start = replace(last, format=self._format.name, reader=self._preamble.reader)
-        try:
-            plan = plan_turn(s, start, stale, lambda: self._relevant(s, request))
-        except BudgetError:
-            raise self._no_room() from None
-        unnudged = plan
+        plan = unnudged = self._plan(s, state.amended or last, cache_state)
         if state.config.nudge or asked.fill is not None:
             plan = nudged(log, s, plan, asked.fill, self._compressor)
         was_nudged, plan = plan is not unnudged, self._without_invalid_thinking(s, plan)
@@ -82,12 +75,51 @@ class Turns:
         shown = (id for item in plan.items for id in item.entries) if sent else ()
         variants = {id: sent[id].digest for id in shown if id in sent and sent[id].digest != log.entry(id).digest}
         plan = changed(plan, recipe=replace(plan.recipe, variants=variants, preamble=self._names))
+        if state.edits:
+            state.edits = {id: digest for id, digest in state.edits.items() if variants.get(id) == digest}
+            plan = changed(
+                plan, recipe=replace(plan.recipe, clips=dict.fromkeys(state.edits, _EDITED) | plan.recipe.clips)
+            )
         evicted = self._record(plan, last) if plan.recipe != state.recipe else Ranges()
         if plan.items:
-            state.stale = ""
+            state.stale, state.amended = "", None
         self._renderer.sweep()
         view = self._view(plan, self._preamble, state.turn, asked.mark_cache, evicted)
         return changed(view, nudged=True) if was_nudged else view
+
+    def again(self) -> View:
+        """The next view, with the system text and tools of the last."""
+        return self.next(self._as_before())
+
+    def preview(self, recipe: Recipe) -> tuple[list[Item], int]:
+        """What a recipe shows with the messages that have arrived since, and the size of what precedes it."""
+        self._settle_preamble(*self._as_before()[:2])
+        self._renderer.sent = self._wordings(recipe, follows=False)
+        recipe = with_tail(recipe, self._situation("warm", Ranges()))
+        memories = [self._log.memory(number) for number in recipe.layout.memories]
+        return self._renderer.items(recipe, memories) or [], self._preamble.tokens
+
+    def _as_before(self) -> Asked:
+        state = self._log.state
+        system, tools = map(self._log.text, state.recipe.preamble[:2]) if state.recipe else (None, None)
+        return Asked(system, tools, recent=state.cap)
+
+    def _plan(self, s: Situation, last: Recipe, cache_state: str) -> Plan:
+        state, request = self._log.state, self._new_request(s)
+        cache_lost = cache_state == "expired" or (cache_state == "none" and bool(request))
+        stale = state.stale
+        if (last.layout.memories or state.proposal) and state.next_id > state.shown_below:
+            stale = stale or CACHE_EXPIRED * cache_lost
+        start = replace(last, format=self._format.name, reader=self._preamble.reader)
+        try:
+            plan = plan_turn(s, start, stale, lambda: self._relevant(s, request))
+            if plan.reason and state.proposal:  # the cache is lost anyway
+                self._log.record("advise", state.proposal.pinned | state.proposal.wanted, "the hypervisor's proposal")
+                advised = changed(s, wishes=wishes.take_advice(state, s.wishes, s.budget))
+                plan = plan_turn(advised, start, stale and wishes.ADVISED, lambda: self._relevant(advised, request))
+        except BudgetError:
+            raise self._no_room() from None
+        return changed(plan, reason=plan.reason or wishes.EDITED) if state.amended else plan
 
     def past(self, turn: int) -> View:
         """A view as it was, less cache markers and whatever has been dropped since."""
@@ -112,9 +144,14 @@ class Turns:
             self._past = (recipe.format, recipe.preamble), Renderer(log, counter, format), preamble
         _, renderer, preamble = self._past
         renderer.sweep()
-        renderer.sent = self._variants(recipe)
+        renderer.sent = self._variants(recipe.variants)
         memories = tuple(map(log.memory, layout.memories))
         return Plan(recipe, memories, renderer.items(recipe, memories) or []), preamble
+
+    def recorded_items(self, recipe: Recipe, id: int) -> tuple[Item, ...]:
+        """One message of the plan that `recorded` gave last."""
+        assert self._past
+        return self._past[1].shown(id, recipe)
 
     def _settle_preamble(self, system: Any, tools: Any) -> None:
         log, intake = self._log, self._engine.intake
@@ -122,15 +159,26 @@ class Turns:
             return
         system, tools = intake.system_and_tools(system, tools)
         names = [name for _, name in log.state.head]
+        head = list(map(log.text, names))
         self._names = (intake.stored(system), intake.stored(tools), *names)
-        self._preamble = Preamble.of(list(map(log.text, names)), system, tools, self._format, self._engine.counter)
+        self._preamble = Preamble.of(
+            head, self._engine.services.clean(system), tools, self._format, self._engine.counter
+        )
         self._given = (log.state.head, system, tools)
         offered = (str((tool.get("function") or tool).get("name")) for tool in tools or ())
         self._compressor = next((name for name in offered if name.endswith("context_compress") and name.isascii()), "")
 
-    def _variants(self, recipe: Recipe) -> dict[int, Sent]:
-        stored = {id: self._log.draft.get(key(rows.VARIANT, id, digest)) for id, digest in recipe.variants.items()}
-        return {id: Sent(decode(decompress(data)), recipe.variants[id]) for id, data in stored.items() if data}
+    def _wordings(self, last: Recipe, follows: bool) -> Mapping[int, Sent]:
+        """The messages to show in other words than the stored ones: the context file's, else the caller's."""
+        edits = self._log.state.edits
+        if not follows:
+            return self._variants((last.variants if last.format == self._format.name else {}) | edits)
+        sent = self._engine.intake.follower.sent
+        return ChainMap(self._variants(edits), sent) if edits else sent
+
+    def _variants(self, digests: Mapping[int, bytes]) -> dict[int, Sent]:
+        stored = {id: self._log.draft.get(key(rows.VARIANT, id, digest)) for id, digest in digests.items()}
+        return {id: Sent(decode(decompress(data)), digests[id]) for id, data in stored.items() if data}
 
     def _situation(self, cache_state: str, capped: Ranges) -> Situation:
         engine, state = self._engine, self._log.state
@@ -189,15 +237,17 @@ class Turns:
     def _without_invalid_thinking(self, s: Situation, plan: Plan) -> Plan:
         """Signed thinking is valid only after exactly what the provider was sent before it (A10, A15)."""
         state = self._log.state
-        if not s.signs_thinking or not (state.paged or plan.reason or any(item.altered for item in plan.items)):
+        redacts = self._engine.services.redacts
+        if not s.signs_thinking or not (state.paged or plan.reason or redacts or any(i.altered for i in plan.items)):
             return plan
         same = common_prefix(tuple(item.digest for item in plan.items), state.shown)
         edited, invalid = same < len(state.shown), list[int]()
+        edited = edited or (redacts and not state.turn and MARK in str(self._preamble.system))
         for item in plan.items[same:]:
             if any(part.kind == "thinking" for part in item.parsed.parts):
                 edited = edited or item.entries[0] < state.shown_below
                 invalid += item.entries * edited
-            edited = edited or item.altered
+            edited = edited or item.altered or (redacts and any(MARK in part.text for part in item.parsed.parts))
         if not invalid:
             return plan
         recipe = replace(plan.recipe, unsigned=plan.recipe.unsigned | Ranges.of(invalid))
@@ -235,13 +285,13 @@ class Turns:
 
     def _link(self, items: Sequence[Item], start: int) -> None:
         """Leave a way to recognise this view if it comes back as a history."""
-        chain, reached, links = b"", 0, {}
+        chain, reached, links, edits = b"", 0, {}, self._log.state.edits
         for index, item in enumerate(items):
-            follows_on = not item.altered and item.entries[0] == reached + 1
+            follows_on = not item.altered and item.entries[0] == reached + 1 and reached + 1 not in edits
             reached = item.entries[-1] if item.entries else reached
             if index >= start and not follows_on:
                 links[index] = reached
-        if len(items) - 1 in links:
+        if len(items) - 1 in links or (items and reached != self._log.state.path.last):
             links[len(items) - 1] = self._log.state.path.last
         for index, item in enumerate(items[: max(links, default=-1) + 1]):
             chain = fingerprint(chain + item.digest)

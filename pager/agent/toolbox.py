@@ -2,14 +2,23 @@
 
 import json
 
-from pager.agent import recall
+from pager.agent import ask, compress, journal, memory, notes, recall
+from pager.agent.file import context_file
 from pager.agent.tool import Tool
 from pager.engine import Engine
 from pager.errors import PagerError, StoreError
 from pager.formats import Part
 from pager.paging.quoting import encodable, notice
 
-GROUPS: dict[str, tuple[Tool, ...]] = {"recall": recall.TOOLS}
+GROUPS: dict[str, tuple[Tool, ...]] = {
+    "recall": recall.TOOLS,
+    "compress": compress.TOOLS,
+    "notes": notes.TOOLS,
+    "journal": journal.TOOLS,
+    "file": context_file.TOOLS,
+    "ask": ask.TOOLS,
+    "memory": memory.TOOLS,
+}
 
 
 def find(name: str) -> Tool | None:
@@ -27,7 +36,9 @@ def run(engine: Engine, tool: Tool, call: Part) -> tuple[str, bool]:
     except (ValueError, RecursionError):
         arguments = None
     if not isinstance(arguments, dict):
-        return notice(f"the arguments must be a JSON object with {', '.join(tool.required)}"), True
+        return notice(
+            f"the arguments must be a JSON object with {', '.join(tool.required or tool.properties) or 'no fields'}"
+        ), True
     try:
         return encodable(tool.run(engine, arguments)), False
     except StoreError:

@@ -8,7 +8,7 @@ from typing import Any
 from pager import models
 from pager.engine import Engine
 from pager.errors import PagerError
-from pager.formats import FORMATS, Message
+from pager.formats import FORMATS, Format, Message
 from pager.formats.plain import copy, decode
 from pager.log import draft as rows
 from pager.log.draft import decompress, end_of, key, unpack
@@ -32,6 +32,31 @@ def history(engine: Engine, last: Any) -> list[Message]:
         return head + log.messages(list(branch))
     older = max(0, len(head) + len(branch) - natural("last", last))
     return head[older:] + log.messages(list(branch.slice(older - len(head), len(branch))))
+
+
+def export(engine: Engine, format: str | None) -> Message:
+    log, state = engine.log, engine.log.state
+    target = FORMATS[choice("format", format or state.config.format, FORMATS)]
+    system, tools = map(log.text, state.recipe.preamble[:2]) if state.recipe else (None, None)
+    heads = [{"role": "system", "content": system}] * bool(system) + [log.text(name) for _, name in state.head]
+    messages = [_system_in(target, message) for message in heads if "content" in message or target.name == "responses"]
+    ids = list(log.branch())
+    for entry, stored in zip(log.entries(ids), log.messages(ids), strict=True):
+        messages += [stored] if entry.format == target.name else target.write(FORMATS[entry.format].parse(stored))
+    offered = {"tools": tools} if tools and state.recipe and state.recipe.format == target.name else {}
+    return {"session": engine.id, "format": target.name, "messages": messages, **offered}
+
+
+def _system_in(format: Format, message: Message) -> Message:
+    if format.name == "anthropic":
+        message = message | {"role": "system"}
+    if all(block.get("type") == format.text_type for block in format.content(message)):
+        return message
+    return format.say("system", _system_text(message))
+
+
+def _system_text(message: Message) -> str:
+    return "\n".join(str(block.get("text", "")) for block in FORMATS["openai"].content(message))
 
 
 def message(engine: Engine, id: Any) -> Message:
@@ -71,15 +96,22 @@ def _info(log: Log, entry: Entry) -> MessageInfo:
     tools = tools or [page.call.tool for page in pages[:1] if page.call]
     texts = (page.text for page in sorted(pages, key=lambda page: page.kind == "thinking") if page.text.strip())
     return MessageInfo(
-        *(entry.id, entry.role, "call" if entry.calls else "result" if entry.results else "text"),
-        *(list(dict.fromkeys(tools)), entry.tokens, one_line(next(texts, ""), _PREVIEW), start, stop - 1),
-        *(entry.time, metadata(log, entry.id)),
+        id=entry.id,
+        role=entry.role,
+        kind="call" if entry.calls else "result" if entry.results else "text",
+        tools=list(dict.fromkeys(tools)),
+        tokens=entry.tokens,
+        preview=one_line(next(texts, ""), _PREVIEW),
+        first_page=start,
+        last_page=stop - 1,
+        time=entry.time,
+        metadata=metadata(log, entry.id),
     )
 
 
 def _system_info(log: Log, id: int) -> MessageInfo:
     stored = log.text(dict(log.state.head)[id])
-    preview = one_line(FORMATS["openai"].parse(stored).text, _PREVIEW)
+    preview = one_line(_system_text(stored), _PREVIEW)
     return MessageInfo(id, "system", "text", [], log.count(stored), preview, None, None, None, metadata(log, id))
 
 

@@ -12,6 +12,7 @@ from pager.log import draft as rows
 from pager.log.state import Parent
 from pager.options import configure, positive
 from pager.paging.quoting import page_range
+from pager.upkeep.helpers import attach
 
 
 def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> None:
@@ -42,4 +43,6 @@ def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> Non
     child.transact(refuse_if_taken, must_exist=False)
     old, pages, summary = parent.transact(note_child)
     child.transact(create, must_exist=False)
-    child.inherit(parent)
+    child.own_policy = parent.own_policy
+    if parent.helpers:
+        attach(child, dict(parent.helpers))

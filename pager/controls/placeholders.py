@@ -53,7 +53,7 @@ def compress(engine: Engine, text: Any, named: Ranges, is_range: bool, reason: s
         if tokens > room:
             advice = ", or compress a range that holds earlier summaries" * (len(active) > len(inner))
             raise PagerError(f"the summary takes {tokens:,} tokens and there is room for {room:,}: shorten it{advice}")
-    shown = Trail(messages.spans).without(log.compressed() | _always_shown(log))
+    shown = Trail(messages.spans).without(log.compressed() | always_shown(log))
     summary = Summary(
         *(state.next_summary, messages, pages_of(messages, log), text, tokens, time.time()),
         replaces=True,
@@ -69,12 +69,16 @@ def compress(engine: Engine, text: Any, named: Ranges, is_range: bool, reason: s
     return described(summary)
 
 
-def _always_shown(log: Log) -> Ranges:
+def task_of(log: Log) -> int:
+    opening = log.branch().without(log.state.retired).slice(0, 64)
+    return next((entry.id for entry in log.entries(opening) if entry.request), 0)
+
+
+def always_shown(log: Log) -> Ranges:
     """The task and the latest request (invariant 4)."""
     live = log.branch().without(log.state.retired)
-    task = next((entry.id for entry in log.entries(live.slice(0, 64)) if entry.request), 0)
     latest = next((id for id, _ in log.requests() if id in live and log.entry(id).request), 0)
-    return Ranges.of([task, latest])
+    return Ranges.of([task_of(log), latest])
 
 
 def deactivate(engine: Engine, id: Any, reason: str) -> Placeholder:

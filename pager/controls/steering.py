@@ -46,11 +46,11 @@ def restore(engine: Engine, named: Ranges) -> None:
     """Undo `evict` and edits. What still has no room comes back as excerpts, until the next eviction."""
     log, state, pages = engine.log, engine.log.state, own_pages(engine, named)
     messages = messages_of(log, pages)
-    if not (cold := pages - inspection.hot(log)) and not (state.evicted & messages or state.stale):
+    if not (cold := pages - inspection.hot(log)) and not (state.evicted & messages or state.stale or state.amended):
         return
     check_room(engine, cold - pages_of(state.evicted, log), "restored")
     state.evicted -= whole_steps(log, messages)
-    state.edits = {id: digest for id, digest in state.edits.items() if id not in messages}
+    state.edits = {id: b"" if id in messages else digest for id, digest in state.edits.items()}
     state.wanted, state.stale = state.wanted | pages, "pages were restored by hand"
     log.record("restore", pages, BY_HAND)
 

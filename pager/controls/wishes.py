@@ -1,13 +1,17 @@
 """What the controls ask of a turn's plan."""
 
+from dataclasses import replace
+
 from pager.log.log import Log
-from pager.log.state import State
+from pager.log.state import Advice, State
 from pager.paging.pages import Entry
 from pager.paging.quoting import page_range
 from pager.paging.situation import Wishes
 from pager.ranges import Ranges
 
 APPENDIX = "\n\n---\n"  # parts the agent's own notes from what others wrote
+EDITED = "the context file was applied"
+ADVISED = "the cache was lost anyway, and the hypervisor had a proposal"
 _SLIDING_CAP = 32  # under this many messages a prompt is too short for its cache to matter
 
 
@@ -16,6 +20,16 @@ def wishes(log: Log, budget: int, capped: Ranges, offers_compress: bool) -> Wish
     tidy = offers_compress if state.config.tidy is None else state.config.tidy
     omitted = state.evicted | log.compressed() | capped
     return Wishes(shown_notes(state, budget), state.pinned | state.advice.pinned, state.wanted, omitted, tidy)
+
+
+def take_advice(state: State, wishes: Wishes, budget: int) -> Wishes:
+    """Adopt the hypervisor's proposal. What it wants in or out holds for this one plan."""
+    assert state.proposal
+    advice, state.proposal = state.proposal, None
+    state.advice = Advice(advice.pinned, advice.notes)
+    omitted = wishes.omitted | advice.evicted
+    pinned, wanted = state.pinned | advice.pinned, wishes.wanted | advice.wanted
+    return replace(wishes, notes=shown_notes(state, budget), pinned=pinned, wanted=wanted, omitted=omitted)
 
 
 def shown_notes(state: State, budget: int) -> str:

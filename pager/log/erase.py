@@ -70,8 +70,13 @@ def erase_inherited(log: Log, pages: Ranges) -> list[Page]:
 
 
 def _turn_of(log: Log, entry: Entry) -> Iterator[int]:
-    """The message, and the reasoning item that cannot be sent without it (R3)."""
+    """The message, and the item that it cannot be parted from if either is reasoning (R3)."""
     yield entry.id
+    if entry.reasoning and entry.format == "responses":
+        for later in log.entries(islice(_branch_of(log, entry).after(entry.id), _TURN)):
+            yield from [later.id] * (later.role == "assistant" and later.id not in log.state.dropped)
+            if not later.reasoning:
+                break
     if entry.role == "assistant" and entry.format == "responses":
         before = log.entries(islice(reversed(_branch_of(log, entry).through(entry.id)), 1, _TURN))
         yield from (e.id for e in takewhile(lambda e: e.reasoning and e.id not in log.state.dropped, before))

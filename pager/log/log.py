@@ -208,7 +208,10 @@ class Log:
 
     def requests(self) -> list[tuple[int, int]]:
         if self._requests is None:
-            self._requests = [(number_of(key), int.from_bytes(data)) for key, data in self._newest(rows.REQUEST)]
+            # Read apart, or an agent's reminders would soon push the user's words out of the newest rows.
+            asked = [(number_of(key), int.from_bytes(data)) for key, data in self._newest(rows.REQUEST)]
+            told = [(e.id, e.tokens) for e in self.entries(self.anchors()[: _RECENT // 10]) if e.role == "system"]
+            self._requests = sorted(asked + told, reverse=True)
         return self._requests
 
     def anchors(self) -> list[int]:
@@ -254,12 +257,13 @@ class Log:
         self.put_entry(entry)
         self.put_message(entry.id, message)
         self.put_pages(pages)
-        if spoken := sum(page.tokens for page in pages if page.kind in ("user", "system")) + entry.request:
+        if entry.request:
+            spoken = 1 + sum(page.tokens for page in pages if page.kind == "user")
             self.draft.put(key(rows.REQUEST, entry.id), spoken.to_bytes(5))
-            if self._requests is not None:
-                self._requests = [(entry.id, spoken), *self._requests[: _RECENT - 1]]
+            self._requests = None
         if parsed.anchored or parsed.role == "system":
             self.draft.put(key(rows.ANCHOR, entry.id), b"")
+            self._requests = None
         if recalls:
             answers = "\n".join(part.text for part in parsed.parts if part.call in recalls)
             self.draft.put(key(rows.CITES, entry.id), pack(Ranges.covering(cited_pages(answers))))
@@ -305,8 +309,8 @@ class Log:
         """Make `path` the current branch."""
         state, in_force = self.state, self._placeholders_in_force()
         state.path, state.shape = path, state.shape + 1
-        if self._placeholders_in_force() != in_force:
-            state.stale = "the new branch has other placeholders"
+        if state.amended or self._placeholders_in_force() != in_force:
+            state.amended, state.stale = None, "the history changed under a placeholder or an edit"
         every = Ranges.covering([(state.first_page, state.next_page)])
         state.unseen = every - pages_of(path.as_set() - state.dropped, self)
         if state.evicted or (state.recipe and (state.recipe.layout.memories or state.recipe.layout.last_cold)):

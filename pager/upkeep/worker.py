@@ -1,11 +1,14 @@
 """One background thread for a pager's small jobs."""
 
 import logging
-import os
 import threading
 from collections.abc import Callable
 
+from pager.forking import after_fork
+
 Job = Callable[[], bool]  # does one bounded step, and says whether more remains
+
+_DELAY = 0.05  # seconds; a job that started at once would compete with the rest of the turn that submitted it
 
 _logger = logging.getLogger("ctxpager")
 
@@ -16,17 +19,16 @@ class Worker:
     def __init__(self, name: str) -> None:
         self._name, self._closed = name, False
         self._start_afresh()
+        after_fork(self, Worker._start_afresh)  # a child has the queue, but not the thread
 
     def _start_afresh(self) -> None:
-        self._process = os.getpid()
         self._changed = threading.Condition()
         self._waiting: dict[Job, None] = {}
         self._running: Job | None = None
+        self._hurry = False
         self._thread: threading.Thread | None = None
 
     def submit(self, job: Job) -> None:
-        if self._process != os.getpid():  # a forked child has the queue, but not the thread
-            self._start_afresh()
         with self._changed:
             if self._closed:
                 return
@@ -40,11 +42,18 @@ class Worker:
         """Run `job` until nothing remains."""
         self.submit(job)
         with self._changed:
+            self._hurry = True
+            self._changed.notify_all()
             self._changed.wait_for(lambda: self._closed or (job not in self._waiting and job != self._running))
+
+    def drain(self, wait: float) -> None:
+        if self._thread:
+            with self._changed:
+                self._changed.wait_for(lambda: not (self._waiting or self._running), wait)
 
     def close(self, wait: float = 10) -> None:
         self._closed = True
-        if self._process == os.getpid() and self._thread:
+        if self._thread:
             with self._changed:
                 self._changed.notify_all()
             self._thread.join(wait)
@@ -56,6 +65,8 @@ class Worker:
     def _step(self) -> bool:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._closed)
+            self._changed.wait_for(lambda: self._hurry or self._closed, _DELAY)
+            self._hurry = True
             if self._closed:
                 return False
             job = self._running = next(iter(self._waiting))
@@ -70,5 +81,6 @@ class Worker:
             self._running = None
             if more:
                 self._waiting[job] = None
+            self._hurry = bool(self._waiting)
             self._changed.notify_all()
         return True

@@ -1,6 +1,7 @@
 """Fixtures and shorthands for tests of a session's controls."""
 
 import pytest
+import zstandard
 
 from pager import Pager
 from support.conversations import FORMATS, Conversation
@@ -33,3 +34,13 @@ def hit(session, text):
     """The row of the page table that holds `text`."""
     [found] = session.search(text, limit=1, exact=True)
     return next(row for row in session.pages() if row.id == found.page)
+
+
+def stored_text(pager):
+    """Every key and value in the store, decompressed."""
+    found = []
+    for space in pager._store.spaces():
+        with pager._store.read(space) as reader:
+            for key, value in reader.scan(b"", b"\xff"):
+                found += [key, zstandard.decompress(value) if value.startswith(zstandard.FRAME_HEADER) else value]
+    return b"\n".join(found).decode("utf-8", "replace")

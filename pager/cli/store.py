@@ -1,0 +1,54 @@
+"""What the commands on a store share: opening it without creating anything, and printing."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+import click
+from rich.cells import cell_len
+
+from pager import Pager, Session
+from pager.cli.options import existing_store
+from pager.replay.display import printable
+
+
+@contextmanager
+def opened(store: str | None, id: str, embedder: str | None = None) -> Iterator[Session]:
+    with Pager(existing_store(store), embedder=embedder, offline=True) as pager:
+        yield pager.session(id, create=False)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, default=asdict))
+
+
+def print_text(text: str) -> None:
+    """Exactly, unless a terminal would be driven by it."""
+    if sys.stdout.isatty():
+        click.echo(printable(text))
+    else:
+        click.echo(text.encode("utf-8", "replace"), nl=False)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A line for each row however many there are, so that grep works. Numbers stand to the right."""
+    body = list(rows)
+    numeric = [any(isinstance(row[column], int) for row in body) for column in range(len(headings))]
+    lines = [list(headings), *([_cell(value) for value in row] for row in body)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        pads = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        cells = (pad + cell if right else cell + pad for cell, pad, right in zip(line, pads, numeric, strict=True))
+        click.echo("  ".join(cells).rstrip())
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else printable(str(value)).replace("\n", "\\n").replace("\t", " ")
+
+
+def local_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).isoformat(" ", "seconds")
