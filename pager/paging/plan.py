@@ -62,6 +62,8 @@ def plan_turn(s: Situation, last: Recipe, stale: str, relevant: Callable[[], Seq
     pages = relevant()
     if plan and (with_faults := _faulted(s, plan, pages, strict=True)):
         return with_faults
+    if not stale and (plan := _without_old_faults(s, last, memories, pages)):
+        return plan
     reserve = sum(page.tokens for page in pages)
     plan = _evicted(s, last, memories, stale or OVER_BUDGET, reserve)
     return _faulted(s, plan, pages, strict=False) or plan
@@ -95,11 +97,14 @@ def _rearranged(s: Situation, last: Recipe, memories: tuple[Memory, ...], reason
         return _rendered(s, recipe, (), reason)
     opening = s.live.through(task)
     recipe = with_tail(replace(recipe, layout=Layout(opening.without(omitted), task, (), 0, task, omitted)), s)
+    recipe = tidied(s, Skeleton(recipe, 0, request, ())).recipe
     if not (plan := _rendered(s, recipe, ())):
         return None
     free = s.room - plan.tokens
     memory = remember(s, Skeleton(recipe, plan.tokens, request, ()), (), Ranges(), 0, free)
-    return _rendered(s, _holding(recipe, [memory]), (memory,), reason) if not memory.terse else None
+    placeholders = {found.id for found in s.shelf.summaries() if found.replaces and found.messages & omitted}
+    complete = not memory.terse and memory.notes == s.wishes.notes and placeholders <= set(memory.summaries)
+    return _rendered(s, _holding(recipe, [memory]), (memory,), reason) if complete else None
 
 
 def _still_stands(s: Situation, layout: Layout, memory: Memory) -> bool:
@@ -109,7 +114,8 @@ def _still_stands(s: Situation, layout: Layout, memory: Memory) -> bool:
     kept, tail = layout.kept.as_set() | Ranges.of(filter(None, [layout.folded])), s.live.after(layout.last_cold)
     request = latest_request(s)
     shows_request = request in (0, layout.folded) or request in tail or (request == layout.task and not layout.folded)
-    same_cold = s.branch.as_set() - tail.without(layout.omitted).as_set() == memory.cold | kept
+    cold, covered = s.branch.as_set() - tail.without(layout.omitted).as_set(), memory.cold | kept
+    same_cold = not covered - cold and not cold - covered - s.retired  # a reminder that has gone needs no stub
     starts_well = s.shelf.entry(next(iter(tail))).role == "assistant"
     return same_cold and shows_request and starts_well and not kept - s.live.as_set()
 
@@ -120,6 +126,18 @@ def _fresh(s: Situation, last: Recipe) -> Recipe:
 
 def _holding(recipe: Recipe, memories: Sequence[Memory]) -> Recipe:
     return replace(recipe, layout=replace(recipe.layout, memories=tuple(memory.number for memory in memories)))
+
+
+def _without_old_faults(s: Situation, last: Recipe, memories: tuple[Memory, ...], pages: Sequence[Page]) -> Plan | None:
+    """The smallest eviction: where the end of the prompt is mostly faulted pages, only they go."""
+    if not last.faults:
+        return None
+    freed = sum(page.tokens for ids in last.faults.values() for id in ids for page in s.shelf.pages(id, id + 1))
+    rewritten = s.shelf.entry(s.live.last).tokens_before - s.shelf.entry(min(last.faults)).tokens_before
+    if freed < 2 * rewritten:
+        return None
+    plan = _rendered(s, replace(_extended(s, last), faults={}), memories, OVER_BUDGET)
+    return plan and _faulted(s, plan, pages, strict=True)
 
 
 def _evicted(s: Situation, last: Recipe, memories: tuple[Memory, ...], reason: str, reserve: int) -> Plan:
@@ -161,7 +179,7 @@ def _added_to(
 
 def _faulted(s: Situation, plan: Plan, pages: Sequence[Page], strict: bool) -> Plan | None:
     """Add the cold ones among `pages` to the newest message. Unless `strict`, as many as fit."""
-    newest = plan.items[-1] if plan.items else None
+    newest = next((item for item in reversed(plan.items) if item.parsed.role != "system"), None)
     if not (pages and newest and newest.entries and newest.parsed.role in ("user", "tool")):
         return plan
     if not s.renderer.format.carrier(newest.message):
