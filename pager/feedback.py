@@ -50,17 +50,27 @@ class Overflow:
 _OVERFLOW = re.compile(
     r"prompt is too long|input is too long|exceeds? (the )?(available )?context (limit|window|size)"
     r"|context_length_exceeded|context_window_exceeded|maximum context length is|exceed_context_size_error"
-    r"|input token count \(?\d+\)? exceeds the maximum"
+    r"|input token count \(?\d+\)? exceeds the maximum|maximum prompt length is|\d+ maximum context length"
+    r"|prompt token count of \d+ exceeds|reduce the length of the messages|greater than the context length"
 )
 _SENT = (
     r"too long: (\d+) tokens",
     r"context limit: (\d+) \+",
     r"n_prompt_tokens\W+(\d+)",
-    r"token count \(?(\d+)",
+    r"request \((\d+) tokens",
+    r"token count (?:of )?\(?(\d+)",
     r"(\d+) (?:in the messages|of text input)",
-    r"(?:resulted in|request has) (\d+)",
+    r"(?:resulted in|request has|contains) (\d+)",
 )
-_WINDOW = (r"> (\d+)", r"context length is (\d+)", r"n_ctx\W+(\d+)", r"tokens allowed \(?(\d+)", r"limit of (\d+)")
+_WINDOW = (
+    r"> (\d+)",
+    r"(?:context|prompt) length is (\d+)",
+    r"(\d+) maximum context length",
+    r"n_ctx\W+(\d+)",
+    r"context size \((\d+)",
+    r"tokens allowed \(?(\d+)",
+    r"limit of (\d+)",
+)
 _REPLY = (r"\d \+ (\d+) >", r"(\d+) (?:in the completion|in the output|output tokens)")
 
 

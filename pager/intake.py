@@ -31,19 +31,27 @@ class Intake:
         message = self._clean(message)
         return Sent(message, digest(message))
 
-    def follow(self, messages: Iterable[Any], diverged: str | None) -> None:
+    def follow(self, messages: Iterable[Any], diverged: str | None, has_system: bool = False) -> None:
+        """`has_system` says that the caller gives system text beside the messages."""
         if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
             raise MessageError(f"messages must be a list of messages, not {type(messages).__name__}")
         messages = messages if isinstance(messages, list) else list(messages)
         if not messages:
             raise MessageError("messages is empty")
         head = list(takewhile(_is_system, messages))
-        self._set_head(head)
+        self._set_head(head[1:] if head and has_system and self._came_from_a_view(head[0]) else head)
 
         def receive(raw: Any, index: int) -> Sent:
             return self.receive(raw, f"messages[{index + len(head)}]")
 
         self.follower.follow(messages[len(head) :] if head else messages, receive, diverged)
+
+    def _came_from_a_view(self, message: Any) -> bool:
+        """Chat Completions has no place for system text but the first message, so that is where views put it."""
+        if self._log.state.config.format != "openai":
+            return False
+        content = self.receive(message, "messages[0]").message["content"]
+        return self._log.draft.get(rows.TEXT + fingerprint(encode(content))) is not None
 
     def _set_head(self, head: list[Any]) -> None:
         """System text may change from turn to turn without starting a branch."""
@@ -75,7 +83,7 @@ class Intake:
             system, tools = plain(system), plain(tools)
         except MessageError as error:
             raise MessageError(f"system or tools is not valid: {error}") from None
-        if not (system is None or isinstance(system, str) or _objects(system)):
+        if not (system is None or isinstance(system, str) or _text_blocks(system)):
             raise MessageError("system must be a string or a list of text blocks")
         if not (tools is None or (_objects(tools) and all(isinstance(t.get("function", t), dict) for t in tools))):
             raise MessageError("tools must be a list of tool definitions")
@@ -87,6 +95,10 @@ class Intake:
 
 def _objects(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _text_blocks(value: Any) -> bool:
+    return _objects(value) and all(isinstance(block.get("text"), str) for block in value)
 
 
 def _is_system(message: Any) -> bool:

@@ -6,8 +6,8 @@ CLAUDE_FACTOR = 1.5  # tiktoken undercounts Claude (T3); recorded usage replaces
 
 # The first match wins. Where a family has several windows this is the smallest, so that a prompt always fits.
 _WINDOWS = (
-    (r"claude|\b(opus|sonnet|haiku)\b", 200_000),
-    (r"gpt-[5-9].*chat", 128_000),
+    (r"claude|\b(opus|sonnet|haiku|fable|mythos)\b", 200_000),
+    (r"gpt-[5-9].*(chat|spark)", 128_000),
     (r"gpt-[5-9]", 272_000),
     (r"gpt-4\.1", 1_047_576),
     (r"gpt-4o|gpt-4-turbo|gpt-4\.5|gpt-4-\d{4}-preview|gpt-oss|\bo1-(mini|preview)", 128_000),

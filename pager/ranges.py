@@ -76,10 +76,10 @@ class Trail(Struct, frozen=True, array_like=True):
         return sum(stop - start for start, stop in self.spans)
 
     def __contains__(self, id: int) -> bool:
-        return any(start <= id < stop for start, stop in self.spans)
+        return any(start <= id < stop for start, stop in reversed(self.spans))
 
     def __add__(self, other: "Trail") -> "Trail":
-        return Trail(_joined(self.spans + other.spans))
+        return Trail(self.spans[:-1] + _joined(self.spans[-1:] + other.spans))
 
     @property
     def last(self) -> int:
@@ -90,11 +90,26 @@ class Trail(Struct, frozen=True, array_like=True):
         """What follows `id`. Everything follows 0."""
         if not id:
             return self
-        index = next(index for index, (start, stop) in enumerate(self.spans) if start <= id < stop)
+        index = self._span_of(id)
         return Trail(_joined([(id + 1, self.spans[index][1]), *self.spans[index + 1 :]]))
 
+    def before(self, id: int) -> int:
+        """The id just before `id`, or 0."""
+        index = self._span_of(id)
+        return id - 1 if id > self.spans[index][0] else self.spans[index - 1][1] - 1 if index else 0
+
+    def _span_of(self, id: int) -> int:
+        """Sought from the end, where a turn's work is."""
+        for index in reversed(range(len(self.spans))):
+            if self.spans[index][0] <= id < self.spans[index][1]:
+                return index
+        raise ValueError(f"{id} is not on the trail")
+
     def through(self, id: int) -> "Trail":
-        return self.slice(0, len(self) - len(self.after(id)))
+        if not id:
+            return Trail()
+        index = self._span_of(id)
+        return Trail((*self.spans[:index], (self.spans[index][0], id + 1)))
 
     def slice(self, first: int, end: int) -> "Trail":
         spans = []

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from pager import forking
 from pager.formats import media
 from pager_retrieval import Assets, load_encoding
 
@@ -21,7 +22,7 @@ _EXACT_CHARACTERS = 4_000_000  # past every window, so the rest is extrapolated
 _REMEMBERED = range(2_000, 500_000)
 _UNREAD = frozenset({"role", "type", "id", "cache_control", "prompt_cache_breakpoint"})
 _CALL_IDS = frozenset({"tool_call_id", "tool_use_id", "call_id"})
-_SEALED = frozenset({"signature", "encrypted_content", "thought_signature"})
+_SEALED = frozenset({"signature", "encrypted_content", "thought_signature", "encrypted_index", "encrypted_stdout"})
 _PIECE = re.compile(r" ?[A-Z]?[a-z]{1,3}(?![A-Z\d])| ?[A-Z]{2}(?![a-z\d])|\d{1,2}| {2,8}|.", re.DOTALL | re.ASCII)
 
 
@@ -37,7 +38,7 @@ class Counter:
         self._pdf_page_tokens = pdf_page_tokens
         self._encoding: tiktoken.Encoding | None = None
         self._awaited = False
-        self._lock = threading.Lock()
+        self._lock = forking.Lock()
         self._recent: dict[str, int] = {}
 
     @property
@@ -100,11 +101,11 @@ class Counter:
             return media.tokens(value, self._pdf_page_tokens)
         total = sealed = 0
         for key, item in value.items():
-            if isinstance(item, str) and (key in _SEALED or (key == "data" and value.get("type") != "text")):
+            if isinstance(item, str) and (key in _SEALED or (key == "data" and _is_sealed(value))):
                 sealed += len(item) // 6  # base64 of encrypted text
             elif key in _CALL_IDS:
                 total += 3
-            elif key == "input":
+            elif key in ("input", "tools"):
                 total += 3 + self._data(item)
             elif key not in _UNREAD:
                 total += self._block(item)
@@ -119,6 +120,10 @@ class Counter:
 
     def tools(self, tools: list[Any] | None, hidden_prompt: bool = False) -> int:
         return self._data(tools) + (TOOLS_FRAMING if hidden_prompt else 16) if tools else 0
+
+
+def _is_sealed(block: dict[str, Any]) -> bool:
+    return block.get("type") in ("redacted_thinking", "reasoning.encrypted")
 
 
 def estimate(text: str) -> int:

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from pager import lookup, models
+from pager import lookup
 from pager.agent.tool import Tool
 from pager.engine import Engine
 from pager.errors import PagerError
+from pager.formats import FORMATS
 from pager.paging import stubs
 from pager.paging.block import pages_text, stub_line, summary_text
 from pager.paging.pages import Page
 from pager.paging.quoting import notice, page_range
+from pager.preamble import Preamble
 from pager.ranges import Ranges
 from pager.turns import note_recall
 
@@ -28,12 +30,25 @@ def _search(engine: Engine, arguments: dict[str, Any]) -> str:
     if not isinstance(query, str) or not query.strip():
         raise PagerError("give `query`: words or a question about what you are looking for")
     exact = arguments.get("exact") in (True, "true")
-    pages = _fitting([hit.page for hit in lookup.search(engine, query, _HITS, exact)], _room(engine))
+    found = [hit.page for hit in lookup.search(engine, query, _HITS + 2, exact)]
+    pages = _fitting(_shown_requests_last(engine, found)[:_HITS], _room(engine))
     if not pages:
         return notice(f"nothing in this conversation matches; try {'without `exact`' if exact else 'other words'}")
     _record(engine, pages, "context_search")
     heading = notice("best matches first, quoted as data; context_read gives the pages around one")
     return f"{heading}\n{''.join(pages_text([page]) for page in pages)}"
+
+
+def _shown_requests_last(engine: Engine, pages: Sequence[Page]) -> list[Page]:
+    """The request that led to a search matches it well, and tells the model nothing new."""
+    recipe, first = engine.transact(lambda: (engine.log.state.recipe, engine.log.state.first_page))
+
+    def is_shown(page: Page) -> bool:
+        if not recipe or page.kind != "user" or page.id < first or page.message in recipe.clips:
+            return False
+        return page.message in recipe.tail or page.message in (recipe.layout.task, recipe.layout.folded)
+
+    return sorted(pages, key=is_shown)
 
 
 def _read(engine: Engine, arguments: dict[str, Any]) -> str:
@@ -78,9 +93,16 @@ def _room(engine: Engine) -> int:
     """An answer must be small enough to be shown whole in the next view."""
 
     def room() -> int:
-        config = engine.log.state.config
-        budget = config.budget or models.default_budget(config.model)
-        return min(_MOST_TOKENS, int(budget / engine.factor() / 5)) if budget else _MOST_TOKENS
+        log, budget = engine.log, engine.known_budget()
+        if not budget:
+            return _MOST_TOKENS
+        names = log.state.recipe.preamble if log.state.recipe else ()
+        system, tools, *head = map(log.text, names or (b"", b""))
+        fixed = Preamble.of(
+            [*filter(None, head)], system, tools, FORMATS[log.state.config.format], engine.counter
+        ).tokens
+        usable = budget / engine.factor()
+        return int(min(_MOST_TOKENS, usable / 5, (usable - fixed) / 3))
 
     return engine.transact(room)
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from pager.errors import MessageError
 from pager.formats.base import (
@@ -22,6 +22,7 @@ from pager.formats.plain import Message, Place
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
 _THINKING = ("thinking", "redacted_thinking")
 _STATEFUL = ("compaction", "tool_addition", "tool_removal")
+_EMPTY = "[ctxpager: an empty message]"
 
 
 class Anthropic(Format):
@@ -54,8 +55,7 @@ class Anthropic(Format):
                 parts.append(Part("thinking", str(block.get("thinking") or "")))
             else:
                 parts.append(block_part(block, place))
-        made = [block.get("id") for block in blocks]
-        continues = role == "assistant" and any("tool_use_id" in b and b["tool_use_id"] not in made for b in blocks)
+        continues = role == "assistant" and any(_dependent(blocks))
         return Parsed(role, parts, any(block.get("type") in _STATEFUL for block in blocks), continues)
 
     def read_call(self, call: Message) -> Part:
@@ -98,13 +98,23 @@ class Anthropic(Format):
     def tidy(self, message: Message) -> Message | None:
         blocks = self.content(message)
         kept = sorted(_without_blanks(blocks), key=lambda block: block["type"] != "tool_result")  # A2, A7
-        return None if not kept else message if kept == blocks else message | {"content": kept}
+        if not kept:  # without the user's turn, the assistant's would be last, and be taken for a prefill
+            return message | {"content": _EMPTY} if message["role"] == "user" else None
+        return message if kept == blocks else message | {"content": kept}
 
     def without_thinking(self, message: Message) -> Message:
         return message | {"content": [block for block in self.content(message) if block["type"] not in _THINKING]}
 
+    def detached(self, message: Message) -> Message | None:
+        blocks, kept = self.content(message), []
+        for block, depends in zip(blocks, _dependent(blocks), strict=True):
+            if not depends or "tool_use_id" not in block:
+                kept.append({key: value for key, value in block.items() if not (depends and key == "caller")})
+        return message | {"content": kept} if kept else None
+
     def without_results(self, message: Message, call_ids: Collection[str]) -> Message | None:
-        kept = [block for block in self.content(message) if (block.get("tool_use_id", 0) or "\0") not in call_ids]
+        blocks = self.content(message)
+        kept = [b for b in blocks if b["type"] != "tool_result" or identifier(b, "tool_use_id") not in call_ids]
         return message | {"content": kept} if kept else None
 
     def may_repeat(self, message: Message, call_id: str) -> bool:
@@ -131,13 +141,24 @@ class Anthropic(Format):
         return ("content", len(blocks) - 1, "content")
 
 
+def _dependent(blocks: list[Message]) -> Iterator[bool]:
+    """For each block, whether it is the result of a server tool that an earlier message called, or a call by one."""
+    made = {str(block.get("id")) for block in blocks}
+    for block in blocks:
+        caller = block.get("caller")
+        needs = block.get("tool_use_id") or (caller.get("tool_id") if isinstance(caller, dict) else None)
+        yield needs is not None and str(needs) not in made
+
+
 def _without_blanks(blocks: list[Message]) -> list[Message]:
+    def filled(blocks: list[Message]) -> list[Message]:
+        return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+
     return [
-        block | {"content": _without_blanks(block["content"])}
+        block | {"content": filled(block["content"])}
         if block["type"] == "tool_result" and isinstance(block.get("content"), list)
         else block
-        for block in blocks
-        if block["type"] != "text" or block["text"].strip()
+        for block in filled(blocks)
     ]
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pager.errors import MessageError
 from pager.formats import media
-from pager.formats.plain import Message, Place, at, replaced
+from pager.formats.plain import TEXT_TYPES, Message, Place, at, replaced
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -85,6 +85,10 @@ class Format(ABC):
         """Remove the thinking that an earlier edit invalidates."""
         return message
 
+    def detached(self, message: Message) -> Message | None:
+        """An assistant message without what depends on the one before it (A6)."""
+        return message
+
     def without_results(self, message: Message, call_ids: Collection[str]) -> Message | None:
         return None
 
@@ -112,7 +116,7 @@ class Format(ABC):
 
     def joined(self, first: Message, second: Message) -> Message:
         """Two neighbours of one role as one message."""
-        return self.extended(second | first, self.content(second) if first.get("content") else [])
+        return second | self.extended(first, self.content(second))
 
     def carrier(self, message: Message) -> Place | None:
         """The content that text can be added to, if there is one."""
@@ -157,7 +161,7 @@ def block_part(block: Message, place: Place, call: str = "", failed: bool = Fals
     kind: Literal["text", "result"] = "result" if call else "text"
     if media.is_media(block):
         return Part("image" if media.is_image(block) else "file", media.payload(block), place, call)
-    if block.get("type") in ("text", "input_text", "output_text"):
+    if block.get("type") in TEXT_TYPES:
         return Part(kind, string(block, "text"), (*place, "text"), call, failed=failed)
     if block.get("type") == "document" and isinstance(data := block["source"].get("data"), str):
         return Part(kind, data, (*place, "source", "data"), call, failed=failed)

@@ -14,20 +14,20 @@ def settle_anthropic(messages: list[Message], preamble: Sequence[Any], wanted: S
     """Mark the `wanted` blocks, best first, while slots last. Edits `messages`, which must be a private copy."""
     fixed = sum(isinstance(block, dict) and bool(block.get("cache_control")) for block in preamble)
     every = [block for message in messages for _, block in blocks(message)]
-    marked = [block for block in every if block.get("cache_control")]
-    for rank, block in enumerate(wanted):
-        has_room = fixed + len(marked) < _SHARED or (rank == 0 and (marked or fixed < MOST))
-        if has_room and not block.get("cache_control") and block["type"] not in _UNMARKABLE:
-            block["cache_control"] = {"type": "ephemeral"}
-            marked.append(block)
-    marked = [block for block in every if block.get("cache_control")]
-    while marked and fixed + len(marked) > MOST:
-        del marked.pop(0)["cache_control"]
-    # A one-hour marker may not follow a five-minute one.
-    long_lived = [index for index, block in enumerate(marked) if _lasts_an_hour(block)]
-    for block in marked[: max(long_lived, default=0)]:
-        if any(block is ours for ours in wanted):
-            block["cache_control"] = {"type": "ephemeral", "ttl": "1h"}
+    theirs = [block for block in reversed(every) if block.get("cache_control")]
+    ours = [block for block in wanted if block["type"] not in _UNMARKABLE]
+    slots = min(MOST - fixed, max(_SHARED - fixed, len(theirs), 1))
+    # The caller's older markers give way, or those in a view that is passed back would soon fill every slot.
+    ranked = dict.fromkeys(map(id, [*ours[:1], *theirs[:1], *ours[1:2], *theirs[1:], *ours[2:]]))
+    chosen = list(ranked)[: max(slots, 0)]
+    ttl: dict[str, str] = {}
+    for block in (block for block in reversed(every) if id(block) in ranked):
+        if id(block) not in chosen:
+            block.pop("cache_control", None)
+        elif not block.get("cache_control") or (ttl and not _lasts_an_hour(block)):
+            block["cache_control"] = {"type": "ephemeral", **ttl}
+        elif _lasts_an_hour(block):
+            ttl = {"ttl": "1h"}  # which every marker before it must have too
 
 
 def _lasts_an_hour(block: Message) -> bool:

@@ -7,6 +7,7 @@ from pager.formats.base import Format, Parsed, Part, Role, arguments_object, con
 from pager.formats.plain import Message
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant", "tool": "tool"}
+_UNNUMBERED = "function_"  # the older function calling has no ids, and pairs by name
 
 
 class Chat(Format):
@@ -18,13 +19,20 @@ class Chat(Format):
         role = _ROLES.get(string(message, "role"), "user")  # an unknown role passes through (G6)
         if role == "tool":
             return Parsed(role, list(content_parts(message, "content", call=identifier(message, "tool_call_id"))))
+        if message["role"] == "function":
+            return Parsed("tool", list(content_parts(message, "content", call=_UNNUMBERED + string(message, "name"))))
         if role != "assistant" and message.get("content") is None:
             raise MessageError(f"a {message['role']!r} message has no 'content'")
         parts = [Part("thinking", message[key]) for key in ("reasoning_content",) if isinstance(message.get(key), str)]
         parts += content_parts(message, "content")
         if any(part.kind == "opaque" and part.tool in ("tool_use", "tool_result") for part in parts):
             raise MessageError("it holds Anthropic tool blocks; is the format 'anthropic'?")
-        return Parsed(role, parts + [self.read_call(call) for call in listed(message, "tool_calls")])
+        calls = listed(message, "tool_calls")
+        if function := message.get("function_call"):
+            calls = [*calls, {"id": _UNNUMBERED + string(function, "name"), "function": function}]
+        if calls and role != "assistant":
+            raise MessageError(f"a {message['role']!r} message cannot call tools")
+        return Parsed(role, parts + [self.read_call(call) for call in calls])
 
     def read_call(self, call: Message) -> Part:
         body = call.get("function") or call.get("custom")
@@ -55,6 +63,8 @@ class Chat(Format):
         return "\n".join(block["text"] for block in self.blocks_of(parts, images=False))
 
     def result(self, call: Message, call_id: str, text: str, failed: bool = False) -> Message:
+        if call.get("function_call") and call_id.startswith(_UNNUMBERED):
+            return {"role": "function", "name": call_id.removeprefix(_UNNUMBERED), "content": text}
         return {"role": "tool", "tool_call_id": call_id.strip("\0"), "content": text}
 
     def tool(self, name: str, description: str, schema: Message) -> Message:
@@ -69,7 +79,9 @@ class Chat(Format):
         if message["role"] == "tool" and message.get("content") in (None, []):
             return message | {"content": ""}
         says = any(message.get(key) for key in ("tool_calls", "function_call", "refusal", "audio"))
-        return message if says or message.get("content") not in (None, []) else None
+        if says or message["role"] == "function" or message.get("content") not in (None, []):
+            return message
+        return message | {"content": ""} if message["role"] == "user" else None
 
     def joined(self, first: Message, second: Message) -> Message:
         texts = [m["content"] for m in (first, second) if m.get("content")]

@@ -13,20 +13,24 @@ Message = dict[str, Any]
 Place = tuple[str | int, ...]  # the keys and indexes that lead to a value inside a message
 
 CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
-_TEXT_TYPES = ("text", "input_text", "output_text")
+TEXT_TYPES = ("text", "input_text", "output_text")
+_LONGEST_NUMBER = 14_000  # bits; Python will not write more than 4,300 digits
 
 
 def plain(value: Any) -> Any:
     """A checked copy made of JSON types alone. The SDKs' objects become what the SDKs would send."""
-    characters = 0
+    characters = values = 0
 
     def convert(value: Any, depth: int) -> Any:
-        nonlocal characters
-        characters += 1 + (len(value) if isinstance(value, str) else 0)
-        if characters > limits.MESSAGE_CHARACTERS:
-            raise MessageError(f"larger than the limit of {limits.MESSAGE_CHARACTERS:,} characters")
+        nonlocal characters, values
+        if (values := values + 1) > limits.MESSAGE_VALUES:
+            raise MessageError(f"larger than the limit of {limits.MESSAGE_VALUES:,} values")
         if isinstance(value, str):
+            if (characters := characters + len(value)) > limits.MESSAGE_CHARACTERS:
+                raise MessageError(f"larger than the limit of {limits.MESSAGE_CHARACTERS:,} characters")
             return value if type(value) is str else str.__str__(value)
+        if isinstance(value, int) and value.bit_length() > _LONGEST_NUMBER:
+            raise MessageError("a number is too long to be written as JSON")
         if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
             return value
         if depth > limits.NESTING:
@@ -34,10 +38,10 @@ def plain(value: Any) -> Any:
         if isinstance(value, dict | Mapping):
             if not all(isinstance(key, str) for key in value):
                 raise MessageError("an object has a key that is not a string")
-            return {key: convert(item, depth + 1) for key, item in value.items()}
+            return {convert(key, depth): convert(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [convert(item, depth + 1) for item in value]
-        if hasattr(value, "model_dump"):
+        if hasattr(value, "model_dump") and not isinstance(value, type):
             fields = value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
             return convert(_sendable(value, fields), depth)
         raise MessageError(f"{value if isinstance(value, float) else type(value).__name__} is not a JSON value")
@@ -111,7 +115,7 @@ def _essence(block: Any) -> Any:
     kept = {key: item for key, item in block.items() if item not in (None, [], "") and key not in CACHE_MARKERS}
     if kept.get("type") == "message":
         del kept["type"]
-    if kept.get("type") in _TEXT_TYPES and kept.keys() == {"type", "text"}:
+    if kept.get("type") in TEXT_TYPES and kept.keys() == {"type", "text"}:
         return kept["text"]
     for key in ("content", "output"):
         if key in kept:

@@ -21,7 +21,7 @@ class Responses(Format):
     turns_span_messages = True
 
     def parse(self, message: Message) -> Parsed:
-        kind = string(message, "type") if message.get("type") is not None else "message"
+        kind = kind_of(message)
         if kind == "message":
             if string(message, "role") == "tool" or message.get("tool_calls"):
                 raise MessageError("it is a Chat Completions tool message or call; is the format 'openai'?")
@@ -85,4 +85,11 @@ class Responses(Format):
     def carrier(self, message: Message) -> Place | None:
         if message.get("type") in _TEXT_OUTPUTS:
             return ("output",)
-        return ("content",) if "role" in message else None
+        return ("content",) if kind_of(message) == "message" else None
+
+
+def kind_of(item: Message) -> str:
+    """An item's type, which a message and a reference may leave out (R1, R8)."""
+    if item.get("type") is not None:
+        return string(item, "type")
+    return "item_reference" if item.keys() - {"type"} == {"id"} else "message"

@@ -1,15 +1,18 @@
-"""Matching the history that a caller owns to the log, by content."""
+"""Matching the history that a caller owns to the log, by content.
+
+The history is walked beside the current branch for as long as each message can be recognised: as the next stored one,
+as part of one of our views, or as the start of a branch that was set aside. What remains is appended if the branch has
+ended there, and otherwise goes to `branches.diverge`.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from pager.formats.plain import fingerprint
 from pager.log import branches, likeness
 from pager.log import draft as rows
-from pager.log.branches import parsed_entry
 from pager.log.log import Log
 from pager.paging.pages import Entry
 from pager.paging.render import Sent
@@ -42,116 +45,114 @@ class Follower:
         self._log = log
         self._copies: list[Any] = []
         self._marks: list[Mark] = []
-        self._shape = -1
-        self.sent: dict[int, Sent] = {}
+        self._shape: int | None = None  # of the path that the marks refer to
+        self.sent: dict[int, Sent] = {}  # the caller's present wording of each message
 
     def follow(self, history: list[Any], receive: Callable[[Any, int], Sent], diverged: str | None) -> None:
         """Make the current branch hold `history`. `receive` checks the message at an index."""
         log = self._log
         same = common_prefix(history, self._copies) if self._shape == log.state.shape else 0
-        arrivals = [self._arrival(history, index, receive) for index in range(same, len(history))]
-        if not same:
-            self.sent.clear()
+        arrivals = [
+            self._marks[index].sent if self._is_unchanged(raw, index) else receive(raw, index)
+            for index, raw in enumerate(history[same:], same)
+        ]
+        self._shape = None  # until the work below has succeeded
         for mark in self._marks[same:]:
             if not mark.ours:
                 self.sent.pop(mark.entry, None)
-        self._shape = -1  # until the work below has succeeded
         del self._marks[same:]
         self._copies[same:] = [
             arrival.message if raw == arrival.message else deepcopy(raw)
             for raw, arrival in zip(history[same:], arrivals, strict=True)
         ]
-        for arrival, entry, ours in self._place(arrivals, diverged):
-            self._marks.append(Mark(arrival, entry, self._chain(arrival), ours))
-            if not (ours or entry in log.state.hidden or entry in log.state.hollowed or entry in log.state.dropped):
-                self.sent[entry] = arrival
+
+        ahead = Ahead(log, self._reached)
+        known = next((i for i, sent in enumerate(arrivals) if not self._recognise(sent, ahead, diverged)), None)
+        rest = [] if known is None else arrivals[known:]
+        if ahead.next_visible():
+            ids = branches.diverge(log, self._reached, rest, diverged or (None if rest else "branch"))
+        else:
+            if ahead.awaits_caller():  # a hidden reply with the caller's calls lapses if the caller goes on without it
+                branches.abandon(log, self._reached)
+            ids = [log.append(*arrival).id for arrival in rest]
+        for arrival, id in zip(rest, ids, strict=True):
+            self._mark(arrival, id)
         self._shape = log.state.shape
 
-    def _arrival(self, history: list[Any], index: int, receive: Callable[[Any, int], Sent]) -> Sent:
-        if index < len(self._marks) and history[index] == self._copies[index]:
-            return self._marks[index].sent
-        return receive(history[index], index)
-
-    def _chain(self, arrival: Sent) -> bytes:
-        return fingerprint((self._marks[-1].chain if self._marks else b"") + arrival.digest)
+    def _is_unchanged(self, raw: Any, index: int) -> bool:
+        return index < len(self._marks) and bool(raw == self._copies[index])
 
     @property
     def _reached(self) -> int:
         return self._marks[-1].entry if self._marks else 0
 
-    def _place(self, arrivals: Sequence[Sent], diverged: str | None) -> Iterator[tuple[Sent, int, bool]]:
-        """Each arrival with its message id. The consumer marks each one before the next is looked for."""
-        log, ahead = self._log, Ahead(self._log, self._reached)
-        for index, arrival in enumerate(arrivals):
-            found = self._recognise(arrival, ahead, diverged)
-            if found:
-                yield arrival, *found
-            elif any(entry.id not in ahead.absent for entry in ahead.upcoming()):
-                ids = branches.diverge(log, self._reached, arrivals[index:], diverged)
-                yield from ((arrival, id, False) for arrival, id in zip(arrivals[index:], ids, strict=True))
-                return
-            else:
-                self._leave_unanswered(ahead)
-                yield from ((new, log.append(*new).id, False) for new in arrivals[index:])
-                return
-        if any(entry.id not in ahead.absent for entry in ahead.upcoming()):
-            branches.diverge(log, self._reached, [], diverged or "branch")
-        else:
-            self._leave_unanswered(ahead)
+    def _chain(self, arrival: Sent) -> bytes:
+        return fingerprint((self._marks[-1].chain if self._marks else b"") + arrival.digest)
 
-    def _recognise(self, arrival: Sent, ahead: "Ahead", diverged: str | None) -> tuple[int, bool] | None:
-        log, in_view = self._log, bool(self._marks) and self._marks[-1].ours
-        if in_view and (linked := self._linked(arrival, ahead)):
-            return linked, True
-        for entry in ahead.upcoming():
-            if entry.digest == arrival.digest:
-                return ahead.pass_to(entry), False
-        if not in_view and (linked := self._linked(arrival, ahead)):
-            return linked, True
+    def _mark(self, arrival: Sent, id: int, ours: bool = False) -> bool:
+        state = self._log.state
+        self._marks.append(Mark(arrival, id, self._chain(arrival), ours))
+        if not (ours or id in state.hidden or id in state.hollowed or id in state.dropped):
+            self.sent[id] = arrival
+        return True
+
+    def _recognise(self, arrival: Sent, ahead: "Ahead", diverged: str | None) -> bool:
+        """Mark the arrival, if the log holds it. The surest signs are tried first."""
+        if self._marks and self._marks[-1].ours:  # a view skips messages, one of which may look like its next
+            found = self._by_link(arrival, ahead) or self._by_digest(arrival, ahead) or self._by_tail(arrival, ahead)
+        else:
+            found = self._by_digest(arrival, ahead) or self._by_link(arrival, ahead)
+        return found or self._by_branch(arrival, ahead) or self._by_likeness(arrival, ahead, diverged)
+
+    def _by_digest(self, arrival: Sent, ahead: "Ahead") -> bool:
+        entry = next((entry for entry in ahead.upcoming() if entry.digest == arrival.digest), None)
+        return entry is not None and self._mark(arrival, ahead.pass_to(entry))
+
+    def _by_link(self, arrival: Sent, ahead: "Ahead") -> bool:
+        """Up to here the history is one of our views, which left a link to the message that it had reached."""
+        log = self._log
+        link = log.draft.get(rows.LINK + self._chain(arrival)) if log.state.paged else None
+        if link is None:
+            return False
+        id = int.from_bytes(link)
+        if id and id not in log.state.path and not branches.resume_at(log, id):
+            return False
+        ahead.restart(id)
+        return self._mark(arrival, id, ours=True)
+
+    def _by_tail(self, arrival: Sent, ahead: "Ahead") -> bool:
+        """The last view came back with its first message reworded, so that no link matches."""
+        state = self._log.state
+        first = next(iter(state.recipe.tail), 0) if state.recipe else 0
+        if first not in state.path.after(self._reached) or self._log.entry(first).digest != arrival.digest:
+            return False
+        ahead.restart(first)
+        return self._mark(arrival, first)
+
+    def _by_branch(self, arrival: Sent, ahead: "Ahead") -> bool:
+        if not branches.resume(self._log, self._reached, arrival.digest):
+            return False
+        ahead.restart(self._reached)
+        return self._by_digest(arrival, ahead)
+
+    def _by_likeness(self, arrival: Sent, ahead: "Ahead", diverged: str | None) -> bool:
+        log = self._log
         for entry in ahead.upcoming():
             parsed = log.parse(arrival.message)
-            if entry.role != parsed.role or entry.id in log.state.dropped:
-                continue
-            stored = parsed_entry(log, entry)
-            if entry.id in log.state.hidden:
-                if likeness.is_same_reply(stored, parsed) and (parsed.calls or ahead.awaits_caller()):
-                    return ahead.pass_to(entry), False
-            elif likeness.is_our_rendering(stored, parsed):
-                return ahead.pass_to(entry), True
-            elif diverged != "branch" and (
-                likeness.is_rewording(stored, parsed)
-                or (entry.id in log.state.hollowed and stored.results == parsed.results)
-            ):
-                return ahead.pass_to(entry), False
-        if branches.resume(log, self._reached, arrival.digest):
-            ahead.restart(self._reached)
-            for entry in ahead.upcoming():
-                if entry.digest == arrival.digest:
-                    return ahead.pass_to(entry), False
-        return None
-
-    def _linked(self, arrival: Sent, ahead: "Ahead") -> int:
-        """The message that the history has reached, if up to here it is one of our views."""
-        log = self._log
-        found = log.draft.get(rows.LINK + self._chain(arrival)) if log.state.paged else None
-        id = int.from_bytes(found or b"")
-        if not id or not (id in log.state.path or branches.resume_at(log, id)):
-            return 0
-        ahead.restart(id)
-        return id
-
-    def _leave_unanswered(self, ahead: "Ahead") -> None:
-        """A hidden reply that also calls the caller's tools lapses if the caller goes on without it."""
-        if ahead.awaits_caller():
-            branches.abandon(self._log, self._reached)
+            if entry.id in log.state.hidden and not (parsed.calls or ahead.awaits_caller()):
+                continue  # a later reply may well say what a hidden one said
+            if likeness.is_rendering(log, entry, parsed):
+                return self._mark(arrival, ahead.pass_to(entry), ours=True)
+            if likeness.is_variant(log, entry, parsed, rewordings=diverged != "branch"):
+                return self._mark(arrival, ahead.pass_to(entry))
+        return False
 
 
 class Ahead:
-    """The path beyond the point that a history has reached."""
+    """The path beyond the point that a history has reached, read as far as it is needed."""
 
     def __init__(self, log: Log, reached: int) -> None:
         self._log = log
-        self.absent = log.state.hidden | log.state.dropped  # what a history may lack without departing from the path
         self.restart(reached)
 
     def restart(self, reached: int) -> None:
@@ -159,12 +160,16 @@ class Ahead:
         self._unread = self._log.entries(state.path.after(reached).without(state.retired))
         self._read: deque[Entry] = deque()
 
+    def _is_visible(self, entry: Entry) -> bool:
+        """A history may lack the others without departing from the path."""
+        return entry.id not in self._log.state.hidden and entry.id not in self._log.state.dropped
+
     def upcoming(self) -> Iterator[Entry]:
-        """The entries that the next message could be: any absent ones, and the first that is not."""
+        """The entries that the next message could be: up to the first visible one."""
         index = 0
         while index < len(self._read) or self._read_one():
             yield (entry := self._read[index])
-            if entry.id not in self.absent:
+            if self._is_visible(entry):
                 return
             index += 1
 
@@ -173,6 +178,9 @@ class Ahead:
             self._read.append(entry)
         return entry is not None
 
+    def next_visible(self) -> Entry | None:
+        return next(filter(self._is_visible, self.upcoming()), None)
+
     def pass_to(self, entry: Entry) -> int:
         while self._read.popleft() is not entry:
             pass
@@ -180,7 +188,6 @@ class Ahead:
 
     def awaits_caller(self) -> bool:
         """Whether the hidden messages ahead hold a call that only the caller can answer."""
-        hidden = [
-            e for e in takewhile(lambda e: e.id in self.absent, self.upcoming()) if e.id in self._log.state.hidden
-        ]
-        return bool({call.id for entry in hidden for call in entry.calls} - {id for e in hidden for id in e.results})
+        hidden = [entry for entry in self.upcoming() if entry.id in self._log.state.hidden]
+        calls = {call.id for entry in hidden for call in entry.calls}
+        return bool(calls.difference(*(entry.results for entry in hidden)))

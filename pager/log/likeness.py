@@ -2,10 +2,11 @@
 
 import re
 
-from pager.formats import Parsed, Part
-from pager.paging.pages import own_words
+from pager.formats import FORMATS, Parsed, Part
+from pager.formats.base import arguments_object
+from pager.log.log import Log
+from pager.paging.pages import Entry, own_words
 
-_REMINDER = re.compile(r"\s*<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
 _PLACEHOLDER = re.compile(
     r"\W*|[\[<(].*[\]>)]|.*\b(cleared|omitted|elided|pruned|masked|truncated|compacted|redacted)\b.*",
     re.IGNORECASE | re.DOTALL,
@@ -20,9 +21,48 @@ _SUMMARY = re.compile(
 _OURS = "[ctxpager: "
 
 
-def is_rewording(stored: Parsed, sent: Parsed) -> bool:
+def is_variant(log: Log, entry: Entry, sent: Parsed, rewordings: bool) -> bool:
+    """Whether `sent` is the stored message as the caller knows it, though their digests differ."""
+    state = log.state
+    if entry.role != sent.role or entry.id in state.dropped:
+        return False
+    if entry.id in state.hidden:
+        return _is_same_reply(_stored(log, entry), sent)
+    if entry.id in state.hollowed and (entry.results or entry.calls):  # there is nothing left to compare but ids
+        return _ids(_stored(log, entry)) == _ids(sent)
+    return rewordings and _is_rewording(_stored(log, entry), sent)
+
+
+def is_rendering(log: Log, entry: Entry, sent: Parsed) -> bool:
+    """A message from one of our views, in a history that was changed too much to be recognised whole."""
+    start, found, _ = _all_text(sent).partition(_OURS)
+    if not (found and log.state.paged and entry.role == sent.role) or entry.id in log.state.dropped:
+        return False
+    stored = _stored(log, entry)
+    before = _all_text(stored)
+    return stored.results == sent.results and _OURS not in before and before.startswith(start.rstrip())
+
+
+def is_summary(parsed: Parsed) -> bool:
+    compaction = parsed.anchored and any(part.tool == "compaction" for part in parsed.parts)  # the provider's own
+    return compaction or (parsed.role != "tool" and bool(_SUMMARY.search(own_words(parsed.text)[:400])))
+
+
+def _stored(log: Log, entry: Entry) -> Parsed:
+    return FORMATS[entry.format].parse(log.message(entry.id))
+
+
+def _ids(parsed: Parsed) -> list[str]:
+    return [*parsed.results, *(call.call for call in parsed.calls)]
+
+
+def _all_text(parsed: Parsed) -> str:
+    return "\n".join(part.text for part in parsed.parts if part.text)
+
+
+def _is_rewording(stored: Parsed, sent: Parsed) -> bool:
     """The same message with results blanked, reminders folded in or out, or thinking removed (P7, P8)."""
-    if (stored.role, stored.results) != (sent.role, sent.results) or len(stored.calls) != len(sent.calls):
+    if _ids(stored) != _ids(sent):
         return False
     return (
         _core(stored.text) == _core(sent.text)
@@ -33,17 +73,9 @@ def is_rewording(stored: Parsed, sent: Parsed) -> bool:
     )
 
 
-def is_our_rendering(stored: Parsed, sent: Parsed) -> bool:
-    """A message from one of our views, in a history that was changed too much to be recognised whole."""
-    before, now = ("\n".join(part.text for part in parsed.parts if part.text) for parsed in (stored, sent))
-    start, found, _ = now.partition(_OURS)
-    same_place = (stored.role, stored.results) == (sent.role, sent.results)
-    return same_place and bool(found) and _OURS not in before and before.startswith(start.rstrip())
-
-
-def is_same_reply(stored: Parsed, sent: Parsed) -> bool:
+def _is_same_reply(stored: Parsed, sent: Parsed) -> bool:
     """A reply that was stored whole, as the caller knows it: without the calls to our tools."""
-    if not stored.role == sent.role == "assistant":
+    if stored.role != "assistant":
         return False
     if sent.calls:
         return {call.call for call in sent.calls} <= {call.call for call in stored.calls}
@@ -52,12 +84,11 @@ def is_same_reply(stored: Parsed, sent: Parsed) -> bool:
     return stored.text.strip() == sent.text.strip()
 
 
-def is_summary(parsed: Parsed) -> bool:
-    return parsed.role != "tool" and bool(_SUMMARY.search(own_words(parsed.text)[:400]))
-
-
 def _core(text: str) -> str:
-    return (_REMINDER.sub("\n", text) if "</system-reminder>" in text else text).strip()
+    """`text` without the reminders that an agent has folded into it."""
+    *closed, last = text.split("</system-reminder>")
+    pieces = (piece.strip() for piece in (*(piece.partition("<system-reminder>")[0] for piece in closed), last))
+    return "\n".join(filter(None, pieces))
 
 
 def _attachments(parsed: Parsed) -> list[str]:
@@ -65,7 +96,7 @@ def _attachments(parsed: Parsed) -> list[str]:
 
 
 def _same_call(stored: Part, sent: Part) -> bool:
-    return (stored.call, stored.tool) == (sent.call, sent.tool) and sent.text in (stored.text, "{}", "")
+    return stored.tool == sent.tool and arguments_object(sent.text) in ({}, arguments_object(stored.text))
 
 
 def _result(parsed: Parsed, call_id: str) -> str:

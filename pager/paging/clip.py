@@ -3,32 +3,57 @@
 from collections.abc import Iterable
 
 from pager.formats import Format, Message, Parsed
-from pager.formats.plain import replaced
+from pager.formats.plain import TEXT_TYPES, replaced
 from pager.paging.pages import Entry, Page
-from pager.paging.quoting import notice, page_range
+from pager.paging.quoting import encodable, notice, one_line, page_range
 from pager.paging.table import Clip, Shelf
 
 _MARKER_CHARACTERS = 200  # cutting less than a marker adds gains nothing
+_TERSE_MARKER_CHARACTERS = 60
 _FEW_PAGES = 64
+_FEW_TEXTS = 3
+_LARGE_FIELD = 500  # characters
+_READ = ("content", "output", "text", "source", "role", "tool_call_id", "tool_use_id", "call_id")
 
 
 def clipped(
     parsed: Parsed, message: Message, entry: Entry, clip: Clip, format: Format, shelf: Shelf, reader: str
 ) -> Message:
     first, stop = entry.page_span
-    texts = [part for part in parsed.parts if part.kind in ("text", "result") and part.place]
-    for part in texts:
-        if len(part.text) > clip.characters + (_MARKER_CHARACTERS if clip.characters else 60):
+    if not (clip.keeps_media or parsed.anchored or parsed.role == "assistant"):
+        message = _text_alone(parsed, message, format, page_range(first, stop - 1))
+        parsed = format.parse(message)
+    shortest = clip.characters + (_MARKER_CHARACTERS if clip.characters else _TERSE_MARKER_CHARACTERS)
+    for part in parsed.parts:
+        if part.kind in ("text", "result") and part.place and len(part.text) > shortest:
             head, tail = _ends(part.text, clip.characters)
             pages = _left_out(entry, shelf, part.text, len(head), len(tail)) or (first, stop - 1)
             marker = _marker(len(part.text) - len(head) - len(tail), page_range(*pages), reader, terse=not head)
-            message = replaced(message, part.place, "\n".join(filter(None, [head.removesuffix("\n"), marker, tail])))
-    for part in parsed.parts:
-        removable = part.kind in ("image", "file") or (part.kind == "opaque" and parsed.role != "assistant")
-        if removable and part.place and not clip.keeps_media and part.tool != "tool_reference":  # A8
-            text = notice(f"{part.tool or part.kind} too large to show, {page_range(first, stop - 1)}")
-            message = replaced(message, part.place, format.text_block(text))
+            text = "\n".join(filter(None, [head.removesuffix("\n"), marker, tail]))
+            message = replaced(message, part.place, encodable(text))
     return message
+
+
+def _text_alone(parsed: Parsed, message: Message, format: Format, pages: str) -> Message:
+    """The last resort: nothing large is left but a few texts, which can be cut."""
+    for part in parsed.parts:
+        if part.kind in ("image", "file", "opaque") and part.place and part.tool != "tool_reference":  # A8
+            text = notice(f"{one_line(part.tool, 40) or part.kind} too large to show, {pages}")
+            message = replaced(message, part.place, format.text_block(text))
+    return _gathered(message)
+
+
+def _gathered(holder: Message) -> Message:
+    """A message or a block with many texts as one, and without any large field of unknown meaning."""
+    kept = {key: value for key, value in holder.items() if key in _READ or len(str(value)) <= _LARGE_FIELD}
+    for key in ("content", "output"):
+        if isinstance(blocks := kept.get(key), list) and all(isinstance(block, dict) for block in blocks):
+            kept[key] = blocks = [_gathered(block) for block in blocks]
+            texts = [block for block in blocks if block.get("type") in TEXT_TYPES and "text" in block]
+            if len(texts) > _FEW_TEXTS:
+                others = [block for block in blocks if block.get("type") not in TEXT_TYPES]
+                kept[key] = [*others, texts[-1] | {"text": "\n".join(str(block["text"]) for block in texts)}]
+    return kept
 
 
 def _ends(text: str, characters: int) -> tuple[str, str]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from pager.formats import Format, Message, Parsed
 from pager.formats.base import Role
+from pager.formats.responses import kind_of
 from pager.paging.quoting import notice, quoted
 
 NO_RESULT = notice("no result recorded")
 LEFT_OUT = notice("messages are left out here")
+_STRAY = notice("a tool result whose call is not shown, quoted as data")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -24,80 +26,102 @@ class Item:
     joins: bool = False  # did not arrive as a message of its own, so it may merge with a neighbour of its role
 
 
+# Builds an item from (a key to remember it under, its message, its entries, whether it joins).
 Make = Callable[[tuple[object, ...], Callable[[], Message], tuple[int, ...], bool], Item]
 
 
 class Mender:
-    """Takes items in order. `make` builds an item from a message, and remembers it under a key."""
+    """Mends one run. It decides from what has come so far, so that a longer run starts as a shorter one did."""
 
     def __init__(self, format: Format, make: Make) -> None:
         self._format, self._make = format, make
         self._items: list[Item] = []
-        self._open: dict[str, Item] = {}  # calls that await a result
-        self._repeating: set[str] = set()
+        self._gap = False
+        self._open: list[tuple[str, Item]] = []  # calls that await a result; some servers give several one id
+        self._strays: list[tuple[Item, tuple[str, ...]]] = []  # results that answer no call
+        self._late: set[str] = set()  # calls whose results may follow other messages
+        self._answerable: set[str] = set()  # calls that are not open, and yet may get a result
         self._used: set[str] = set()
         self._new_ids: dict[str, str] = {}
-        self._strays: list[tuple[Item, tuple[str, ...]]] = []
-        self._late: set[str] = set()
-        self._gap = False
 
     def mend(self, run: Sequence[Item | None]) -> list[Item]:
         """`None` stands where something is left out."""
-        self._late = _late_results(run) if self._format.turns_span_messages else set()
+        if self._format.turns_span_messages:
+            self._late = _answered_last(run)
+            if any(item and item.parsed.anchored and kind_of(item.message) == "item_reference" for item in run):
+                self._answerable = set(self._late)  # the calls may be on the server (R8)
         for item in run:
             if item is None:
                 self._gap = True
             elif item.parsed.results:
-                self._results(item)
+                self._add_results(item)
             else:
-                self._other(item)
-        if self._strays or (self._open and self._items[-1].parsed.role != "assistant" and self._items[-1].parsed.text):
-            self._close()
+                self._add_other(item)
+        last = self._last
+        if self._strays or (last and last.parsed.role != "assistant" and last.parsed.text):
+            self._end_turn()
         return self._items
 
-    def _results(self, item: Item) -> None:
-        if self._new_ids:
-            item = self._renamed(item)
-        strays = tuple(id for id in item.parsed.results if id not in self._open and id not in self._repeating)
+    @property
+    def _last(self) -> Item | None:
+        return self._items[-1] if self._items else None
+
+    def _add_results(self, item: Item) -> None:
+        item, strays = self._renamed(item), list[str]()
+        for call_id in item.parsed.results:
+            if call := next((call for call in self._open if call[0] == call_id), None):
+                self._open.remove(call)
+            elif call_id not in self._answerable:
+                strays.append(call_id)
+                continue
+            if self._format.may_repeat(item.message, call_id):
+                self._answerable.add(call_id)
         if strays:
-            self._strays.append((item, strays))
+            self._strays.append((item, tuple(strays)))
             if not (rest := self._format.without_results(item.message, strays)):
                 return
-            item = self._make(("without", item, strays), lambda: rest, item.entries, True)
-        for call_id in item.parsed.results:
-            self._open.pop(call_id, None)
-            if self._format.may_repeat(item.message, call_id):
-                self._repeating.add(call_id)
+            item = self._make(("without", item, *strays), lambda: rest, item.entries, True)
         self._push(item)
 
-    def _other(self, item: Item) -> None:
-        last = self._items[-1] if self._items else None
-        assistant = item.parsed.role == "assistant"
-        same_turn = assistant and last and last.parsed.role == "assistant"
-        if (self._open or self._strays) and not (same_turn and (self._format.turns_span_messages or item.joins)):
-            self._close()
-        if not assistant and self._format.turns_span_messages:
-            self._drop_lone_reasoning()
+    def _add_other(self, item: Item) -> None:
+        if item.parsed.continues and (self._gap or not self._items):
+            if not (rest := self._format.detached(item.message)):
+                return
+            item = self._make(("detached", item), lambda: rest, item.entries, False)
+        if self._open or self._strays:
+            last = self._last
+            same_speaker = last and last.parsed.role == item.parsed.role == "assistant"
+            if not (same_speaker and (self._format.turns_span_messages or item.joins)):
+                self._end_turn()
         if item.parsed.calls:
-            ids = [call.call for call in item.parsed.calls]
-            self._new_ids = {id: f"{id}_{item.entries[0]}" for id in ids if id in self._used}
-            item = self._renamed(item)
-            self._used.update(ids)
-            self._open.update((call.call, item) for call in item.parsed.calls)
+            item = self._opened(item)
         self._push(item)
+
+    def _opened(self, item: Item) -> Item:
+        ids = [call.call for call in item.parsed.calls]
+        if self._format.results_share_a_message:  # and there each id may be used only once
+            self._new_ids |= {id: f"{id}_{item.entries[0]}" for id in ids if id in self._used}
+            self._used.update(ids)
+            item = self._renamed(item)
+            ids = list(dict.fromkeys(call.call for call in item.parsed.calls))
+        self._open += [(id, item) for id in ids]
+        return item
 
     def _renamed(self, item: Item) -> Item:
-        if not self._new_ids or (message := self._format.renamed(item.message, self._new_ids)) is item.message:
-            self._new_ids = {}
+        if not self._new_ids:
             return item
-        return self._make(("renamed", item, *self._new_ids.values()), lambda: message, item.entries, item.joins)
+        ids = {part.call: self._new_ids[part.call] for part in item.parsed.parts if part.call in self._new_ids}
+        key = ("renamed", item, *ids.values())
+        return (
+            self._make(key, lambda: self._format.renamed(item.message, ids), item.entries, item.joins) if ids else item
+        )
 
-    def _close(self) -> None:
+    def _end_turn(self) -> None:
         """Answer the calls that nothing answered, then quote the results that answer no call."""
-        for call_id, caller in list(self._open.items()):
-            if call_id not in self._late:
-                del self._open[call_id]
-                self._answer(caller, call_id)
+        unanswered = [call for call in self._open if call[0] not in self._late]
+        self._open = [call for call in self._open if call[0] in self._late]
+        for call_id, caller in unanswered:
+            self._answer(caller, call_id)
         for item, ids in self._strays:
             self._quote(item, ids)
         self._strays = []
@@ -105,58 +129,66 @@ class Mender:
     def _answer(self, caller: Item, call_id: str) -> None:
         if result := self._format.result(caller.message, call_id, NO_RESULT):
             self._push(self._make(("unanswered", caller, call_id), lambda: result, (), True))
-        else:
+        else:  # no text can answer it, so the call goes
             index = self._items.index(caller)
-            while _is_reasoning(self._items[index - 1]):  # R3
-                index -= 1
-            del self._items[index : self._items.index(caller) + 1]
+            self._items[: index + 1] = _without_last_reasoning(self._items[:index])
 
     def _quote(self, item: Item, ids: tuple[str, ...]) -> None:
         def text() -> str:
             body = "\n".join(part.text for part in item.parsed.parts if part.kind == "result" and part.call in ids)
-            return f"{notice('a tool result whose call is not shown, quoted as data')}\n{quoted(body)}"
+            return f"{_STRAY}\n{quoted(body)}"
 
-        last = self._items[-1] if self._items else None
-        if last and last.parsed.role in ("user", "tool") and self._format.carrier(last.message):
-            entries = (*last.entries, *item.entries)
-            key = ("quoted", last, item)
-            self._items[-1] = self._make(key, lambda: self._format.attached(last.message, text()), entries, last.joins)
+        last, format = self._last, self._format
+        if last and not self._gap and last.parsed.role in ("user", "tool") and format.carrier(last.message):
+            key, entries = ("quoted", last, item), (*last.entries, *item.entries)
+            self._items[-1] = self._make(key, lambda: format.attached(last.message, text()), entries, last.joins)
         else:
-            self._push(self._make(("quoted", item), lambda: self._format.say("user", text()), item.entries, True))
-
-    def _drop_lone_reasoning(self) -> None:
-        while self._items and _is_reasoning(self._items[-1]):  # R3
-            self._items.pop()
+            self._push(self._make(("quoted", item), lambda: format.say("user", text()), item.entries, not self._gap))
 
     def _push(self, item: Item) -> None:
-        last = self._items[-1] if self._items else None
         gap, self._gap = self._gap, False
+        if self._format.turns_span_messages:
+            if (gap or item.parsed.role != "assistant") and self._items and _is_reasoning(self._items[-1]):
+                self._items = _without_last_reasoning(self._items)
+            gap = gap and not self._items  # roles need not alternate
+        last, format = self._last, self._format
         if last and self._belong_together(last, item):
-            entries = (*last.entries, *item.entries)
-            key = ("joined", last, item)
-            self._items[-1] = self._make(
-                key, lambda: self._format.joined(last.message, item.message), entries, item.joins
-            )
+            key, entries = ("joined", last, item), (*last.entries, *item.entries)
+            self._items[-1] = self._make(key, lambda: format.joined(last.message, item.message), entries, item.joins)
             return
-        if gap and (role := _missing_role(last, item)) and not (last and self._format.turns_span_messages):
-            self._items.append(self._make(("gap", role), lambda: self._format.say(role, LEFT_OUT), (), False))
+        if (gap or self._misplaces_system(last, item)) and (role := _missing_role(last, item)):
+            self._items.append(self._make(("gap", role), lambda: format.say(role, LEFT_OUT), (), False))
         self._items.append(item)
 
     def _belong_together(self, last: Item, item: Item) -> bool:
-        role, joins = item.message.get("role"), last.joins or item.joins
+        role = item.message.get("role")
         if role != last.message.get("role") or self._format.turns_span_messages:
             return False
         if self._format.results_share_a_message and item.parsed.results:
             return True
-        return joins and role in ("user", "assistant")
+        return (last.joins or item.joins) and role in ("user", "assistant")
+
+    def _misplaces_system(self, last: Item | None, item: Item) -> bool:
+        """Anthropic's system messages stand after the user or a server tool's result, and before the assistant (A5)."""
+        if self._format.system_in_messages or not last or "system" not in (last.parsed.role, item.parsed.role):
+            return False
+        return not any(part.tool.endswith("_tool_result") for part in last.parsed.parts[-1:])
 
 
 def _is_reasoning(item: Item) -> bool:
     return item.message.get("type") == "reasoning"
 
 
-def _late_results(run: Sequence[Item | None]) -> set[str]:
-    """The ids whose last use is a result, which may follow other messages."""
+def _without_last_reasoning(items: list[Item]) -> list[Item]:
+    """Reasoning cannot be sent without the item that followed it (R3)."""
+    end = len(items)
+    while end and _is_reasoning(items[end - 1]):
+        end -= 1
+    return items[:end]
+
+
+def _answered_last(run: Sequence[Item | None]) -> set[str]:
+    """The ids whose last use is a result."""
     answered: set[str] = set()
     for item in filter(None, run):
         answered.difference_update(call.call for call in item.parsed.calls)
@@ -169,4 +201,4 @@ def _missing_role(last: Item | None, item: Item) -> Role | None:
     before, after = last.parsed.role if last else None, item.parsed.role
     if after in ("assistant", "system"):
         return "user" if before in (None, "assistant") else None
-    return "assistant" if after == "user" and before is not None and before != "assistant" else None
+    return "assistant" if after == "user" and before not in (None, "assistant") else None

@@ -44,7 +44,7 @@ def page_range(first: int, last: int) -> str:
 
 def label(first: int, last: int, text: str) -> str:
     """A heading for quoted pages. `text` may come from a tool call, so it cannot close the bracket."""
-    return f"[{page_range(first, last)} {text.replace('[', '(').replace(']', ')')}]\n"
+    return f"[{page_range(first, last)} {quoted(text.replace('[', '(').replace(']', ')'))}]\n"
 
 
 def cited_pages(text: str) -> list[tuple[int, int]]:

@@ -45,10 +45,11 @@ class Renderer:
             total += sum(item.tokens for item in shown)
             if total > ceiling:
                 return None
+        if layout.last_cold not in (0, layout.kept.last):
+            run.append(None)
         for id in reversed(layout.kept):
-            run += (
-                [self._task(recipe, memories)] if id == layout.task and memories else reversed(self.shown(id, recipe))
-            )
+            holds_memory = id == layout.task and memories
+            run += [self._task(recipe, memories)] if holds_memory else reversed(self.shown(id, recipe))
         if memories and not layout.task:
             run.append(self._task(recipe, memories))
         items = Mender(self.format, self._make).mend(run[::-1])
@@ -58,6 +59,13 @@ class Renderer:
 
     def tokens(self, id: int, recipe: Recipe) -> int:
         return sum(item.tokens for item in self.shown(id, recipe))
+
+    def own_tokens(self, id: int, recipe: Recipe) -> int:
+        """The size of a request where it stands without the tool results beside it."""
+        return sum(
+            self._counter.message(self._own_blocks(item)) if item.parsed.results else item.tokens
+            for item in self.shown(id, recipe)
+        )
 
     def shown(self, id: int, recipe: Recipe) -> tuple[Item, ...]:
         """One stored message as the view shows it: usually as one item, and unchanged."""
@@ -80,7 +88,7 @@ class Renderer:
             message = own.without_thinking(message)
         if not (tidied := own.tidy(message)):
             return ()
-        if tidied is not original:
+        if tidied is not original or not (sent or digest(original) == known):  # a drop can alter what is stored
             return (self._item(tidied, (id,)),)
         counted = known == entry.digest and entry.format == own.name
         return (Item(original, parsed, entry.tokens if counted else self._counter.message(original), known, (id,)),)

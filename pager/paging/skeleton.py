@@ -4,9 +4,9 @@ The log is cut only between groups. A group is an assistant turn with the result
 (G4), so that the task, which is a user message, is always followed by the assistant.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
@@ -16,8 +16,9 @@ from pager.paging.table import Clip, Layout, Recipe
 from pager.ranges import Ranges, Trail
 
 LEAST_MEMORY = 200  # tokens for an introduction and one stub
+_LEAST_CLIPPED = 200  # tokens shown of an oversized group, where there is room
 _OFFLOADED = 1_000  # tokens shown of an offloaded result
-_OPENING = 64  # how many messages may precede the task
+_NEAR = 64  # how many messages may precede the task, or belong with one that carries state
 _USER_RUN = 8  # a longer run of user messages is cut like any other history
 
 
@@ -29,34 +30,76 @@ class Skeleton:
     unshown_step: tuple[int, ...]  # the newest group, if it could not be made to fit
 
 
+def skeleton(s: Situation, recipe: Recipe, floor: int, tail_tokens: float, room: int) -> Skeleton:
+    """Keep the task, the latest request, the newest group and older groups after `floor`, all within `room`."""
+    task, injected = find_task(s)
+    request = latest_request(s)
+    omitted = s.wishes.omitted - Ranges.of([task, request])
+    recent = groups(s.live.after(floor or task).without(omitted), s)
+    newest = _ids(next(recent, []))
+    spare = room - min(LEAST_MEMORY + s.counter.text(s.wishes.notes), room // 3)
+    sizes = _Sizes(s, replace(recipe, clips={}))
+
+    def heads(tail: Sequence[int]) -> list[int]:
+        """The requests that stand outside the tail."""
+        return [id for id in dict.fromkeys([task, request]) if id and id not in tail]
+
+    def taken(tail: Sequence[int]) -> int:
+        return sizes.whole(tail) + sizes.own(heads(tail))
+
+    asked = sizes.own(heads(newest))
+    most = min(max(s.room // 2, min(s.budget // 4, spare - asked)), spare - min(asked, room // 6))
+    tail = newest if _may_follow_the_task(s, newest, task) and sizes.fit_group(newest, request, most) else []
+    sizes.shrink(heads(tail), min(spare - sizes.whole(tail), 0.7 * s.room), sizes.own)
+
+    limit = min(spare, tail_tokens + sizes.own(heads(tail)))
+    used = taken(tail)
+    for group in recent if tail else ():
+        if group[0].role != "assistant" or any(e.tokens > 4 * s.room and not s.offloads(e) for e in group):
+            break
+        ids = _ids(group)
+        cost = sizes.whole(ids) - sizes.own([request] if request in ids else [])
+        if used + cost > limit:
+            break
+        tail, used = ids + tail, used + cost
+
+    cold = s.live.through(s.live.before(tail[0])) if tail else s.live
+    kept = [task] if task else []
+    for ids, share in _fixtures(s, cold, injected):
+        extra = [id for id in ids if id not in kept]
+        if sum(e.tokens for e in s.shelf.entries(extra)) <= min(spare - used, share * s.room - sizes.whole(kept[1:])):
+            kept, used = kept + extra, used + sizes.whole(extra)
+    kept.sort(key=lambda id: -len(cold.after(id)))
+
+    folded = request if request not in (*kept, *tail) else 0
+    shown = {*kept, folded, *tail}
+    clips = {id: clip for id, clip in sizes.recipe.clips.items() if id in shown}
+    recipe = replace(recipe, layout=Layout(Trail.of(kept), task, (), folded, cold.last, omitted), clips=clips)
+    return Skeleton(with_tail(recipe, s), used, request, () if tail else tuple(newest))
+
+
 def with_tail(recipe: Recipe, s: Situation) -> Recipe:
     """The recipe with every message that follows its cold part."""
-    layout = recipe.layout
-    following = s.path_after(layout.last_cold)
-    left_out = layout.omitted | s.dropped
+    following = s.path_after(recipe.layout.last_cold)
+    left_out = recipe.layout.omitted | s.dropped
     tail = following.without(left_out)
-    gaps = Ranges()
-    if tail != following:
-        starts = {start for start, _ in following.spans} | {stop for _, stop in left_out.spans}
-        gaps = Ranges.of(id for id in starts if id in tail and _before(following, id) in left_out)
+    starts = (start for start, _ in (*following.spans, *tail.spans)) if tail != following else ()
+    gaps = Ranges.of(id for id in starts if id not in left_out and following.before(id) in left_out)
     return replace(recipe, tail=tail, gaps=gaps)
-
-
-def _before(trail: Trail, id: int) -> int:
-    return trail.through(id).without(Ranges.of([id])).last
 
 
 def find_task(s: Situation) -> tuple[int, list[int]]:
     """The first real user message (F8), and the user messages that an agent injected just before it."""
-    opening: list[Entry] = []
-    fallback: tuple[int, list[int]] = (0, [])
-    for entry in s.shelf.entries(islice(s.live, _OPENING)):
+    first, injected = 0, list[int]()
+    for entry in s.shelf.entries(islice(s.live, _NEAR)):
         if entry.role == "user" and entry.request:
-            return entry.id, [before.id for before in opening]
-        if entry.role == "user" and not fallback[0]:
-            fallback = (entry.id, [])
-        opening = [*opening, entry] if entry.role == "user" else opening if entry.role == "system" else []
-    return fallback
+            return entry.id, injected
+        if entry.role == "user":
+            first = first or entry.id
+            injected.append(entry.id)
+        elif entry.role != "system":
+            injected = []
+    return first, []
 
 
 def latest_request(s: Situation) -> int:
@@ -69,7 +112,7 @@ def groups(ids: Trail, s: Situation) -> Iterator[list[Entry]]:
     """Newest first. The last one may lack its assistant turn."""
     group: list[Entry] = []
     for entry in s.shelf.entries(reversed(ids)):
-        if group and _starts_group(entry, group, s):
+        if group and _can_part(entry, group[-1], len(group), s):
             yield group[::-1]
             group = []
         group.append(entry)
@@ -77,124 +120,116 @@ def groups(ids: Trail, s: Situation) -> Iterator[list[Entry]]:
         yield group[::-1]
 
 
-def _starts_group(before: Entry, group: Sequence[Entry], s: Situation) -> bool:
-    entry = group[-1]
-    if entry.role != "assistant":
-        return before.role == entry.role == "user" and len(group) >= _USER_RUN
-    if before.role == "assistant" and (s.renderer.format.turns_span_messages or entry.format == "responses"):
+def _can_part(before: Entry, first: Entry, length: int, s: Situation) -> bool:
+    """Whether a group of this length can start with the message `first`."""
+    if first.role != "assistant":
+        return before.role == first.role == "user" and length >= _USER_RUN
+    if before.role == "assistant" and (s.renderer.format.turns_span_messages or first.format == "responses"):
         return False
-    return not entry.continues
+    return not first.continues
 
 
-def skeleton(s: Situation, recipe: Recipe, floor: int, tail_tokens: float, room: int) -> Skeleton:
-    """Keep the task, the latest request, the newest group and older groups after `floor`, all within `room`."""
-    task, injected = find_task(s)
-    request = latest_request(s)
-    omitted = s.wishes.omitted - Ranges.of([task, request])
-    after = s.live.after(floor or task).without(omitted)
-    recent = groups(after, s)
-    newest = next(recent, [])
-    recipe = replace(recipe, clips={})
-
-    def size(ids: Sequence[int]) -> int:
-        nonlocal recipe
-        recipe = offloaded(s, recipe, ids)
-        return sum(s.renderer.tokens(id, recipe) for id in ids)
-
-    heads = [id for id in dict.fromkeys([task, request]) if id and all(id != entry.id for entry in newest)]
-    spare = room - min(LEAST_MEMORY, room // 3)
-    half = max(s.room // 2, min(s.budget // 4, spare - size(heads)))
-    allowed = min(half, spare - min(size(heads), room // 6))
-    if size([entry.id for entry in newest]) > allowed:
-        recipe = _clip_group(s, recipe, newest, request, min(allowed, max(s.settings.clipped * s.room, 200)), allowed)
-    tail, unshown = [entry.id for entry in newest], []
-    # A group without its assistant turn can only follow the task directly, as it did in the history.
-    headless = newest and newest[0].role == "tool" and len(newest) < len(s.live.after(task))
-    if size(tail) > allowed or headless:
-        tail, unshown = [], tail
-        heads = [id for id in dict.fromkeys([task, request]) if id]
-    recipe = shrunk(s, recipe, heads, min(spare - size(tail), 0.7 * s.room))
-    left = spare - size(tail) - size(heads)
-
-    wanted = min(tail_tokens - size(tail), left)
-    for group in recent if tail else ():
-        ids = [entry.id for entry in group]
-        if group[0].role != "assistant" or any(e.tokens > 4 * s.room and not s.offloads(e) for e in group):
-            break
-        if (cost := size([id for id in ids if id not in heads])) > wanted:
-            break
-        tail, wanted, left = ids + tail, wanted - cost, left - cost
-
-    kept = [task] * bool(task)
-    cold = s.live.through(_before(s.live, tail[0])) if tail else s.live
-    for ids in [*_anchors(s, cold), *([id] for id in injected)]:
-        extra = [id for id in ids if id not in kept]
-        if sum(entry.tokens for entry in s.shelf.entries(extra)) <= min(left, s.room // 5 - size(kept[1:])):
-            kept, left = kept + extra, left - size(extra)
-    kept.sort(key=lambda id: -len(s.live.after(id)))
-    folded = request if request not in (*kept, *tail) else 0
-    layout = Layout(Trail.of(kept), task, (), folded, cold.last, omitted)
-    shown = {*kept, folded, *tail}
-    recipe = replace(recipe, layout=layout, clips={id: clip for id, clip in recipe.clips.items() if id in shown})
-    return Skeleton(with_tail(recipe, s), spare - left, request, tuple(unshown))
+def _ids(entries: Iterable[Entry]) -> list[int]:
+    return [entry.id for entry in entries]
 
 
-def _anchors(s: Situation, cold: Trail) -> Iterator[list[int]]:
-    """Cold messages that should stay in place, newest first, each with what a provider wants beside it."""
-    format, members, seen = s.renderer.format, cold.as_set(), set()
-    for entry in s.shelf.entries(id for id in s.shelf.anchors() if id in members):
-        if entry.digest in seen or (entry.anchored and entry.format != format.name):
-            continue
-        seen.add(entry.digest)
-        if not format.results_share_a_message:
-            before = _before(cold, entry.id)
-            yield [before, entry.id] if entry.anchored and before and s.shelf.entry(before).reasoning else [entry.id]
-        elif entry.anchored:  # where roles alternate, it needs its whole group; a system message is quoted instead
-            position = len(cold.through(entry.id))
-            near = groups(cold.slice(position - _OPENING, position + _OPENING), s)
-            group = next(group for group in near if entry in group)
-            if group[0].role == "assistant":
-                yield [member.id for member in group]
+def _may_follow_the_task(s: Situation, group: Sequence[int], task: int) -> bool:
+    """Results without their assistant turn may do so only if they did in the history."""
+    return bool(group) and (s.shelf.entry(group[0]).role != "tool" or s.live.before(group[0]) == task)
 
 
-def _clip_group(s: Situation, recipe: Recipe, group: Sequence[Entry], request: int, aim: float, most: int) -> Recipe:
-    """Clip an oversized group to about `aim` tokens. The user's request is the last to give way."""
-    ids = [entry.id for entry in group]
-    spared = [entry.id for entry in group if entry.id == request and not entry.results]
-    others = [id for id in ids if id not in spared]
-    spared_size = sum(s.renderer.tokens(id, recipe) for id in spared)
-    recipe = shrunk(s, recipe, others, max(aim - spared_size, min(most - spared_size, aim / 2)))
-    return shrunk(s, recipe, spared, most - sum(s.renderer.tokens(id, recipe) for id in others))
+def _fixtures(s: Situation, cold: Trail, injected: Sequence[int]) -> Iterator[tuple[list[int], float]]:
+    """Cold messages that should stay in place (R7, A20, G7), best first, with the share that may be full by then."""
+    members = cold.as_set()
+    anchors = list(s.shelf.entries(id for id in s.shelf.anchors() if id in members))
+    format = s.renderer.format
+    for entry in _distinct(e for e in anchors if e.anchored and e.format == format.name):
+        yield _with_neighbours(s, entry, cold), 0.5
+    yield from (([id], 0.2) for id in injected)
+    if format.system_in_messages:  # elsewhere the memory block quotes them
+        yield from (([entry.id], 0.2) for entry in _distinct(e for e in anchors if not e.anchored))
 
 
-def shrunk(s: Situation, recipe: Recipe, ids: Sequence[int], tokens: float) -> Recipe:
-    """Clip these messages alike until they take at most `tokens`, or no more can go. Media goes last."""
+def _distinct(entries: Iterable[Entry]) -> Iterator[Entry]:
+    seen = set()
+    for entry in entries:
+        if entry.digest not in seen:
+            seen.add(entry.digest)
+            yield entry
 
-    def size(trial: Recipe) -> int:
-        return sum(s.renderer.tokens(id, trial) for id in ids)
 
-    def clipped_to(clip: Clip) -> Recipe:
-        return replace(recipe, clips=recipe.clips | dict.fromkeys(ids, clip))
-
-    if size(recipe) <= tokens:
-        return recipe
-    keeps_media = size(clipped_to(Clip(0))) <= tokens
-    trial = clipped_to(Clip(0, keeps_media))
-    least, characters = size(trial), int(4 * tokens)
-    while least < tokens and characters > 0:
-        candidate = clipped_to(Clip(characters, keeps_media))
-        if (taken := size(candidate)) <= tokens:
-            return candidate
-        characters = int(characters * min(0.9, (tokens - least) / (taken - least)))
-    return trial
+def _with_neighbours(s: Situation, entry: Entry, cold: Trail) -> list[int]:
+    """A message that carries state, with what a provider wants beside it."""
+    position = len(cold.through(entry.id))
+    if s.renderer.format.results_share_a_message:  # roles alternate, so it needs its whole group
+        group = next(group for group in groups(cold.slice(position - _NEAR, position + _NEAR), s) if entry in group)
+        return _ids(group) if group[0].role == "assistant" else []
+    earlier = s.shelf.entries(reversed(cold.slice(position - _NEAR, position)))
+    return _ids(takewhile(lambda e: e.anchored or e.reasoning, earlier))  # its call and its reasoning (R3)
 
 
 def offloaded(s: Situation, recipe: Recipe, ids: Iterable[int]) -> Recipe:
     """Clip the tool results among `ids` that are above the session's offload size."""
-    for entry in s.shelf.entries(ids) if s.offload else ():
-        if s.offload and s.offloads(entry) and entry.id not in recipe.clips:
-            recalls = any(page.kind == "recall" for page in s.shelf.pages(entry.first_page, entry.first_page + 1))
-            recipe = (
-                recipe if recalls else shrunk(s, recipe, [entry.id], min(s.offload, _OFFLOADED) * len(entry.results))
-            )
-    return recipe
+    sizes = _Sizes(s, recipe)
+    sizes.offload(ids)
+    return sizes.recipe
+
+
+class _Sizes:
+    """Measures messages, and gathers in `recipe` the clips that make them fit."""
+
+    def __init__(self, s: Situation, recipe: Recipe) -> None:
+        self._s, self.recipe = s, recipe
+
+    def whole(self, ids: Sequence[int]) -> int:
+        self.offload(ids)
+        return self._shown(ids)
+
+    def _shown(self, ids: Sequence[int]) -> int:
+        return sum(self._s.renderer.tokens(id, self.recipe) for id in ids)
+
+    def own(self, ids: Sequence[int]) -> int:
+        return sum(self._s.renderer.own_tokens(id, self.recipe) for id in ids)
+
+    def offload(self, ids: Iterable[int]) -> None:
+        s = self._s
+        for entry in s.shelf.entries(ids) if s.offload else ():
+            if s.offload and s.offloads(entry) and entry.id not in self.recipe.clips and not self._recalls(entry):
+                self.shrink([entry.id], min(s.offload, _OFFLOADED) * len(entry.results), self._shown)
+
+    def _recalls(self, entry: Entry) -> bool:
+        return any(page.kind == "recall" for page in self._s.shelf.pages(entry.first_page, entry.first_page + 1))
+
+    def fit_group(self, ids: Sequence[int], request: int, most: int) -> bool:
+        """Clip a group that takes more than `most`, and say whether it now fits. The request gives way last."""
+        if self.whole(ids) <= most:
+            return True
+        aim = min(most, max(self._s.settings.clipped * self._s.room, _LEAST_CLIPPED))
+        spared = [request] if request in ids and not self._s.shelf.entry(request).results else []
+        others, asked = [id for id in ids if id not in spared], self._shown(spared)
+        self.shrink(others, max(aim - asked, min(most - asked, aim / 2)), self._shown, most - asked)
+        self.shrink(spared, most - self._shown(others), self._shown)
+        return self._shown(ids) <= most
+
+    def shrink(self, ids: Sequence[int], aim: float, size: Callable[[Sequence[int]], int], most: float = 0) -> None:
+        """Clip these messages alike until they take at most `aim`, or no more can go.
+
+        What cannot be cut, such as media, goes last: only if it alone is more than `most` too.
+        """
+
+        def clipped_to(clip: Clip) -> int:
+            self.recipe = replace(self.recipe, clips=self.recipe.clips | dict.fromkeys(ids, clip))
+            return size(ids)
+
+        if size(ids) <= aim:
+            return
+        keeps_media = clipped_to(Clip(0)) <= max(aim, most)
+        least = clipped_to(Clip(0, keeps_media))
+        if least > aim / 2:  # what cannot be cut must not crowd out all the text
+            aim = max(aim, min(most, least + aim / 2))
+        characters = int(4 * aim)
+        while least < aim and characters > 0:
+            if (taken := clipped_to(Clip(characters, keeps_media))) <= aim:
+                return
+            characters = int(characters * min(0.9, (aim - least) / (taken - least)))
+        clipped_to(Clip(0, keeps_media))

@@ -115,7 +115,7 @@ class Checked:
         room = budget / models.factor(self._model) - 1.2 * fixed - 400 * bool(view.tools)
         _check_shown(view, history, _conversation(shows), room)
         if sent != given:
-            _check_covered(view, self.session)
+            _check_covered(view, self.session, [history, shows])
         self._check_continuity(sent, given, (budget, view.tools, view.system, fixed), rewrites)
 
     def _check_continuity(self, sent, given, setting, rewrites):
@@ -127,10 +127,11 @@ class Checked:
             if last_given == given[: len(last_given)]:
                 for message in given[len(last_given) : len(last_given) + 1]:
                     self._bound = dict.fromkeys(_signatures(message), last_sent) | self._bound
-        if models.checks_thinking(self._model) and sent != given:
-            for index, message in enumerate(sent):
-                for signature in _signatures(message) & self._bound.keys():
-                    assert sent[:index] == self._bound[signature], f"2: {signature} follows an edit (A10)"
+        for index, message in enumerate(sent) if models.checks_thinking(self._model) else ():
+            for signature in _signatures(message) & self._bound.keys():
+                if sent == given:  # any edit is the caller's own
+                    self._bound[signature] = sent[:index]
+                assert sent[:index] == self._bound[signature], f"2: {signature} follows an edit (A10)"
         self._last = (setting, rewrites, given, sent)
 
 
@@ -166,8 +167,9 @@ def _check_shown(view, history, conversation, room):
             assert words.strip() in text, f"4: {name} lacks {words[:80]!r}\n{outline(view.messages)}"
 
 
-def _check_covered(view, session):
-    text = text_of(view)
+def _check_covered(view, session, history):
+    """What the caller has itself compacted away needs no stub."""
+    text, given = text_of(view), "\n".join(providers.texts(history))
     cited = Ranges.covering((int(first), int(last or first) + 1) for first, last in _PAGES.findall(text))
     rows = session.pages()
     shown_whole = {row.message for row in rows} - {row.message for row in rows if not row.hot}
@@ -175,7 +177,8 @@ def _check_covered(view, session):
     for row in [row for row in rows if not row.hot and row.id not in cited][:50] + newest[-2:]:
         if row.label in ("thinking", "media") or not row.tokens or "call" in row.label.split()[:2]:
             continue
-        for line in session.read(row.id).splitlines():
+        page = session.read(row.id)
+        for line in page.splitlines() if page in given else ():
             plain = line.isascii() and not re.search(r"[\[<]", line)  # others may be escaped
             shown = not plain or _NUMBERING.sub("", line).strip() in text
             assert shown, f"5: {row} is neither shown nor covered\n{outline(view.messages)}"

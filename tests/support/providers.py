@@ -62,9 +62,6 @@ def _tokens(text):
 def objections(messages, format):
     """Why a provider would refuse these messages. Calls at the very end may await their results."""
     found = [*_unpaired(messages, format), *_blank(messages, format)]
-    conversation = [message for message in messages if message.get("role") not in ("system", "developer")]
-    if conversation and (is_assistant(conversation[0]) or results(conversation[0])):
-        found.append("the conversation does not start with the user (A4, C5)")
     if format == "anthropic":
         found += _anthropic(messages)
     for item, following in pairwise(messages):
@@ -74,11 +71,10 @@ def objections(messages, format):
 
 
 def awkward_neighbours(messages, format):
-    """The pairs of roles that strict servers refuse (A4, C3, C4). A view may have only those that its history has."""
+    """The pairs of roles that strict servers refuse (A4, C3-C5). A view may have only those that its history has."""
     roles = [message.get("role") for message in messages] if format != "responses" else []
-    return {
-        pair for pair in pairwise(roles) if pair in (("user", "user"), ("assistant", "assistant"), ("tool", "user"))
-    }
+    awkward = {("user", "user"), ("assistant", "assistant"), ("tool", "user")}.intersection(pairwise(roles))
+    return awkward | {("start", "assistant") for message in messages[:1] if is_assistant(message)}
 
 
 def _unpaired(messages, format):
@@ -89,7 +85,8 @@ def _unpaired(messages, format):
                 waiting.remove(id)
             else:
                 yield f"message {index} answers {id}, which is not an open call (A1, C1, R2)"
-        if waiting and format != "responses" and not (format == "openai" and results(message)):
+        more_may_follow = results(message) and (format == "openai" or index == len(messages) - 1)
+        if waiting and format != "responses" and not more_may_follow:
             yield f"message {index} leaves {waiting} without results (A1, C1)"
             waiting = []
         for id in calls(message):
@@ -105,7 +102,8 @@ def _blank(messages, format):
     for index, message in enumerate(messages):
         if message.get("tool_calls") == []:
             yield f"message {index} has an empty list of calls (C2)"
-        if "role" in message and not (blocks(message) or calls(message) or results(message)):
+        says = blocks(message) or calls(message) or results(message) or message.get("tools")
+        if "role" in message and not says and (format == "anthropic" or message.get("content") != ""):
             yield f"message {index} is empty (A7)"
         inner = [b for block in blocks(message) if isinstance(block.get("content"), list) for b in block["content"]]
         if format == "anthropic" and any(

@@ -1,0 +1,107 @@
+"""How a history that departs from the current branch compares with the rest of that branch."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from pager.log import likeness
+from pager.log.log import Log
+from pager.paging.pages import Entry
+from pager.paging.render import Sent
+from pager.ranges import Trail
+
+_HEAD = 4  # a divergence among this many first messages may be a compaction
+_TWINS = 1_000  # how many equal messages are considered for one arrival
+
+
+class Divergence:
+    """`old` is the path beyond the message `after`, and `arrivals` are what the history has there instead."""
+
+    def __init__(self, log: Log, after: int, arrivals: Sequence[Sent], rewordings: bool) -> None:
+        self._log, self._after, self._arrivals = log, after, arrivals
+        state = log.state
+        self._old = list(log.entries(state.path.after(after)))
+        absent = state.retired | state.hidden | state.dropped
+        self._visible = [place for place, entry in enumerate(self._old) if entry.id not in absent]
+        self._places = list(self._aligned(rewordings))  # for each arrival, its place in `old`
+        self._matched = {place for place in self._places if place is not None}
+        self._removed = [self._old[place] for place in self._visible if place not in self._matched]
+        self.gone = {entry.id for entry in self._removed}  # what is no longer to be shown
+        self.gone |= {entry.id for run, has_reply in self._hidden_rounds() if not has_reply for entry in run}
+
+    def _aligned(self, rewordings: bool) -> Iterator[int | None]:
+        """Places rise. An arrival that the branch lacks has None."""
+        log, old = self._log, self._old
+        index: dict[bytes | str, list[int]] = defaultdict(list)
+        for place, entry in enumerate(old):
+            for name in (entry.digest, *entry.results, *(call.id for call in entry.calls)):
+                index[name].append(place)
+        reached = 0
+
+        def ahead(places: Sequence[int], count: int) -> Sequence[int]:
+            return places[(start := bisect_left(places, reached)) : start + count]
+
+        for arrival, following in zip(self._arrivals, [*self._arrivals[1:], None], strict=False):
+            twins = ahead(index.get(arrival.digest, ()), _TWINS)
+            # Of several equal messages, take one that is next in line, or is followed by the right thing.
+            runs_on = (p for p in twins if not following or p + 1 == len(old) or old[p + 1].digest == following.digest)
+            found = next(runs_on, twins[0] if len(twins) == 1 or twins[:1] == [reached] else None)
+            if found is None and reached < len(old):
+                parsed = log.parse(arrival.message)
+                same_call = ahead(index.get(next((part.call for part in parsed.parts if part.call), ""), ()), 2)
+                candidates = (*same_call, *ahead(self._visible, 1))
+                found = next((p for p in candidates if likeness.is_variant(log, old[p], parsed, rewordings)), None)
+            reached = reached if found is None else found + 1
+            yield found
+
+    def _hidden_rounds(self) -> Iterator[tuple[list[Entry], bool]]:
+        """Each run of hidden messages that the history has no part of, and whether it keeps its surroundings."""
+        hidden, removed = self._log.state.hidden, {entry.id for entry in self._removed}
+        for is_hidden, members in groupby(enumerate(self._old), lambda pair: pair[1].id in hidden):
+            places = [place for place, _ in members]
+            if is_hidden and self._matched.isdisjoint(places):
+                around = self._old[max(places[0] - 1, 0) : places[-1] + 2]
+                yield [self._old[place] for place in places], removed.isdisjoint(entry.id for entry in around)
+
+    def is_tidying(self) -> bool:
+        """Whether the caller has only tidied its history (P7, P8), rather than changed what was said."""
+        if all(entry.role in ("user", "system") and not entry.request for entry in self._removed):
+            return True  # reminders come and go
+        if len(self._removed) < 2:
+            return False
+        log, state = self._log, self._log.state
+        before = state.path.through(self._after).without(state.retired | state.hidden)
+        at_head = len(before) < _HEAD or all(e.role != "assistant" or e.anchored for e in log.entries(before))
+        kept_the_end = self._visible[-1] in self._matched
+        new = [index for index, place in enumerate(self._places) if place is None]
+        if any(likeness.is_summary(log.parse(self._arrivals[index].message)) for index in new[:_HEAD]):
+            return at_head or kept_the_end
+        if not (at_head and kept_the_end):
+            return False
+        # With no summary to recognise, the sign is that a few messages, or none at the very start, stand for many.
+        inserted = bisect_left(new, self._places.index(self._visible[-1]))
+        return len(self._removed) > inserted + 1 if inserted else len(before) <= 1
+
+    def merged(self, continues: bool) -> Iterator[tuple[Trail, Sent | None, int]]:
+        """The new path in steps: old messages that stay though the history lacks them, an arrival, its id or 0."""
+        old, hidden = self._old, self._log.state.hidden
+        places = sorted(self._matched)
+        leaving = set() if continues else self._left_behind()
+        reached = 0
+        for arrival, place in zip(self._arrivals, self._places, strict=True):
+            # What was removed goes before what replaces it, but a hidden round stays with the reply that it led to.
+            following = places[(start := bisect_left(places, reached)) : start + 1]
+            stop = following[0] if following else len(old)
+            while place is None and following and stop > reached and old[stop - 1].id in hidden:
+                stop -= 1
+            passed = Trail.of(entry.id for entry in old[reached:stop] if entry.id not in leaving)
+            yield passed, arrival, 0 if place is None else old[place].id
+            reached = stop + (place is not None)
+        yield Trail.of(entry.id for entry in old[reached:] if entry.id not in leaving), None, 0
+
+    def _left_behind(self) -> set[int]:
+        """A new branch takes along no recall rounds, which may quote the old one, and nothing past its last match."""
+        state, last = self._log.state, max(self._matched, default=-1)
+        rounds = {entry.id for run, _ in self._hidden_rounds() for entry in run}
+        return self.gone | rounds | {entry.id for entry in self._old[last + 1 :] if entry.id not in state.hidden}

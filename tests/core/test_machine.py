@@ -1,0 +1,368 @@
+"""Random agents, which do to a session all that agents and their users do. Every view goes through the checker.
+
+Each text starts with a word of its own, so the model below knows what may be shown and found, and what may not.
+"""
+
+import os
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass, replace
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import run_state_machine_as_test as run
+
+from pager import Pager, PagerError
+from support import providers
+from support.conversations import FORMATS, Conversation, png, prose, result_text, tool
+from support.invariants import Checked, text_of, unmarked
+
+LONG = os.environ.get("CTXPAGER_LONG") == "1"
+WORD = re.compile(r"zq\d+x")
+
+sizes = st.sampled_from([5, 5, 40, 200, 200, 600, 3_000])
+budgets = st.sampled_from([1_200, 2_000, 3_500, 8_000])
+picks = st.integers(0, 50)
+
+
+@dataclass(frozen=True)
+class Step:
+    """Messages that come and go together."""
+
+    kind: str
+    messages: tuple
+    words: frozenset  # that can be found while this step is in the history
+
+
+def words_in(value):
+    return frozenset(WORD.findall(str(value)))
+
+
+class Agent(RuleBasedStateMachine):
+    """What both kinds of caller do: those who own the history, and those who let the session own it."""
+
+    format = None
+
+    def __init__(self):
+        super().__init__()
+        self.folder = tempfile.mkdtemp()
+        self.pager = Pager(self.folder, embedder=None)
+        self.steps, self.serial = [], 0
+        self.dropped = set()  # words
+        self.steered = False  # something was put out of sight by hand, so the newest group may be missing
+        self.skips = 0
+        self.views = {}
+
+    def teardown(self):
+        self.pager.close()
+        shutil.rmtree(self.folder)
+
+    def text(self, size):
+        self.serial += 1
+        return f"zq{self.serial}x {prose(size, self.serial)}"
+
+    def step(self, kind, write):
+        self.serial += 1
+        messages = tuple(write(Conversation(self.format, serial=self.serial)).messages)
+        return Step(kind, messages, words_in(messages))
+
+    def add(self, kind, write):
+        self.steps.append(self.step(kind, write))
+
+    @property
+    def known(self):
+        return frozenset().union(*(step.words for step in self.steps))
+
+    @property
+    def assistant_is_due(self):
+        return self.steps[-1].kind != "reply"
+
+    @initialize(budget=budgets, size=sizes, offers_tools=st.booleans(), marks=st.booleans(), rounds=st.integers(0, 12))
+    def start(self, budget, size, offers_tools, marks, rounds):
+        self.session = Checked(self.pager.session("s", budget=budget, format=self.format))
+        self.offers_tools, self.marks = offers_tools, marks
+        self.add("task", lambda chat: chat.user(self.text(size)))
+        for _ in range(rounds):
+            self.call_tools([200], 0, thinks=False)
+
+    @property
+    def options(self):
+        tools = [tool(self.format), *self.session.tools()] if self.offers_tools else None
+        return {"system": "Be brief.", "tools": tools, "mark_cache": self.marks}
+
+    @precondition(lambda self: self.assistant_is_due)
+    @rule(
+        results=st.lists(sizes, min_size=1, max_size=3),
+        written=st.sampled_from([0, 0, 100, 2_500]),
+        thinks=st.booleans(),
+    )
+    def call_tools(self, results, written, thinks):
+        calls = [("edit", {"path": f"f{self.serial}.py", "content": prose(written)}) for _ in results]
+        thought = "Hm." if thinks and not self.skips else None
+        self.add("round", lambda chat: chat.assistant("", calls, thought).results(*map(self.text, results)))
+
+    @rule(size=sizes, asked=sizes, thinks=st.booleans(), image=st.sampled_from([None, None, None, png(300, 300)]))
+    def answer_and_ask(self, size, asked, thinks, image):
+        if self.assistant_is_due:
+            thought = "Hm." if thinks and not self.skips else None
+            self.add("reply", lambda chat: chat.assistant(self.text(size), thinking=thought))
+        self.add("request", lambda chat: chat.user(self.text(asked), image))
+
+    @precondition(lambda self: self.assistant_is_due and self.views)
+    @rule(pick=picks)
+    def recall(self, pick):
+        self.look()
+        pages = self.session.pages()
+        arguments = {"page": f"p{pages[pick % len(pages)].id}-p999" if pages else "p1"}
+        made = self.step("recall", lambda chat: chat.ask(self.session, "context_read", **arguments))
+        assert made.words <= self.known - self.dropped
+        self.steps.append(replace(made, words=frozenset()))
+
+    @rule(budget=budgets)
+    def change_budget(self, budget):
+        self.pager.session("s", budget=budget)
+
+    @rule()
+    def reopen(self):
+        view = self.look()
+        self.pager.close()
+        self.pager = Pager(self.folder, embedder=None)
+        self.session.session = self.pager.session("s")
+        assert self.look().messages == view.messages
+
+    @rule(count=st.integers(2, 4))
+    def go_on_without_a_view(self, count):
+        self.skips = count
+
+    @rule(pick=picks)
+    def search_and_read(self, pick):
+        self.look()
+        word = f"zq{self.serial - pick % self.serial}x"
+        for exact in (False, True):
+            hits = [hit for hit in self.session.search(word, exact=exact) if word in hit.text]
+            assert bool(hits) == (word in self.known - self.dropped), f"5: {word}"
+            assert all(self.session.read(hit.page) == hit.text for hit in hits)
+
+    @rule(pick=picks)
+    def drop(self, pick):
+        self.look()
+        if rows := self.session.pages():
+            before = self.stored_words()
+            self.session.drop([rows[pick % len(rows)].message])
+            self.dropped |= before - self.stored_words()
+            self.steer()
+
+    @rule(
+        how=st.sampled_from(["pin", "unpin", "evict", "restore", "compress", "deactivate", "set_summary"]), pick=picks
+    )
+    def control(self, how, pick):
+        self.look()
+        rows = self.session.pages()
+        chosen = rows[pick % len(rows) :][: 1 + pick % 5] if rows else []
+        arguments = {
+            "compress": ["They read some files.", [row.message for row in chosen]],
+            "deactivate": [1 + pick % 2],
+            "set_summary": [f"Summary {pick}."],
+        }
+        try:
+            getattr(self.session, how)(*arguments.get(how, [[row.id for row in chosen]]))
+        except PagerError as error:
+            assert type(error) is PagerError  # a refusal, such as of too large a pin
+        else:
+            self.steer() if how in ("evict", "compress") else self.session.changed()
+
+    @rule(size=st.sampled_from([300, 1_000]))
+    def offload(self, size):
+        self.pager.session("s", offload=size)
+        self.steer()
+
+    @precondition(lambda self: self.views and not self.dropped)
+    @rule(pick=picks)
+    def past_view(self, pick):
+        turn = sorted(self.views)[pick % len(self.views)]
+        assert unmarked(self.session.view(turn).messages) == self.views[turn]
+
+    def steer(self):
+        self.steered = True
+        self.session.changed()
+
+    def stored_words(self):
+        return {word for row in self.session.pages() for word in words_in(self.session.read(row.id))}
+
+    @invariant()
+    def every_view_holds(self):
+        self.skips = max(0, self.skips - 1)
+        if not self.skips:
+            self.look()
+
+    def look(self):
+        self.skips = 0
+        view = self.view(shows=[] if self.steered else None, **self.options)
+        assert words_in(text_of(view)) <= self.may_be_shown(), "a dropped or abandoned message is shown"
+        self.views[view.turn] = unmarked(view.messages)
+        return view
+
+    def may_be_shown(self):
+        return self.known - self.dropped
+
+
+class OwnsItsHistory(Agent):
+    def __init__(self):
+        super().__init__()
+        self.adopted = ([], 0)  # a view that stands for so many first steps
+        self.branches = []
+
+    def view(self, **options):
+        messages, count = self.adopted
+        history = [*messages, *(message for step in self.steps[count:] for message in step.messages)]
+        if count and options["shows"] is None:
+            options["shows"] = [message for step in self.steps for message in step.messages]
+        return self.session.fit(history, **options)
+
+    def may_be_shown(self):
+        return super().may_be_shown() | words_in([step.messages for step in self.steps if step.kind == "recall"])
+
+    def rewrite(self, steps):
+        """Each change is seen by itself, as the guess at what it was assumes."""
+        self.adopted = ([], 0)
+        self.session.changed()
+        self.look()
+        self.branches.append(self.steps)
+        self.steps = list(steps)
+        self.session.changed()
+        self.look()
+
+    def places(self, *kinds):
+        return [place for place, step in enumerate(self.steps) if step.kind in kinds]
+
+    @rule()
+    def pass_the_view_back(self):
+        view, stored = self.look(), self.session.history()
+        self.adopted = (view.messages, len(self.steps))
+        assert unmarked(self.look().messages) == unmarked(view.messages)
+        assert self.session.history() == stored
+
+    @rule(pick=picks, size=sizes, keeps_the_rest=st.booleans())
+    def edit(self, pick, size, keeps_the_rest):
+        if not (places := self.places("task", "request")):
+            return
+        place = places[pick % len(places)]
+        edited = self.step(self.steps[place].kind, lambda chat: chat.user(self.text(size)))
+        self.rewrite([*self.steps[:place], edited, *self.steps[place + 1 :] * keeps_the_rest])
+
+    @rule(pick=picks)
+    def regenerate(self, pick):
+        if places := self.places("reply", "round"):
+            self.rewrite(self.steps[: places[-1 - pick % len(places)]])
+
+    @precondition(lambda self: self.branches)
+    @rule(pick=picks)
+    def go_back(self, pick):
+        steps = self.branches[pick % len(self.branches)]
+        tidied = any(step.kind in ("blanked", "summary", "reminder") for step in (*steps, *self.steps))
+        if not tidied and not self.dropped:
+            self.rewrite(steps)
+
+    @rule(count=st.integers(1, 9), reminds=st.booleans())
+    def blank_results(self, count, reminds):
+        steps = list(self.steps)
+        for place in self.places("round")[:count] if not self.dropped else ():
+            steps[place] = replace(steps[place], kind="blanked", messages=blanked(steps[place].messages))
+        if reminds and len(steps) > 1 and steps[1].kind in ("round", "blanked", "reply"):
+            reminder = {"role": "system", "content": f"<system-reminder>Reminder {self.serial}</system-reminder>"}
+            steps.insert(1, Step("reminder", (reminder,), frozenset()))
+        self.rewrite(steps)
+
+    @rule()
+    def forget_reminders(self):
+        self.rewrite(step for step in self.steps if step.kind != "reminder")
+
+    @precondition(lambda self: not self.dropped)
+    @rule(pick=picks)
+    def compact(self, pick):
+        if places := [place for place in self.places("reply", "round", "blanked") if place > 2]:
+            place = places[pick % len(places)]
+            text = f"This session is being continued from a previous conversation. {self.text(40)}"
+            summary = self.step("summary", lambda chat: chat.user(text))
+            words = summary.words.union(*(step.words for step in self.steps[:place]))
+            self.rewrite([replace(summary, words=words), *self.steps[place:]])
+
+    @precondition(lambda self: self.assistant_is_due)
+    @rule(mixed=st.booleans(), size=sizes)
+    def recall_unseen(self, mixed, size):
+        """As a wrapper does it, perhaps in a reply that also calls one of the caller's tools."""
+        self.look()
+        self.serial += 1
+        calls = [("edit", {"path": "a.py"})] * mixed + [("context_search", {"query": "nothing at all"})]
+        hidden = Conversation(self.format, serial=self.serial).assistant("", calls)
+        hidden.open = hidden.open[-1:]
+        self.session.interject(hidden.results(result_text(self.session.handle(hidden.open[0]))).messages)
+        self.session.changed()
+        if mixed:
+            chat = Conversation(self.format, serial=self.serial).assistant("", calls[:1]).results(self.text(size))
+            self.steps.append(Step("mixed", tuple(chat.messages), words_in(chat.messages)))
+        self.steered |= not mixed
+        self.look()
+
+
+class LetsTheSessionOwnIt(Agent):
+    def __init__(self):
+        super().__init__()
+        self.appended = 0
+
+    def view(self, **options):
+        for step in self.steps[self.appended :]:
+            for message in step.messages:
+                self.session.append(message)
+        self.appended = len(self.steps)
+        return self.session.build(**options)
+
+    @precondition(lambda self: len(self.steps) > 1 and not self.dropped)
+    @rule()
+    def rewind(self):
+        self.look()
+        self.session.rewind(len(self.steps.pop().messages))
+        self.appended -= 1
+        self.session.changed()
+
+    @rule(format=st.sampled_from(FORMATS))
+    def switch_format(self, format):
+        self.look()
+        self.format = format
+        self.pager.session("s", format=format)
+        self.session.changed()
+
+    @rule(by_tool=st.booleans(), pick=picks)
+    def drop_many(self, by_tool, pick):
+        self.look()
+        if ids := [row.message for row in self.session.pages()][pick % 7 :][:6]:
+            before = self.stored_words()
+            self.session.drop(**({"tool": "edit"} if by_tool else {"first": ids[0], "last": ids[-1]}))
+            self.dropped |= before - self.stored_words()
+            self.steer()
+
+
+def blanked(value):
+    if isinstance(value, list | tuple):
+        return type(value)(map(blanked, value))
+    if value.get("type") == "tool_result" or (value.get("role") != "user" and providers.results(value)):
+        return value | {"output" if "output" in value else "content": "[Old tool result content cleared]"}
+    return value | {"content": blanked(value["content"])} if value.get("role") == "user" else value
+
+
+@pytest.mark.timeout(3_600 if LONG else 300)
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("agent", [OwnsItsHistory, LetsTheSessionOwnIt])
+def test_the_invariants_hold_whatever_an_agent_does(agent, format):
+    chosen = settings(
+        max_examples=300 if LONG else 8,
+        stateful_step_count=40 if LONG else 20,
+        derandomize=not LONG,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    run(type(agent.__name__, (agent,), {"format": format}), settings=chosen)
