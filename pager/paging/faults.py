@@ -97,34 +97,31 @@ def _asking(text: str) -> float:
 
 def _ranked(matches: Sequence[Match], shelf: Shelf) -> list[Page]:
     """The best match, then the other matches and the pages around them by worth per token."""
-    scores = {
-        page.id: match.score * (_QUESTION_WORTH if _only_asks(page.text) else 1)
-        for match in matches
-        for page in shelf.pages(match.id, match.id + 1)
-    }
+    found = [(page, match.score) for match in matches for page in shelf.pages(match.id, match.id + 1)]
+    pages = {page.id: page for page, _ in found}
+    scores = {page.id: score * (_QUESTION_WORTH if _only_asks(page.text) else 1) for page, score in found}
     lenders = sorted(scores, key=lambda id: -scores[id])[:_LENDERS]
-    own = {id: score / scores[lenders[0]] for id, score in scores.items()}
-    worth = dict(own)
-    for lender in lenders:
-        for id, distance in _around(lender, shelf):
-            worth[id] = worth.get(id, 0.0) + own[lender] ** 2.5 * math.exp(-distance / _REACH)
-    pages = [page for id in worth for page in shelf.pages(id, id + 1) if page.quotable]
-    values = {page.id: worth[page.id] * _density(shelf.entry(page.message).tokens) for page in pages}
-    pages = [page for page in pages if values[page.id] >= _LEAST_WORTH]
-    return sorted(pages, key=lambda page: (page.id != lenders[0], -values[page.id]))
+    worth = {id: score / scores[lenders[0]] for id, score in scores.items()}
+    for lender, loan in [(id, worth[id] ** 2.5) for id in lenders]:  # a weak match lends next to nothing
+        for page, distance in _around(lender, shelf):
+            pages[page.id] = page
+            worth[page.id] = worth.get(page.id, 0.0) + loan * math.exp(-distance / _REACH)
+    values = {id: worth[id] * _density(shelf.entry(page.message).tokens) for id, page in pages.items()}
+    order = sorted(pages, key=lambda id: (id != lenders[0], -values[id]))
+    return [pages[id] for id in order if values[id] >= _LEAST_WORTH and pages[id].quotable]
 
 
 def _only_asks(text: str) -> bool:
     return text.rstrip().endswith(_QUESTION_MARKS) and _asking(text) == 1
 
 
-def _around(id: int, shelf: Shelf) -> Iterator[tuple[int, float]]:
+def _around(id: int, shelf: Shelf) -> Iterator[tuple[Page, float]]:
     """The pages on either side of one, with the distance between their middles in tokens."""
     for side in (shelf.pages(id, id + _NEIGHBOURS + 1), shelf.pages(max(1, id - _NEIGHBOURS), id + 1)[::-1]):
         distance = 0.0
         for nearer, page in pairwise(side):
             distance += (nearer.tokens + page.tokens) / 2
-            yield page.id, distance
+            yield page, distance
 
 
 def _density(tokens: int) -> float:

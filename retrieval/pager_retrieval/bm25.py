@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from pager_backends.protocol import BackendError, Reader, Writer
+from pager_backends.protocol import Reader, Writer
 from pager_retrieval import segments
+from pager_retrieval.fusion import NO_SCORES, Scores
 from pager_retrieval.segments import Postings, Segment
 
 K1 = 1.2
@@ -18,8 +18,6 @@ B = 0.4
 MERGE_POSTINGS = 2**21  # no merge is larger, which bounds the time and memory of a step
 
 _KEY = b"xw"
-
-Scores = tuple[NDArray[np.int64], NDArray[np.float64]]
 
 
 class Words(NamedTuple):
@@ -30,11 +28,7 @@ class Words(NamedTuple):
 
     @classmethod
     def read(cls, reader: Reader) -> "Words":
-        row = reader.get(_KEY)
-        try:
-            return msgspec.json.decode(row, type=cls) if row else cls()
-        except msgspec.DecodeError as error:
-            raise BackendError("the search index is damaged; `ctxpager check` can rebuild it") from error
+        return segments.read_state(reader, _KEY, cls)
 
     def write(self, writer: Writer) -> None:
         writer.put(_KEY, msgspec.json.encode(self))
@@ -73,7 +67,7 @@ def score(reader: Reader, terms: Sequence[int], within: Sequence[tuple[int, int]
     for term, *columns in segments.look_up(reader, words.segments, terms):
         found[term].append(columns)
     if not found:
-        return np.zeros(0, np.int64), np.zeros(0)
+        return NO_SCORES
     mean_length = sum(segment.length for segment in words.segments) / documents
     totals, whole = np.zeros(words.segments[-1].stop), (len(terms) - len(found)) * _rarity(1, documents)
     for term in sorted(found):  # a fixed order of sums, however the segments have merged

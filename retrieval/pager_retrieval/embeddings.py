@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pager_backends.protocol import Vectors
 from pager_retrieval.assets import Assets
@@ -65,9 +65,9 @@ class Embeddings:
 
         return self._run("query", QUERY_SECONDS, embed)
 
-    def similarity(self, cosine: float) -> float:
-        """A cosine on a scale where unrelated texts are near 0."""
-        return min(1.0, (cosine - self._unrelated) / (1 - self._unrelated))
+    def similarities(self, products: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Dot products as cosines, on a scale where unrelated texts are near 0."""
+        return np.minimum(1.0, (products / SCALE**2 - self._unrelated) / (1 - self._unrelated))
 
     def close(self) -> None:
         """End every wait for the embedder, now and later."""

@@ -1,11 +1,13 @@
 """One ranking from two kinds of evidence."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+Scores = tuple[NDArray[np.int64], NDArray[np.float64]]  # ids, and a value for each
+
+NO_SCORES: Scores = np.zeros(0, np.int64), np.zeros(0)
 SIMILAR = 0.25  # below this, similarity alone makes no match
 LEXICAL_SHARE = 0.6
 
@@ -17,31 +19,29 @@ class Match(NamedTuple):
     semantic: float | None  # cosine similarity; None if it is unknown or not among the highest
 
 
-def fuse(
-    ids: NDArray[np.int64], scores: NDArray[np.float64], nearest: Mapping[int, float], embedded: int, limit: int
-) -> list[Match]:
-    """Rank by BM25 `scores` and the `nearest` similarities. Ids past `embedded` have no vector yet."""
+def fuse(words: Scores, nearest: Scores, embedded: int, limit: int) -> list[Match]:
+    """Rank by BM25 scores and similarities, each scaled to its best. Ids past `embedded` have no vector yet."""
+    ids, scores = words
+    near, similarities = nearest
     best = scores.max(initial=0.0) or 1.0
-    top = max([SIMILAR, *nearest.values()])
-    floor = max(0.0, min(min(nearest.values(), default=0.0), top - SIMILAR))
-    lexical = scores / best
-    alone = np.where(ids > embedded, lexical, LEXICAL_SHARE * lexical)
-    candidates = np.isin(ids, list(nearest))
-    candidates[_highest(alone, limit)] = True
-    words = dict(zip(ids[candidates].tolist(), scores[candidates].tolist(), strict=True))
-    matches = []
-    for number in words.keys() | {number for number, similarity in nearest.items() if similarity >= SIMILAR}:
-        by_words = words.get(number, 0.0) / best
-        # Without a vector, a document is taken to be as near in meaning as it is in words.
-        by_meaning = by_words if number > embedded else max(0.0, nearest.get(number, 0.0) - floor) / (top - floor)
-        score = float(LEXICAL_SHARE * by_words + (1 - LEXICAL_SHARE) * by_meaning)
-        matches.append(Match(number, score, words.get(number, 0.0), nearest.get(number)))
-    return sorted(matches, key=lambda match: (-match.score, -match.id))[:limit]
+    top = similarities.max(initial=SIMILAR)
+    floor = max(0.0, similarities.min(initial=top - SIMILAR))
+    # Without a vector, a document is taken to be as near in meaning as it is in words.
+    by_words = np.where(ids > embedded, 1.0, LEXICAL_SHARE) * scores / best
+    by_meaning = (1 - LEXICAL_SHARE) * np.maximum(similarities - floor, 0.0) / (top - floor)
+    size = max(ids.max(initial=0), near.max(initial=0)) + 1
+    lexical, fused = np.zeros(size), np.zeros(size)
+    lexical[ids], fused[ids] = scores, by_words
+    fused[near] += by_meaning * ((similarities >= SIMILAR) | (lexical[near] > 0))
+    chosen = _highest(fused, limit)
+    semantic = dict(zip(near.tolist(), similarities.tolist(), strict=True))
+    found = chosen.tolist()
+    return list(map(Match, found, fused[chosen].tolist(), lexical[chosen].tolist(), map(semantic.get, found)))
 
 
 def _highest(values: NDArray[np.float64], limit: int) -> NDArray[np.intp]:
-    """The places of the highest values; among equals, the last."""
-    if len(values) <= limit:
-        return np.arange(len(values))
-    places = np.flatnonzero(values >= np.partition(values, -limit)[-limit])
-    return places[np.argsort(values[places], kind="stable")[-limit:]]
+    """The places of the highest positive values, best first; among equals, the last comes first."""
+    places = np.flatnonzero(values)
+    if len(places) > limit:
+        places = places[values[places] >= np.partition(values[places], -limit)[-limit]]
+    return places[np.argsort(values[places], kind="stable")[::-1][:limit]]

@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
-from pager_backends.protocol import BackendError, Reader, Store, Writer
+from pager_backends.protocol import Reader, Store, Writer
 from pager_retrieval import bm25, segments, words
 from pager_retrieval.bm25 import Words
-from pager_retrieval.embeddings import SCALE, Embeddings
-from pager_retrieval.fusion import Match, fuse
+from pager_retrieval.embeddings import Embeddings
+from pager_retrieval.fusion import NO_SCORES, Match, fuse
 from pager_retrieval.segments import Postings
 
 Source = Callable[[int, int], list[tuple[int, str]]]
@@ -33,11 +34,7 @@ class _Vectors(NamedTuple):
 
     @classmethod
     def read(cls, reader: Reader) -> "_Vectors":
-        row = reader.get(_VECTORS)
-        try:
-            return msgspec.json.decode(row, type=cls) if row else cls()
-        except msgspec.DecodeError as error:
-            raise BackendError("the search index is damaged; `ctxpager check` can rebuild it") from error
+        return segments.read_state(reader, _VECTORS, cls)
 
 
 class Index:
@@ -114,13 +111,12 @@ class Index:
             before = self._usable(_Vectors.read(reader))
         vector = self._embeddings.query(query, before.width) if before.width else None
         with self._store.read(self._space) as reader:
-            ids, scores = bm25.score(reader, terms, within)
+            scores = bm25.score(reader, terms, within)
             state = self._usable(_Vectors.read(reader))
             if vector is None or state.width != len(vector):
-                return fuse(ids, scores, {}, 0, limit)
-            nearest = reader.nearest(vector, within, max(NEAREST, limit))
-        similarities = {number: self._embeddings.similarity(product / SCALE**2) for number, product in nearest}
-        return fuse(ids, scores, similarities, state.indexed, limit)
+                return fuse(scores, NO_SCORES, 0, limit)
+            ids, products = np.array(reader.nearest(vector, within, max(NEAREST, limit)), np.int64).reshape(-1, 2).T
+        return fuse(scores, (ids, self._embeddings.similarities(products)), state.indexed, limit)
 
     def forget(self, writer: Writer, documents: Sequence[tuple[int, str]]) -> None:
         """Remove these documents in the caller's transaction, after which `source` must give them as empty."""

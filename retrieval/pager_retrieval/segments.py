@@ -9,8 +9,9 @@ In memory a posting is one integer, `term << 32 | offset << 8 | count`, so that 
 
 import struct
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 import zstandard
 from numpy.typing import NDArray
@@ -19,6 +20,10 @@ from pager_backends.protocol import BackendError, Reader, Writer
 
 SPAN = 2**16  # ids in a segment: an offset takes two bytes
 BLOCK_POSTINGS = 6_000
+
+_DAMAGED = "the search index is damaged; `ctxpager check` can rebuild it"
+
+T = TypeVar("T")
 
 
 class Segment(NamedTuple):
@@ -79,6 +84,15 @@ class Postings(NamedTuple):
         return segment, list(map(zstandard.ZstdCompressor(level=1, write_checksum=True).compress, rows))
 
 
+def read_state(reader: Reader, key: bytes, kind: type[T]) -> T:
+    """A record that describes the index, or an empty one."""
+    row = reader.get(key)
+    try:
+        return msgspec.json.decode(row, type=kind) if row else kind()
+    except msgspec.DecodeError as error:
+        raise BackendError(_DAMAGED) from error
+
+
 def save(writer: Writer, segment: Segment, rows: Sequence[bytes]) -> None:
     for number, row in enumerate(rows):
         writer.put(segment.key(number), row)
@@ -137,4 +151,4 @@ def _read(reader: Reader, keys: Sequence[bytes]) -> list[bytes]:
     try:
         return [decompress(row or b"") for row in reader.get_many(keys)]
     except (zstandard.ZstdError, MemoryError) as error:
-        raise BackendError("the search index is damaged; `ctxpager check` can rebuild it") from error
+        raise BackendError(_DAMAGED) from error

@@ -138,7 +138,12 @@ def test_a_step_does_not_bring_back_a_removed_space(store, step):
     corpus = Corpus(["secret puppy"], Topics(), store)
     with store.write("corpus") as writer:
         writer.put(b"log", b"secret puppy")
-    corpus.source = lambda after, limit: store.remove("corpus") or [(1, "secret puppy")]
+
+    def read_then_remove(after, limit):
+        store.remove("corpus")
+        return [(1, "secret puppy")]
+
+    corpus.source = read_then_remove
     getattr(corpus.index, step)(10)
     assert store.spaces() == []
 
