@@ -46,13 +46,18 @@ class Engine:
             result, grew = self._committed(work, must_exist)
             happenings, self.log.happenings = self.log.happenings, []
         if grew:
-            self.services.words.submit(self.indexing.words_step)
+            self.services.words.submit(self._tend)
             self.services.vectors.submit(self.indexing.vectors_step)
             for chore in list(self.chores.values()):
                 chore.start()
         for happening in happenings:
             self.services.announce(self.event(happening))
         return result
+
+    def _tend(self) -> bool:
+        for _ in range(len(self.log.unstudied)):
+            self.log.unstudied.popleft().study()
+        return self.indexing.words_step()
 
     def _committed(self, work: Callable[[], T], must_exist: bool) -> tuple[T, bool]:
         if self.services.closed:
@@ -89,7 +94,7 @@ class Engine:
         return Event(happening.kind, happening.reason, happening.time, self.id, happening.turn, list(happening.pages))
 
     def flush(self) -> None:
-        self.services.words.finish(self.indexing.words_step)
+        self.services.words.finish(self._tend)
         self.services.vectors.finish(self.indexing.vectors_step)
         for chore in list(self.chores.values()):
             chore.finish()

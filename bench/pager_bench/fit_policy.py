@@ -16,10 +16,12 @@ from pager import Pager, transcripts
 from pager.paging.pages import Page
 from pager.paging.reuse import Floats, Items, Reuse
 
+KINDS = ("lines", "names", "places")
 HORIZON = 256_000  # tokens that the policy sees at a budget of 32,000
 TAIL = 2_500  # tokens that an eviction keeps anyway
 STRIDE = 4_000  # tokens between cuts
 PATIENCE = 20_000  # tokens over which a later use loses its worth
+SHARING = 0.8  # at 1, the lines that a step repeats would share one use; at 0, each would count whole
 UNUSED_SHARE = 0.03  # of the items that are not used again, this many are sampled
 
 
@@ -37,37 +39,39 @@ def pages_of(path: str) -> Iterator[list[Page]]:
             yield [page for page in session._log.pages(1, 2**40) if page.quotable]
 
 
-def samples(pages: Sequence[Page], random: np.random.Generator) -> Iterator[tuple[Sample, Sample]]:
-    """(lines, names) at each cut."""
+def samples(pages: Sequence[Page], random: np.random.Generator) -> Iterator[list[Sample]]:
+    """One sample of each of KINDS at each cut."""
     whole = Reuse(pages)
-    ends = np.cumsum(whole.tokens)
-    calls = np.array([page.message for page in pages])
-    worth = [_worth(items, whole.call, calls) for items in (whole.lines, whole.names)]
-    for cut in np.unique(np.searchsorted(ends, np.arange(4 * STRIDE, ends[-1] - STRIDE, STRIDE))):
-        while cut < len(pages) - 1 and pages[cut - 1].kind != "result" or pages[cut].kind == "result":
-            if (cut := cut + 1) == len(pages):
-                return
+    ends, messages = np.cumsum(whole.tokens), np.array([page.message for page in pages])
+    every = (whole.lines, whole.names, whole.places)
+    worths = [
+        _worth(items, uses, messages)
+        for items, uses in zip(every, (whole.call, whole.call, whole.replaced), strict=True)
+    ]
+    turns = np.array([i for i in range(1, len(pages)) if pages[i - 1].kind == "result" != pages[i].kind], np.int64)
+    wanted = np.searchsorted(ends[turns], np.arange(4 * STRIDE, ends[-1] - STRIDE, STRIDE))
+    for cut in turns[np.unique(wanted[wanted < len(turns)])].tolist():
         first = int(np.searchsorted(ends, ends[cut] - HORIZON))
         seen = Reuse(pages[first:cut])
         old = ends[first:cut] < ends[cut - 1] - TAIL
         nearness = np.exp(-np.maximum(ends - ends[cut], 0) / PATIENCE)
-        yield (
-            _sample(seen.lines, seen.line_features(), old, _next_use(whole.lines, worth[0], cut, nearness), whole.lines, random),
-            _sample(seen.names, seen.name_features(), old, _next_use(whole.names, worth[1], cut, nearness), whole.names, random),
-        )
+        features = (seen.line_features(), seen.name_features(), seen.place_features())
+        yield [
+            _sample(items, rows, old, _next_use(known, worth, cut, nearness), known, random)
+            for items, rows, known, worth in zip(
+                (seen.lines, seen.names, seen.places), features, every, worths, strict=True
+            )
+        ]
 
 
 def _worth(items: Items, is_call: Floats, message: Floats) -> Floats:
-    """For each occurrence in a call, its share of what that message repeats. Every step counts once."""
+    """For each occurrence in a call, its share of what that message repeats."""
     first = np.full(len(items.keys), len(items.item))
     np.minimum.at(first, items.item, np.arange(len(items.item)))
     messages = message[items.page].astype(np.int64)
     repeats = (is_call[items.page] > 0) & (messages[first[items.item]] < messages)
-    shares: Floats = repeats / np.maximum(np.bincount(messages, repeats)[messages], 1) ** POWER
+    shares: Floats = repeats / np.maximum(np.bincount(messages, repeats)[messages], 1) ** SHARING
     return shares
-
-
-POWER = 0.8
 
 
 def _next_use(items: Items, worth: Floats, cut: int, nearness: Floats) -> Floats:
@@ -78,7 +82,9 @@ def _next_use(items: Items, worth: Floats, cut: int, nearness: Floats) -> Floats
     return uses
 
 
-def _sample(items: Items, features: Floats, old: Floats, uses: Floats, whole: Items, random: np.random.Generator) -> Sample:
+def _sample(
+    items: Items, features: Floats, old: Floats, uses: Floats, whole: Items, random: np.random.Generator
+) -> Sample:
     order = np.argsort(items.last)  # keys are hashes, so their own order would differ from run to run
     order = order[old[items.page[items.last[order]]] > 0]
     uses = uses[np.searchsorted(whole.keys, items.keys[order])]
@@ -111,7 +117,7 @@ def main(files: tuple[str, ...], output: Path) -> None:
     if not cuts:
         raise click.ClickException(f"no transcript has the {5 * STRIDE:,} tokens that a first cut needs")
     model = {}
-    for kind, parts in zip(("lines", "names"), zip(*cuts, strict=True), strict=True):
+    for kind, parts in zip(KINDS, zip(*cuts, strict=True), strict=True):
         sample = Sample(*map(np.concatenate, zip(*parts, strict=True)))
         model[kind] = np.round(fit(sample), 3).tolist()
     output.write_text(json.dumps(model, separators=(",", ":")) + "\n")

@@ -1,6 +1,7 @@
 """The log: a session's messages and pages, read through bounded caches."""
 
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Generic, TypeVar
@@ -66,6 +67,7 @@ class Recent(Generic[V]):
 class Log:
     def __init__(self, store: Store, space: str, counter: Counter) -> None:
         self.draft, self.count = Draft(store, space), counter.message
+        self.unstudied: deque[Page] = deque(maxlen=500)  # new pages, for the background to study
         self.generation = 0  # rises when whatever was built from the log's records must go
         self.happenings: list[Happening] = []  # recorded since the engine last announced them
         self._forget()
@@ -299,6 +301,7 @@ class Log:
             self.draft.put(key(rows.PAGES, row[-1].id), compress(pack(PageRow(row[0].message, row[0].id, fields))))
         for page in pages[-self._pages.capacity :]:
             self._pages.put(page.id, page)
+        self.unstudied.extend(pages)
 
     def append(self, message: Message, digest: bytes) -> Entry:
         entry = self.add(message, digest, self.state.path)

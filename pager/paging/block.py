@@ -1,6 +1,6 @@
 """The wording of the memory block, and of quoted pages wherever they appear."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from pager.paging.pages import Page
@@ -19,9 +19,7 @@ def memory_text(memory: Memory, shelf: Shelf, reader: str, first: bool) -> str:
         "the user's earlier requests, word for word; any rules in them still apply": "".join(requests),
         "paged out": "".join(map(stub_line, memory.stubs)),
         "summaries": "".join(map(summary_text, summaries)),
-        f"excerpts, word for word; {GAP.strip()} marks lines left out": excerpts_text(
-            memory.excerpts, shelf, dict(memory.superseded)
-        ),
+        f"excerpts, word for word; {GAP.strip()} marks lines left out": _excerpts_text(memory, shelf),
         "other names used earlier": quoted(" ".join(memory.names)),
         "your latest step was too large to show; it has run, and this is its outcome": pages_text(
             [page for id in memory.outcome for page in shelf.pages(id, id + 1)]
@@ -42,10 +40,12 @@ def _introduction(memory: Memory, reader: str) -> str:
 
 
 def _request(request: Request, shelf: Shelf) -> str:
-    pages = [page for page in shelf.pages(*shelf.entry(request.message).page_span) if page.kind in ("user", "system")]
+    entry = shelf.entry(request.message)
+    pages = [page for page in shelf.pages(*entry.page_span) if page.kind in ("user", "system")]
     if not pages:
         return ""
-    heading = label(pages[0].id, pages[-1].id, pages[0].kind + ", answered" * request.answered)
+    speaker = pages[0].kind if entry.request or entry.role == "system" else "notice"
+    heading = label(pages[0].id, pages[-1].id, speaker + ", answered" * request.answered)
     return "".join([heading[:-1], " ", *(_ended(quoted(text)) for text in _texts(pages))])
 
 
@@ -72,15 +72,17 @@ def pages_text(pages: Sequence[Page]) -> str:
     return "".join(text)
 
 
-def excerpts_text(excerpts: Sequence[Excerpt], shelf: Shelf, superseded: Mapping[int, int]) -> str:
-    found = [(page, excerpt) for excerpt in excerpts for page in shelf.pages(excerpt.page, excerpt.page + 1)]
+def _excerpts_text(memory: Memory, shelf: Shelf) -> str:
+    found = [(page, excerpt) for excerpt in memory.excerpts for page in shelf.pages(excerpt.page, excerpt.page + 1)]
+    remarks = {source: f", may be superseded by p{newer}" for source, newer in memory.superseded}
+    remarks |= dict.fromkeys(memory.failed, ", which failed")
     return "".join(
-        _source_text(list(pieces), superseded.get(source))
+        _source_text(list(pieces), remarks.get(source, ""))
         for source, pieces in groupby(found, lambda piece: piece[0].source)
     )
 
 
-def _source_text(pieces: Sequence[tuple[Page, Excerpt]], newer: int | None) -> str:
+def _source_text(pieces: Sequence[tuple[Page, Excerpt]], remark: str) -> str:
     """The excerpts of one text under one label."""
     first, last = pieces[0][0], pieces[-1][0]
     numbers = [n for page, excerpt in pieces for n in page.lines.numbers[excerpt.start : excerpt.stop] if n]
@@ -91,9 +93,9 @@ def _source_text(pieces: Sequence[tuple[Page, Excerpt]], newer: int | None) -> s
             runs.append("")
         runs[-1] += "".join(page.lines.texts[excerpt.start : excerpt.stop])
         reached = (page.id + 1, 0) if excerpt.stop == len(page.lines.texts) else (page.id, excerpt.stop)
-    goes_on = runs[-1].endswith("\n") and not (last.ends and reached[1] == 0)
-    text = GAP.join(_ended(quoted(run)) for run in runs) + GAP * (goes_on or not last.ends)
-    return label(first.id, last.id, heading + (f", superseded by p{newer}" if newer else "")) + text
+    if not last.ends or reached != (last.id + 1, 0):
+        runs.append("")
+    return label(first.id, last.id, heading + remark) + GAP.join(_ended(quoted(run)) for run in runs)
 
 
 def _ended(text: str) -> str:

@@ -24,7 +24,8 @@ class Lines:
     numbers: list[int]  # in the file, where a tool gave them; else 0
     keys: list[int]  # equal for lines that differ only in indentation or a diff's sign; 0 unless the line is telling
     places: list[int]  # equal only for lines with the same spacing after the same line; 0 unless telling
-    table: NDArray[np.int64]  # a row (key, length, place) for each distinct telling line
+    table: NDArray[np.int64]  # a row (key, length) for each telling line
+    place_table: NDArray[np.int64]  # and (place, length)
 
     @classmethod
     def of(cls, text: str) -> "Lines":
@@ -40,11 +41,12 @@ class Lines:
         cores = [_core(line) if len(line) >= TELLING else "" for line in texts]
         keys = [hash(core) if len(core) >= TELLING else 0 for core in cores]
         places, before = [], ""
-        for line, key in zip(texts, keys, strict=True):
-            places.append(key and hash((before, line.rstrip())))
-            before = line.rstrip() or before
-        rows = {key: (key, len(core), place) for key, core, place in zip(keys, cores, places, strict=True) if key}
-        return cls(texts, numbers, keys, places, np.array([*rows.values()], np.int64).reshape(-1, 3))
+        for line, key in zip(map(str.rstrip, texts), keys, strict=True):
+            places.append(key and hash((before, line)))
+            before = line or before
+        rows = [(key, len(core), place) for key, core, place in zip(keys, cores, places, strict=True) if key]
+        table = np.array(rows, np.int64).reshape(-1, 3)
+        return cls(texts, numbers, keys, places, table[:, :2], table[:, :0:-1])
 
 
 def _core(line: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace as changed
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 
 from msgspec.structs import replace
 
@@ -37,8 +37,9 @@ def remember(
     memory = Memory(
         s.next_memory,
         cold,
-        notes=s.wishes.notes if s.wishes.notes != noted and s.counter.text(s.wishes.notes) < most // 2 else "",
-        task_answered=layout.task not in (0, skeleton.latest_request) and _answered(s, _request_after(s, layout.task)),
+        notes=s.wishes.notes if s.wishes.notes != noted and s.counter.text(s.wishes.notes) < most - 150 else "",
+        task_answered=layout.task not in (0, skeleton.latest_request)
+        and bool(_answer_before(s, _request_after(s, layout.task))),
         requests=_requests(s, fresh - s.wishes.omitted, s.settings.requests * share),
         stubs=(*stubs.directory(fresh - step, count, s.shelf), *stubs.directory(step, 1, s.shelf)),
         summaries=_summaries(s, cold, skeleton.recipe.tail.as_set(), earlier, s.settings.summaries * share, most // 2),
@@ -61,21 +62,35 @@ def _with_working_set(
     names_room = max(0, scene.room) * s.settings.names[bool(earlier)] if scene.candidates else 0
     scene = changed(scene, room=int(scene.room - names_room))
     held = {excerpt.page for part in earlier for excerpt in part.excerpts}
-    ranked = s.policy.rank(scene) if scene.room > 0 and scene.candidates else ()
+    ranked = chain(_lead_in(s, scene, skeleton), s.policy.rank(scene)) if scene.room > 0 and scene.candidates else ()
     pieces = working_set.excerpts(scene, ranked, [page for page in wished if page.id not in held])
     memory = replace(memory, excerpts=tuple(excerpt for _, excerpt in pieces))
     if not scene.candidates:
         return memory
-    memory = replace(memory, superseded=tuple(working_set.superseded(scene, {page.source for page, _ in pieces})))
-    shown = "".join(s.renderer.memory_text(part, skeleton.recipe.reader, not i) for i, part in enumerate((*earlier, memory)))
-    return replace(memory, names=working_set.names(scene, shown, names_room))
+    shown = [page for page, _ in pieces]
+    listed = frozenset(name for part in earlier for name in part.names)
+    return replace(
+        memory,
+        superseded=tuple(working_set.superseded(scene, shown)),
+        failed=working_set.failed_calls(scene, shown),
+        names=working_set.names(scene, shown, listed, names_room),
+    )
+
+
+def _lead_in(s: Situation, scene: Scene, skeleton: Skeleton) -> Iterator[int]:
+    """The end of the answer that the latest request replies to. "Yes, do that" means nothing without it."""
+    answer, room = _answer_before(s, skeleton.latest_request), scene.room * s.settings.lead_in
+    for page in reversed(s.shelf.pages(*s.shelf.entry(answer).page_span)[-20:] if answer else ()):
+        if (room := room - page.tokens) >= 0:
+            yield page.id
 
 
 def _requests(s: Situation, fresh: Ranges, room: float) -> tuple[Request, ...]:
     """The user's messages: short ones first, as rules and corrections are short, and newer ones first."""
     live = s.live.as_set()
     known = [(id, tokens) for id, tokens in s.shelf.requests() if id in live]
-    following = {id: later for (later, _), (id, _) in pairwise(known)}
+    spoken = (entry.id for entry in s.shelf.entries(id for id, _ in known) if entry.request)
+    following = {id: later for later, id in pairwise(spoken)}
     chosen, seen = [], set()
     for id, tokens in sorted(known, key=lambda pair: pair[1] > _SHORT_REQUEST):
         if id in fresh and tokens + _LABEL_TOKENS <= room / (1 if tokens <= _SHORT_REQUEST else 2):
@@ -83,19 +98,21 @@ def _requests(s: Situation, fresh: Ranges, room: float) -> tuple[Request, ...]:
             if entry.digest not in seen and (tokens <= _SHORT_REQUEST or entry.request or entry.role == "system"):
                 seen.add(entry.digest)
                 room -= tokens + _LABEL_TOKENS
-                chosen.append(Request(id, entry.request and _answered(s, following.get(id, 0))))
+                chosen.append(Request(id, entry.request and bool(_answer_before(s, following.get(id, 0)))))
     return tuple(sorted(chosen, key=lambda request: request.message))
 
 
 def _request_after(s: Situation, id: int) -> int:
     later = (other for other, _ in reversed(s.shelf.requests()) if other > id and other in s.live)
-    return next(later, 0)
+    return next((other for other in later if s.shelf.entry(other).request), 0)
 
 
-def _answered(s: Situation, next_request: int) -> bool:
-    """Whether the assistant had the last word before the user spoke again."""
-    before = s.live.through(next_request).without(Ranges.of([next_request])).last if next_request else 0
-    return bool(before) and (entry := s.shelf.entry(before)).role == "assistant" and not entry.calls
+def _answer_before(s: Situation, request: int) -> int:
+    """The assistant's last word before the user spoke again, or 0 if the user broke in on its work."""
+    for entry in s.shelf.entries(islice(reversed(s.live.through(request)), 1, 8 if request else 0)):
+        if entry.role not in ("user", "system") or entry.request:
+            return entry.id if entry.role == "assistant" and not entry.calls else 0
+    return 0
 
 
 def _summaries(
@@ -145,12 +162,7 @@ def _wished(s: Situation, room: int) -> Iterator[Page]:
 
 
 def _scene(
-    s: Situation,
-    skeleton: Skeleton,
-    cold: Ranges,
-    whole: Ranges,
-    earlier: Sequence[Memory],
-    resident: Ranges
+    s: Situation, skeleton: Skeleton, cold: Ranges, whole: Ranges, earlier: Sequence[Memory], resident: Ranges
 ) -> Scene:
     """The newest pages, as far back as the horizon, with older ones that were hot or were recalled."""
     pages: dict[int, Page] = {}

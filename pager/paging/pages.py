@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -12,12 +11,15 @@ from msgspec.structs import replace
 
 from pager.formats import Parsed, Part
 from pager.formats.base import Role, arguments_object
+from pager.paging.lazy import lazy
 from pager.paging.lines import Lines, Names, base_key
 from pager.paging.quoting import one_line
+from pager_retrieval import keywords
 
 PAGE_TOKENS = 200
 KINDS = ("call", "result", "assistant", "user", "system", "thinking", "media", "recall")
 
+_SHORT_CALL = 80  # tokens
 _FILE_KEYS = ("file_path", "path", "filePath", "filename", "file", "notebook_path", "target_file")
 _TARGET_KEYS = ("command", "cmd", "pattern", "query", "url", "description")
 _WRITE_KEYS = frozenset({"new_string", "new_str", "newText", "newString", "content", "file_text", "edits"})
@@ -45,6 +47,11 @@ class Call(Struct, frozen=True, array_like=True):
     file: str = ""
     writes: bool = False
     argument: str = ""  # on a page that holds one argument of several lines
+
+    @property
+    def replaced(self) -> bool:
+        """Whether that argument is the text that an edit took out."""
+        return self.writes and self.argument.rpartition(".")[2].startswith("old")
 
 
 class Entry(Struct, frozen=True, array_like=True):
@@ -84,29 +91,53 @@ class Page:
     failed: bool = False
     ends: bool = True  # the last piece of its text
 
-    @cached_property
+    @lazy
     def lines(self) -> Lines:
         return Lines.of(self.text)
 
-    @cached_property
+    @lazy
     def names(self) -> Names:
         return Names.of(self.text)
 
-    @cached_property
+    @lazy
     def editable(self) -> bool:
         """Whether this is a file's content, which an edit may quote in one piece."""
         return bool(self.call and self.call.file and (self.call.writes or self.kind == "result"))
 
-    @cached_property
-    def row(self) -> tuple[int, ...]:
-        """The page in numbers, for `reuse.Pages`."""
-        call, numbered = self.call, any(self.lines.numbers)
-        file, writes = (base_key(call.file), call.writes) if call and call.file else (0, False)
-        argument = call.argument if call else ""
-        flags = (writes, self.failed, numbered, self.editable, bool(argument), "old" in argument)
-        return self.id, self.source, self.tokens, KINDS.index(self.kind), file, *flags
+    @lazy
+    def terms(self) -> list[str]:
+        """Words for a stub. A call's are mostly the names of its arguments, and its target is listed anyway."""
+        return keywords(self.text[:600], 4) if self.id == self.source and self.kind != "call" else []
 
-    @cached_property
+    @lazy
+    def row(self) -> tuple[int, ...]:
+        """The page in numbers, for `Reuse`."""
+        call = self.call or Call("", "")
+        arguments = self.kind == "call" and not call.argument
+        flags = (
+            call.writes,
+            self.failed,
+            any(self.lines.numbers),
+            self.editable,
+            bool(call.argument),
+            call.replaced,
+            arguments and call.target == call.file != "" and self.tokens < _SHORT_CALL,
+        )
+        return (
+            self.id,
+            self.source,
+            self.tokens,
+            KINDS.index(self.kind),
+            base_key(call.file) if call.file else 0,
+            *flags,
+        )
+
+    def study(self) -> None:
+        """Work out now what an eviction would otherwise have to."""
+        if self.quotable:
+            _ = self.row, self.names, self.terms
+
+    @lazy
     def quotable(self) -> bool:
         """Thinking is not for quoting, and a recall tool's answer is itself a quotation."""
         return self.kind not in ("thinking", "media", "recall") and not self.text.isspace() and bool(self.text)
@@ -117,7 +148,8 @@ class Page:
             return self.kind
         call = self.call
         if self.kind == "call":  # its text shows its target, unless that is in another argument
-            return f"{call.tool} call" + f", {call.argument} {shortened(call.file)}".rstrip() * bool(call.argument)
+            argument = f"{call.argument} (since replaced)" if call.replaced else call.argument
+            return " ".join(filter(None, [call.tool, "call", argument and shortened(call.file, 44), argument]))
         return " ".join(filter(None, [call.tool, shortened(call.target), "(failed)" * self.failed]))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as changed
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ from pager.ranges import Ranges
 OVER_BUDGET = "the prompt outgrew the budget"
 BRANCHED = "the history changed"
 CACHE_EXPIRED = "the cache had expired"
+_CHAT = 100  # so many messages without a tool call make a conversation a chat
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,8 @@ def _without_old_faults(s: Situation, last: Recipe, memories: tuple[Memory, ...]
 
 
 def _evicted(s: Situation, last: Recipe, memories: tuple[Memory, ...], reason: str, reserve: int) -> Plan:
+    if not any(entry.calls for entry in s.shelf.entries(islice(reversed(s.live), _CHAT))):
+        s = changed(s, settings=s.settings.for_chat())
     resident = hot_pages(last, memories, s.shelf, partly=True)
     recipe = _fresh(s, last)
     if s.signs_thinking:

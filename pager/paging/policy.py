@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from operator import attrgetter
 from typing import Protocol
 
+from pager.paging.lazy import lazy
 from pager.paging.pages import Page
 from pager.paging.reuse import Reuse
 
@@ -21,7 +21,7 @@ class Scene:
     room: int  # about how many tokens the working set can hold
     held: frozenset[int] = frozenset()  # keys of the lines that the prompt shows anyway (`page.lines.keys`)
 
-    @cached_property
+    @lazy
     def reuse(self) -> Reuse:
         return Reuse(sorted([*self.candidates, *self.recent], key=attrgetter("id")))
 

@@ -6,19 +6,20 @@ are. A small fitted model turns them into an expected number of uses. `pager_ben
 
 import json
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pager.paging.pages import Page
+from pager.paging.lazy import lazy
+from pager.paging.pages import KINDS, Page
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 
-CALL, RESULT, ASSISTANT, USER = range(4)  # places in pages.KINDS
+_NO_ROWS = np.empty((0, 2), np.int64)
 _NOW, _LATELY = 4.0, 40.0  # steps over which a mention fades
 
 
@@ -33,6 +34,10 @@ class Items:
         self.keys, self.item = np.unique(self.table[:, 0], return_inverse=True)
         self.last = np.zeros(len(self.keys), np.int64)  # each item's last occurrence
         np.maximum.at(self.last, self.item, np.arange(len(self.item)))
+        self.lengths = self.table[self.last, 1].astype(np.float64)
+
+    def of_page(self, index: int) -> Ints:
+        return self.item[self.starts[index] : self.starts[index + 1]]
 
     def total(self, by_page: Floats) -> Floats:
         """For each item, the sum over the pages that hold it."""
@@ -53,28 +58,40 @@ class Reuse:
         """`pages` are in the order of the log, and there is at least one."""
         self.pages = pages
         self.lines = Items([page.lines.table for page in pages])
+        self.places = Items([page.lines.place_table if page.editable else _NO_ROWS for page in pages])
         self.names = Items([page.names.table for page in pages])
         rows = np.array([page.row for page in pages], np.int64).T
-        self.ids, source, self.tokens, kind, self._file, writes, failed, numbered, self.editable, argument, self._old = rows
-        self._writes, self._failed, self._numbered = writes > 0, failed > 0, numbered > 0
-        self.call, self._result, self._said, self._asked = (kind == k for k in (CALL, RESULT, ASSISTANT, USER))
+        self.ids, source, self.tokens, kind, self._file = rows[:5]
+        # `bare_path` marks a call that only names a file, which the list of names holds for less.
+        self._writes, self._failed, self._numbered, self.editable, argument, self.replaced, self.bare_path = (
+            rows[5:] > 0
+        )
+        self.call, self._result, self._asked = (kind == KINDS.index(name) for name in ("call", "result", "user"))
+        self.prose = ~self.call & ~self._result
         self._first = np.diff(source, prepend=0) != 0
         self._source = np.cumsum(self._first) - 1
         self._offset = self.ids - source
         # Time is counted in calls and requests, which every wire format has alike.
-        self._step = self._first & (self.call | self._asked) & (argument == 0)
+        self._step = self._first & (self.call | self._asked) & ~argument
         steps = np.cumsum(self._step)
         self._age = (steps[-1] - steps).astype(np.float64)
-        self._distance = np.cumsum(self.tokens[::-1])[::-1]
+        self.distance = np.cumsum(self.tokens[::-1])[::-1]  # tokens from each page to the end
         self._now, self._lately = np.exp(-self._age / _NOW), np.exp(-self._age / _LATELY)
 
-    @cached_property
+    @lazy
     def line_values(self) -> Floats:
         return _predict("lines", self.line_features())
 
-    @cached_property
+    @lazy
     def name_values(self) -> Floats:
         return _predict("names", self.name_features())
+
+    @lazy
+    def place_values(self) -> Floats:
+        return _predict("places", self.place_features())
+
+    def place_features(self) -> Floats:
+        return self._features(self.places, [])
 
     def line_features(self) -> Floats:
         return self._features(self.lines, [])
@@ -90,14 +107,14 @@ class Reuse:
         # A line that is all of its call says more than one of fifty.
         share = self.call / np.maximum(1, np.bincount(self._source, np.diff(items.starts)))[self._source]
         columns = [
-            np.log(items.table[items.last, 1]),
+            np.log(items.lengths),
             last_call > 0,
             np.log(last_call + 0.002),
             np.log1p(items.most(self._age)),
             np.log1p(items.total(self.call & ~self._writes)),
             np.log1p(items.total(self.call & self._writes)),
             np.log1p(items.total(self._result)),
-            np.log1p(items.total(self._lately * (self._said | self._asked))),
+            np.log1p(items.total(self._lately * self.prose)),
             np.log1p(items.total(self._lately * self.call)),
             np.log1p(20 * items.total(share)),
             items.most(self._file != 0) > 0,
@@ -105,13 +122,13 @@ class Reuse:
         ]
         return np.concatenate([np.array(columns, np.float32).T, self._page_features[page]], axis=1)
 
-    @cached_property
+    @lazy
     def _bases(self) -> tuple[Ints, Ints]:
         """Names by their last path part, so that a file is one thing however its path is written."""
         keys, index = np.unique(np.concatenate([self.names.table[:, 2], self._file]), return_inverse=True)
         return keys, index
 
-    @cached_property
+    @lazy
     def _base_heat(self) -> Floats:
         keys, index = self._bases
         named, filed, page = index[: len(self.names.page)], index[len(self.names.page) :], self.names.page
@@ -125,7 +142,7 @@ class Reuse:
         ]
         return np.log1p(3 * np.array(heats))
 
-    @cached_property
+    @lazy
     def _page_features(self) -> Floats:
         lines, names = self.lines, self.names
         line_count, name_count = np.diff(lines.starts) + 1.0, np.diff(names.starts) + 2.0
@@ -134,7 +151,9 @@ class Reuse:
 
         def echo(items: Items, weights: Floats, scale: Any, count: Floats) -> Floats:
             """How much of a page also appears in other pages of these weights."""
-            others = items.by_page(items.total(weights) * scale) - weights * items.by_page(scale * np.ones(len(items.keys)))
+            others = items.by_page(items.total(weights) * scale) - weights * items.by_page(
+                scale * np.ones(len(items.keys))
+            )
             return np.log1p(10 * np.maximum(others, 0) / count)
 
         echoes = [
@@ -147,15 +166,15 @@ class Reuse:
         columns = [
             *(self.call, self._result, self._asked, self._writes, self._failed, self._numbered),
             np.log1p(self._age),
-            np.log1p(self._distance / 1000),
+            np.log1p(self.distance / 1000),
             np.log1p(self._offset),
             np.log(np.bincount(self._source, self.tokens))[self._source],
             np.log(name_count / line_count),
             *(heat := self._base_heat[:, self._bases[1][len(names.page) :]]),
-            self._old,
-            read := self.editable * self._result,
+            self.replaced,
+            read := (self.editable & self._result) * 1.0,
             read * np.log1p(self._age),
-            read * np.log1p(self._distance / 1000),
+            read * np.log1p(self.distance / 1000),
             read * np.log(np.bincount(self._source, self.tokens))[self._source],
             read * heat[1],
             read * heat[2],

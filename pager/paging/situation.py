@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
+from pager.paging.lazy import lazy
 from pager.paging.pages import Entry
 from pager.paging.policy import Policy
 from pager.paging.render import Renderer
@@ -42,11 +42,11 @@ class Situation:
     next_memory: int
     signs_thinking: bool
 
-    @cached_property
+    @lazy
     def branch(self) -> Trail:
         return self.path.without(self.dropped)
 
-    @cached_property
+    @lazy
     def live(self) -> Trail:
         return self.branch.without(self.retired)
 

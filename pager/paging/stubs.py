@@ -1,14 +1,14 @@
 """Stubs: a line for each cold range that tells it apart from the others, made without a model."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 
 from pager.paging.pages import Call, Entry, shortened
 from pager.paging.quoting import one_line
 from pager.paging.table import Shelf, Stub
 from pager.ranges import Ranges, Trail
-from pager_retrieval import keywords
 
 STUB_TOKENS = 60
 _SAMPLED_MESSAGES = 48
@@ -71,12 +71,16 @@ def _actions(entries: Sequence[Entry], width: int) -> str:
     return "; ".join(f"{tool} {', '.join(filter(None, targets))}".rstrip() for tool, targets in chosen.items())
 
 
+def _spread(entries: Sequence[Entry], count: int) -> Sequence[Entry]:
+    return entries[:: math.ceil(len(entries) / count) or 1]
+
+
 def _terms(entries: Sequence[Entry], shelf: Shelf, taken: set[str], actions: str, width: int) -> str:
     """Words that mark this range and that no earlier stub has used."""
-    step = max(1, len(entries) // _SAMPLED_PAGES)
-    spans = ((entry.first_page, min(entry.page_span[1], entry.first_page + 2)) for entry in entries[:: step | 1])
-    pages = [page for span in islice(spans, 2 * _SAMPLED_PAGES) for page in shelf.pages(*span) if page.quotable]
-    counts = Counter(word for page in pages for word in keywords(page.text[:600], 4))
+    spoken = [entry for entry in entries if entry.request or (entry.role == "assistant" and not entry.calls)]
+    sample = [*_spread(spoken, _SAMPLED_PAGES), *_spread([entry for entry in entries if entry.results], _SAMPLED_PAGES)]
+    pages = (page for entry in sample for page in shelf.pages(entry.first_page, entry.first_page + 1) if page.quotable)
+    counts = Counter(word for page in pages for word in page.terms)
     terms: list[str] = []
     for word, _ in counts.most_common():
         if word.lower() not in taken and word not in actions and len(word) + 2 <= min(width, 40) and len(terms) < 8:

@@ -59,6 +59,7 @@ class Memory(Struct, frozen=True):
     summaries: tuple[int, ...] = ()
     excerpts: tuple[Excerpt, ...] = ()
     superseded: tuple[tuple[int, int], ...] = ()  # (an excerpt's source page, the page that outdates it)
+    failed: tuple[int, ...] = ()  # source pages of the excerpted calls that failed
     names: tuple[str, ...] = ()
     outcome: tuple[int, ...] = ()  # pages of the newest step, where that was too large to show
     terse: bool = False  # for budgets that cannot spare the full introduction

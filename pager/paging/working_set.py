@@ -1,6 +1,6 @@
 """Packing ranked pages into excerpts, and listing names. What the prompt already holds is held once."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import chain
 
 import numpy as np
@@ -11,7 +11,8 @@ from pager.paging.table import Excerpt
 
 LABEL_TOKENS = 16
 GAP_TOKENS = 3
-REPEATED_RUN = 3  # fewer repeated lines than this stay, as an edit needs its context in one piece
+FILE_RUN = 8  # shorter runs of repeated lines stay in a file, as an edit needs its context in one piece
+OTHER_RUN = 3
 
 
 def excerpts(scene: Scene, ranked: Iterable[int], wished: Sequence[Page]) -> list[tuple[Page, Excerpt]]:
@@ -52,50 +53,77 @@ def _new_runs(page: Page, held: Set[int]) -> list[tuple[int, int]]:
     if not new:
         return []
     runs, start = [], 0
+    shortest = (
+        FILE_RUN if page.editable else 1 if page.kind == "call" and page.ends and page.id == page.source else OTHER_RUN
+    )
     for before, after in zip([-1, *new], [*new, len(keys)], strict=True):
         between = [index for index in repeated if before < index < after]
-        if len(between) >= REPEATED_RUN:
+        if len(between) >= shortest:
             runs.append((start, between[0] if before >= 0 else 0))
             start = between[-1] + 1 if after < len(keys) else after
     return [(start, stop) for start, stop in (*runs, (start, len(keys))) if start < stop]
 
 
-def names(scene: Scene, shown: str, room: float) -> tuple[str, ...]:
-    """The names likeliest to be used again that the text `shown` lacks, sorted so that like stand together."""
-    reuse = scene.reuse
-    found, pages = reuse.names, reuse.names.page[reuse.names.last]
-    costs = 1.5 + found.table[found.last, 1] / 3.3
-    usable = ~np.isin(found.keys, np.concatenate([page.names.table[:, 0] for page in scene.recent] or [[]]))
-    order = np.lexsort((-found.last, -np.round(reuse.name_values * usable / costs, 12)))
+def names(scene: Scene, shown: Iterable[Page], listed: Set[str], room: float) -> tuple[str, ...]:
+    """The likeliest names that are neither in these pages nor `listed`, sorted so that like stand together."""
+    reuse, found = scene.reuse, scene.reuse.names
+    shown = [*shown, *scene.recent]
+    costs = 1.5 + found.lengths / 3.3
+    lacking = ~np.isin(found.keys, np.concatenate([page.names.table[:, 0] for page in shown] or [found.keys[:0]]))
+    order = np.lexsort((-found.last, -np.round(reuse.name_values * lacking / costs, 12)))[
+        : min(lacking.sum(), int(room))
+    ]
+    holders = found.page[found.last[order]]
+    offsets = found.last[order] - found.starts[holders]
+    # A path also holds its folders and its file's name.
+    paths = "\n".join(
+        {name for names in (listed, *(page.names.texts for page in shown)) for name in names if "/" in name}
+    )
     chosen: dict[str, float] = {}
-    for item in order[: min(int(usable.sum()), int(room))].tolist():
-        name = reuse.pages[pages[item]].names.texts[found.last[item] - found.starts[pages[item]]]
+    for holder, offset, cost in zip(holders.tolist(), offsets.tolist(), costs[order].tolist(), strict=True):
+        name = reuse.pages[holder].names.texts[offset]
         if room < 8:
             break
-        if costs[item] > room or name in shown or any(name in longer for longer in chosen):
+        if cost > room or name in listed or name in paths:
             continue
-        for shorter in [other for other in chosen if other in name]:
-            room += chosen.pop(shorter)
-        chosen[name] = costs[item]
-        room -= costs[item]
+        if "/" in name:
+            paths += f"\n{name}"
+            room += sum(chosen.pop(part) for part in [other for other in chosen if other in name])
+        chosen[name] = cost
+        room -= cost
     return tuple(sorted(chosen))
 
 
-def superseded(scene: Scene, sources: Collection[int]) -> Iterator[tuple[int, int]]:
-    """For each of these texts whose file was written later, or whose call was repeated, the newest page to do so."""
-    writes: dict[str, int] = {}
-    repeats: dict[tuple[str, str], Page] = {}
-    pages = scene.reuse.pages
-    for page in pages:
-        if page.call and page.kind == "call" and page.call.writes:
-            writes[page.call.file] = page.source
-        elif page.call and page.kind == "result" and page.call.file and not page.call.writes:
-            repeats[page.call.tool, page.call.target] = page
-    for source, page in {page.source: page for page in pages if page.source in sources}.items():
-        if page.call and page.call.file and page.kind == "result":
-            again = repeats.get((page.call.tool, page.call.target), page)
-            # A read of other lines of the same file outdates nothing.
-            covers = any(again.lines.numbers) == any(page.lines.numbers) and max(again.lines.numbers, default=0) >= max(page.lines.numbers, default=0)
-            newer = max(writes.get(page.call.file, 0), again.source * covers)
-            if newer > source:
-                yield source, newer
+def superseded(scene: Scene, shown: Sequence[Page]) -> Iterator[tuple[int, int]]:
+    """For each text shown whose file was later written, or read again, its first page and the newer one's."""
+    written: dict[str, int] = {}
+    reads: dict[tuple[str, str], dict[int, list[int]]] = {}  # call -> each result's first and last line number
+    files = {page.call.file for page in shown if page.call and page.editable}
+    for page in scene.reuse.pages:
+        if (call := page.call) and call.file in files and page.kind == "call" and call.writes and not call.argument:
+            written[call.file] = page.id
+        elif call and call.file in files and page.kind == "result" and not call.writes:
+            numbers = reads.setdefault((call.tool, call.target), {}).setdefault(page.source, [])
+            numbers += filter(None, page.lines.numbers[:1] + page.lines.numbers[-1:])
+    for source, call in {page.source: page.call for page in shown if page.editable}.items():
+        assert call is not None
+        same = reads.get((call.tool, call.target), {})
+        own = same.get(source)
+        covering = [other for other, numbers in same.items() if own is not None and _covers(numbers, own)]
+        if (newer := max([written.get(call.file, 0), *covering])) > source:
+            yield source, newer
+
+
+def _covers(numbers: Sequence[int], others: Sequence[int]) -> bool:
+    return numbers[0] <= others[0] and others[-1] <= numbers[-1] if numbers and others else numbers == others
+
+
+def failed_calls(scene: Scene, shown: Iterable[Page]) -> tuple[int, ...]:
+    """The first pages of the calls shown that failed. An excerpt of a call lacks its result."""
+    latest, failed = dict[str, int](), set[tuple[str, int | None]]()
+    for page in scene.reuse.pages:
+        if page.call and page.kind == "call":
+            latest[page.call.id] = page.message
+        elif page.call and page.failed:
+            failed.add((page.call.id, latest.get(page.call.id)))
+    return tuple({p.source: None for p in shown if p.call and p.kind == "call" and (p.call.id, p.message) in failed})

@@ -1,4 +1,4 @@
-"""The default policy: keep the pages whose lines the agent is expected to use most, per token."""
+"""The default policy: keep the pages that the agent is expected to use most, per token."""
 
 import heapq
 from collections.abc import Iterator
@@ -6,46 +6,61 @@ from collections.abc import Iterator
 import numpy as np
 
 from pager.paging.policy import Scene
+from pager.paging.reuse import Floats, Items
 
 LABEL_TOKENS = 14
-IN_PLACE = 0.5
-NEWER = 0.1
-SMOOTH = 0.0
+REACH = 12_000  # tokens over which text stops being recent
+RECENT_FILE = 0.008  # uses a line: most edits are to what was just read or written, more than the model expects
+RECENT_PROSE = 0.002  # the agent's own words are seldom repeated, but say what it is doing
+NEWER = 0.1  # of two pages with the same lines, the newer has them as they now stand
 
 
 class ExpectedUse:
     def rank(self, scene: Scene) -> Iterator[int]:
         """Greedily, as a page is worth less once another has brought some of its lines."""
         reuse = scene.reuse
-        lines, count = reuse.lines, len(reuse.pages)
         held = np.fromiter(scene.held, np.int64, len(scene.held))
-        places, place = np.unique(lines.table[:, 2], return_inverse=True)
-        new_line, new_place = ~np.isin(lines.keys, held), ~np.isin(places, held)
-        editable, length = reuse.editable[lines.page], lines.table[:, 1]
-        value = reuse.line_values[lines.item]
-        if SMOOTH:
-            mean = np.bincount(lines.page, value, count) / (np.diff(lines.starts) + 1)
-            value = value + SMOOTH * editable * reuse._beside(mean)[lines.page]
-        # Of two pages with the same lines, the newer has them as they now stand.
-        value = value * (1 + NEWER * lines.page / count)
-        cost = length * (reuse.tokens / (np.bincount(lines.page, length, count) + 1))[lines.page]
+        recent = np.exp(-reuse.distance / REACH)
+        lines = _Unshown(reuse.lines, reuse.line_values, RECENT_PROSE * recent * reuse.prose, held)
+        places = _Unshown(reuse.places, reuse.place_values, RECENT_FILE * recent * ~reuse.replaced, held)
+        density = reuse.tokens / (reuse.lines.by_page(reuse.lines.lengths) + 1)
+        freshness = 1 + NEWER * np.linspace(0, 1, len(density))
 
-        def gains(span: slice):
-            line, placed = new_line[lines.item[span]], new_place[place[span]] & (editable[span] > 0)
-            return value[span] * (line + IN_PLACE * placed), cost[span] * (line | placed)
-
-        gain, spent = gains(slice(None))
-        worth = np.bincount(lines.page, gain, count) / (np.bincount(lines.page, spent, count) + LABEL_TOKENS)
-        candidates = np.isin(reuse.ids, [page.id for page in scene.candidates])
-        queue = [(-round(worth[index], 12), -index) for index in np.flatnonzero(candidates & (worth > 0)).tolist()]
+        lengths = np.where(reuse.editable, *(part.items.by_page(part.lengths) for part in (places, lines)))
+        values = sum(part.items.by_page(part.values) for part in (places, lines))
+        worth = freshness * values / (density * lengths + LABEL_TOKENS)
+        candidates = np.isin(reuse.ids, [page.id for page in scene.candidates]) & ~reuse.bare_path & (worth > 0)
+        indexes = np.flatnonzero(candidates)
+        queue = list(zip((-worth[indexes]).round(12).tolist(), (-indexes).tolist(), strict=True))
         heapq.heapify(queue)
         while queue:
             index = -heapq.heappop(queue)[1]
-            span = slice(lines.starts[index], lines.starts[index + 1])
-            gain, spent = gains(span)
-            now = gain.sum() / (spent.sum() + LABEL_TOKENS)
-            if now > 0 and queue and now < -0.95 * queue[0][0]:
+            length = (places if reuse.editable[index] else lines).length(index)
+            now = (
+                freshness[index] * (lines.value(index) + places.value(index)) / (density[index] * length + LABEL_TOKENS)
+            )
+            if queue and 0 < now < -0.95 * queue[0][0]:
                 heapq.heappush(queue, (-round(now, 12), -index))
             elif now > 0:
-                new_line[lines.item[span]] = new_place[place[span]] = False
+                lines.show(index)
+                places.show(index)
                 yield int(reuse.ids[index])
+
+
+class _Unshown:
+    """The worth and length of the items that the prompt lacks so far."""
+
+    def __init__(self, items: Items, values: Floats, bonus_by_page: Floats, held: np.ndarray) -> None:
+        lacking = ~np.isin(items.keys, held)
+        self.items, self.lengths = items, items.lengths * lacking
+        self.values = (values + bonus_by_page[items.page[items.last]]) * lacking
+
+    def value(self, page: int) -> float:
+        return float(self.values[self.items.of_page(page)].sum())
+
+    def length(self, page: int) -> float:
+        return float(self.lengths[self.items.of_page(page)].sum())
+
+    def show(self, page: int) -> None:
+        shown = self.items.of_page(page)
+        self.values[shown] = self.lengths[shown] = 0
