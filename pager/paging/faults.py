@@ -23,7 +23,7 @@ _MATCHES = 150
 _RECENT = 4  # pages that count as the current exchange
 _LATELY = 64  # pages that show whether tools are in use
 _BARE_REPLY = 18  # bytes; a shorter request is more and more likely a mere "yes please"
-_LENDERS = 20  # the best matches, which lend worth to the pages around them
+_LENDERS = 40  # the best matches, which lend worth to the pages around them
 _NEIGHBOURS = 5  # pages on either side
 _REACH = 100  # tokens, over which lent worth falls to about a third
 _QUESTION_WORTH = 0.4  # a page that only asks holds no answer, however well it matches
@@ -42,7 +42,7 @@ class FaultSettings:
 
 FAULTS = {
     "cheap": FaultSettings(0.2, 1_200, 1.7),
-    "balanced": FaultSettings(0.48, 3_000, 1.4),
+    "balanced": FaultSettings(0.52, 3_000, 1.4),
     "thorough": FaultSettings(0.65, 6_000, 0.9),
 }
 

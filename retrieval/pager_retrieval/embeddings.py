@@ -11,9 +11,9 @@ from pager_backends.protocol import Vectors
 from pager_retrieval.assets import Assets
 from pager_retrieval.calls import Call
 from pager_retrieval.models import MiniLM, SentenceModel
+from pager_retrieval.vectors import SCALE
 from pager_retrieval.words import ends
 
-SCALE = 127  # the length of a stored vector
 TEXT_CHARACTERS = 2_000
 MAX_WIDTH = 16_000
 
@@ -65,9 +65,9 @@ class Embeddings:
 
         return self._run("query", QUERY_SECONDS, embed)
 
-    def similarities(self, products: NDArray[np.int64]) -> NDArray[np.float64]:
-        """Dot products as cosines, on a scale where unrelated texts are near 0."""
-        return np.minimum(1.0, (products / SCALE**2 - self._unrelated) / (1 - self._unrelated))
+    def similarities(self, cosines: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Cosines on a scale where unrelated texts are near 0."""
+        return np.minimum(1.0, (cosines - self._unrelated) / (1 - self._unrelated))
 
     def close(self) -> None:
         """End every wait for the embedder, now and later."""

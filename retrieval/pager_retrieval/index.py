@@ -5,36 +5,20 @@ Turns therefore never wait for that work, and any number of threads and processe
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
-
-import msgspec
-import numpy as np
 
 from pager_backends.protocol import Reader, Store, Writer
-from pager_retrieval import bm25, segments, words
+from pager_retrieval import bm25, segments, vectors, words
 from pager_retrieval.bm25 import Words
 from pager_retrieval.embeddings import Embeddings
 from pager_retrieval.fusion import NO_SCORES, Match, fuse
 from pager_retrieval.segments import Postings
+from pager_retrieval.vectors import Table
 
 Source = Callable[[int, int], list[tuple[int, str]]]
 
-NEAREST = 200  # the least number of similar documents that a search weighs
+NEAREST = 300  # the least number of similar documents that a search weighs
 
 _EPOCH = b"xe"  # grows with every deletion, to void the steps that read their text before it
-_VECTORS = b"xv"
-
-
-class _Vectors(NamedTuple):
-    """The state of the vector table."""
-
-    embedder: str = ""
-    width: int = 0
-    indexed: int = 0
-
-    @classmethod
-    def read(cls, reader: Reader) -> "_Vectors":
-        return segments.read_state(reader, _VECTORS, cls)
 
 
 class Index:
@@ -82,24 +66,24 @@ class Index:
         if self._embeddings.name is None:
             return False
         with self._store.read(self._space) as reader:
-            epoch, stored = _epoch(reader), _Vectors.read(reader)
+            epoch, stored = _epoch(reader), Table.read(reader)
         state = self._usable(stored)
         waiting = self._vector_source(state.indexed, limit + 1)
         if not waiting:
             return False
         batch = {number: text for number, text in waiting[:limit] if text.strip()}
-        vectors = self._embeddings.documents(list(batch.values()), state.width) if batch else None
-        if batch and vectors is None:
+        new = self._embeddings.documents(list(batch.values()), state.width) if batch else None
+        if batch and new is None:
             return False
         with self._store.write(self._space) as writer:
-            if (_epoch(writer), _Vectors.read(writer)) != (epoch, stored):
+            if (_epoch(writer), Table.read(writer)) != (epoch, stored):
                 return True
             if state != stored:
                 writer.delete_vectors(None)
-            if vectors is not None:
-                writer.add_vectors(list(batch), vectors)
-                state = state._replace(width=vectors.shape[1])
-            writer.put(_VECTORS, msgspec.json.encode(state._replace(indexed=waiting[:limit][-1][0])))
+            if new is not None:
+                writer.add_vectors(list(batch), new)
+                state = state.counting(new)
+            state._replace(indexed=waiting[:limit][-1][0]).write(writer)
         return len(waiting) > limit
 
     def search(self, query: str, within: Sequence[tuple[int, int]], limit: int) -> list[Match]:
@@ -108,21 +92,21 @@ class Index:
         if not terms or not within or limit <= 0:
             return []
         with self._store.read(self._space) as reader:
-            before = self._usable(_Vectors.read(reader))
+            before = self._usable(Table.read(reader))
         vector = self._embeddings.query(query, before.width) if before.width else None
         with self._store.read(self._space) as reader:
             scores = bm25.score(reader, terms, within)
-            state = self._usable(_Vectors.read(reader))
+            state = self._usable(Table.read(reader))
             if vector is None or state.width != len(vector):
                 return fuse(scores, NO_SCORES, 0, limit)
-            ids, products = np.array(reader.nearest(vector, within, max(NEAREST, limit)), np.int64).reshape(-1, 2).T
-        return fuse(scores, (ids, self._embeddings.similarities(products)), state.indexed, limit)
+            ids, cosines = state.nearest(reader, vector, within, max(NEAREST, limit))
+        return fuse(scores, (ids, self._embeddings.similarities(cosines)), state.indexed, limit)
 
     def forget(self, writer: Writer, documents: Sequence[tuple[int, str]]) -> None:
         """Remove these documents in the caller's transaction, after which `source` must give them as empty."""
         ids = sorted({number for number, _ in documents})
         bm25.forget(writer, ids)
-        writer.delete_vectors(ids)
+        vectors.forget(writer, ids)
         writer.put(_EPOCH, _next_epoch(writer))
 
     def reset(self, writer: Writer) -> None:
@@ -135,18 +119,18 @@ class Index:
     def pending(self) -> tuple[int, int]:
         """The last id indexed for words, and for vectors by this embedder. Later ids are pending."""
         with self._store.read(self._space) as reader:
-            return Words.read(reader).indexed, self._usable(_Vectors.read(reader)).indexed
+            return Words.read(reader).indexed, self._usable(Table.read(reader)).indexed
 
     def verify(self) -> None:
         """Read the whole word index, and raise BackendError if it is damaged."""
         with self._store.read(self._space) as reader:
-            _Vectors.read(reader)
+            Table.read(reader)
             for segment in Words.read(reader).segments:
                 segments.load(reader, segment)
 
-    def _usable(self, stored: _Vectors) -> _Vectors:
+    def _usable(self, stored: Table) -> Table:
         name = self._embeddings.name or ""
-        return stored if stored.embedder == name else _Vectors(name)
+        return stored if stored.embedder == name else Table(name)
 
 
 def _epoch(reader: Reader) -> tuple[bytes | None, bool]:

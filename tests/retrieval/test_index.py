@@ -82,6 +82,12 @@ def test_words_and_meaning_together_beat_either(store):
     assert corpus.ids("algebra") == []
 
 
+def test_what_every_document_shares_counts_for_less():
+    texts = ["dog dog dog car", "dog rain rain rain", *["puppy"] * 200]
+    assert Corpus(texts[:50], Topics()).update().ids("beagle beagle storm")[0] != 2
+    assert Corpus(texts, Topics()).update(7).ids("beagle beagle storm")[0] == 2
+
+
 def test_a_document_without_a_vector_competes_by_its_words():
     corpus = Corpus(["the dog barked", "a puppy"], Topics()).update()
     corpus.texts.append("the dog Rex barked")
@@ -115,7 +121,8 @@ def test_forgetting_leaves_what_never_having_known_would(store):
     corpus.forget(2)
     assert corpus.ids("secret") == corpus.ids("dog") == []
     innocent = Corpus(corpus.texts, Topics()).update()
-    assert {key: row for key, row in corpus.rows().items() if key != b"xe"} == innocent.rows()
+    innocent.forget(2)
+    assert corpus.rows() == innocent.rows()
 
 
 @pytest.mark.parametrize("step", ["index_words", "index_vectors"])
