@@ -27,7 +27,5 @@ def report(session: str, store: str | None, output: Path) -> None:
     if not output.parent.is_dir():
         raise PagerError(f"cannot write {output}: there is no folder {output.parent}")
     with Pager(store, embedder=None) as pager:
-        if session not in pager.sessions():
-            raise PagerError(f"there is no session {session!r}")
-        write_report(pager.session(session), output)
+        write_report(pager.session(session, create=False), output)
     click.echo(printable(f"Wrote the page map to {output}."))
