@@ -16,8 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from hypothesis.stateful import run_state_machine_as_test as run
 
 from pager import Pager, PagerError
-from support import providers
-from support.conversations import FORMATS, Conversation, png, prose, result_text, tool
+from support.conversations import FORMATS, Conversation, blanked, png, prose, result_text, tool
 from support.invariants import Checked, text_of, unmarked
 
 LONG = os.environ.get("CTXPAGER_LONG") == "1"
@@ -174,6 +173,11 @@ class Agent(RuleBasedStateMachine):
         else:
             self.steer() if how in ("evict", "compress") else self.session.changed()
 
+    @rule(size=st.sampled_from([5, 60]))
+    def take_notes(self, size):
+        self.session.notes.write(prose(size, self.serial))
+        self.session.changed()
+
     @rule(size=st.sampled_from([300, 1_000]))
     def offload(self, size):
         self.pager.session("s", offload=size)
@@ -270,7 +274,7 @@ class OwnsItsHistory(Agent):
     def blank_results(self, count, reminds):
         steps = list(self.steps)
         for place in self.places("round")[:count] if not self.dropped else ():
-            steps[place] = replace(steps[place], kind="blanked", messages=blanked(steps[place].messages))
+            steps[place] = replace(steps[place], kind="blanked", messages=tuple(blanked(steps[place].messages)))
         if reminds and len(steps) > 1 and steps[1].kind in ("round", "blanked", "reply"):
             reminder = {"role": "system", "content": f"<system-reminder>Reminder {self.serial}</system-reminder>"}
             steps.insert(1, Step("reminder", (reminder,), frozenset()))
@@ -345,16 +349,7 @@ class LetsTheSessionOwnIt(Agent):
             self.steer()
 
 
-def blanked(value):
-    if isinstance(value, list | tuple):
-        return type(value)(map(blanked, value))
-    if value.get("type") == "tool_result" or (value.get("role") != "user" and providers.results(value)):
-        return value | {"output" if "output" in value else "content": "[Old tool result content cleared]"}
-    return value | {"content": blanked(value["content"])} if value.get("role") == "user" else value
-
-
 @pytest.mark.timeout(3_600 if LONG else 300)
-@pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("agent", [OwnsItsHistory, LetsTheSessionOwnIt])
 def test_the_invariants_hold_whatever_an_agent_does(agent, format):
     chosen = settings(

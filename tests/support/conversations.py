@@ -10,6 +10,8 @@ import random
 import struct
 import zlib
 
+import pytest
+
 FORMATS = ("openai", "anthropic", "responses")
 
 _WORDS = (
@@ -155,3 +157,21 @@ class Conversation:
 def is_assistant(message):
     kind = message.get("type", "")
     return message.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+
+
+def only(*formats):
+    """Marks a test that concerns these formats alone."""
+    return pytest.mark.parametrize("format", formats)
+
+
+def blanked(messages, text="[Old tool result content cleared]"):
+    """The messages as an agent leaves them when it clears old results itself."""
+
+    def blank(value):
+        if value.get("type") == "function_call_output":
+            return value | {"output": text}
+        if value.get("type") == "tool_result" or value.get("role") == "tool":
+            return value | {"content": text}
+        return value | {"content": blanked(value["content"], text)} if isinstance(value.get("content"), list) else value
+
+    return [blank(message) for message in messages]

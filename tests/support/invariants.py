@@ -15,6 +15,7 @@ from support.conversations import is_assistant
 
 _PAGES = re.compile(r"\bp(\d+)(?:-p(\d+))?")
 _NUMBERING = re.compile(r"^ *\d+[→\t]")
+_QUIET = ("fault", "summarize", "propose", "note", "nudge", "pin", "unpin")  # events that rewrite nothing
 _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
 
@@ -107,7 +108,7 @@ class Checked:
         sent, given = (unmarked(_conversation(messages)) for messages in (view.messages, history))
         awkward = providers.awkward_neighbours(sent, format) - providers.awkward_neighbours(given, format)
         assert not awkward, f"2: new neighbours {awkward}\n{outline(sent)}"
-        rewrites = sum(event.kind != "fault" for event in self.session.events())
+        rewrites = sum(event.kind not in _QUIET for event in self.session.events())
         self._untouched &= not rewrites and not providers.objections(given, format)
         if self._untouched:
             assert sent == given, f"3: the history fits, but was changed\n{outline(sent)}"

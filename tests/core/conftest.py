@@ -1,0 +1,32 @@
+import pytest
+
+from pager import Pager
+from support.conversations import FORMATS, Conversation
+from support.invariants import Checked
+
+
+@pytest.fixture(params=FORMATS)
+def format(request):
+    return request.param
+
+
+@pytest.fixture
+def chat(format):
+    return Conversation(format)
+
+
+@pytest.fixture
+def pager():
+    with Pager(":memory:", embedder=None) as opened:
+        yield opened
+
+
+@pytest.fixture
+def checked(pager, format):
+    """Makes new sessions whose every view goes through the checker."""
+
+    def make(budget=3_000, *, sdk=True, model=None, **options):
+        session = pager.session(f"s{len(pager.sessions())}", budget=budget, format=format, model=model, **options)
+        return Checked(session, model=model, sdk=sdk)
+
+    return make
