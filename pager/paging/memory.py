@@ -1,4 +1,4 @@
-"""Choosing what one part of the memory block holds."""
+"""Choosing what the memory block holds."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace as changed
@@ -7,8 +7,10 @@ from itertools import chain, islice, pairwise
 from msgspec.structs import replace
 
 from pager.paging import stubs, working_set
+from pager.paging.block import memory_text
 from pager.paging.pages import Page
 from pager.paging.policy import Scene
+from pager.paging.scene import bounded_pages, scene_of
 from pager.paging.situation import Situation
 from pager.paging.skeleton import Skeleton
 from pager.paging.table import Memory, Request, Summary
@@ -16,64 +18,54 @@ from pager.ranges import Ranges
 
 _SHORT_REQUEST = 130  # tokens
 _LABEL_TOKENS = 9
-_PAGES_OF_A_MESSAGE = 160
+_INTRODUCTION = 150  # tokens, with one stub
+_MOST_STUBS = 16
+_NOTICES_SOUGHT = 1_000  # messages back
 
 
-def remember(
-    s: Situation, skeleton: Skeleton, earlier: Sequence[Memory], resident: Ranges, room: int, most: int
-) -> Memory:
-    """A part that covers what `earlier` parts do not. It takes about `room` tokens, and more only for wishes."""
-    layout = skeleton.recipe.layout
-    shown = (layout.kept + skeleton.recipe.tail).as_set() | Ranges.of([layout.folded])
-    cold = s.branch.as_set() - shown
-    fresh = cold - earlier[-1].cold if earlier else cold
-    if most < 150:
-        return Memory(s.next_memory, cold, stubs=tuple(stubs.directory(fresh, 1, s.shelf, width=0)), terse=True)
+def remember(s: Situation, skeleton: Skeleton, resident: Ranges, room: int, most: int) -> Memory:
+    """A block for all that the skeleton leaves out. It takes about `room` tokens, and up to `most` for wishes."""
+    recipe, layout = skeleton.recipe, skeleton.recipe.layout
+    cold = s.branch.as_set() - (layout.kept + recipe.tail).as_set() - Ranges.of([layout.folded])
+    if most < _INTRODUCTION:
+        return Memory(s.next_memory, cold, stubs=tuple(stubs.directory(cold, 1, s.shelf, width=0)), terse=True)
 
     share = min(s.room, 3 * most)  # sections shrink when the skeleton has taken most of the room
-    step = Ranges.of(skeleton.unshown_step) & fresh
-    count = max(1, min(16, round(s.settings.directory * share / stubs.STUB_TOKENS / (3 if earlier else 1))))
-    noted = next((memory.notes for memory in reversed(earlier) if memory.notes), "")
+    step = Ranges.of(skeleton.unshown_step) & cold
+    count = max(1, min(_MOST_STUBS, round(s.settings.directory * share / stubs.STUB_TOKENS)))
+    moved_on = layout.task not in (0, skeleton.latest_request)
     memory = Memory(
         s.next_memory,
         cold,
-        notes=s.wishes.notes if s.wishes.notes != noted and s.counter.text(s.wishes.notes) < most - 150 else "",
-        task_answered=layout.task not in (0, skeleton.latest_request)
-        and bool(_answer_before(s, _request_after(s, layout.task))),
-        requests=_requests(s, fresh - s.wishes.omitted, s.settings.requests * share),
-        stubs=(*stubs.directory(fresh - step, count, s.shelf), *stubs.directory(step, 1, s.shelf)),
-        summaries=_summaries(s, cold, skeleton.recipe.tail.as_set(), earlier, s.settings.summaries * share, most // 2),
+        notes=s.wishes.notes if s.counter.text(s.wishes.notes) < most - _INTRODUCTION else "",
+        task_answered=moved_on and bool(_answer_before(s, _request_after(s, layout.task))),
+        requests=_requests(s, cold - s.wishes.omitted, s.settings.requests * share),
+        stubs=(*stubs.directory(cold - step, count, s.shelf), *stubs.directory(step, 1, s.shelf)),
+        summaries=_summaries(s, cold, recipe.tail.as_set(), s.settings.summaries * share, most // 2),
         outcome=_outcome(s, skeleton.unshown_step, most // 3),
     )
-    taken = s.counter.text(s.renderer.memory_text(memory, skeleton.recipe.reader, not earlier))
-    quoted = [request.message for part in (*earlier, memory) for request in part.requests]
-    whole = Ranges.covering(entry.page_span for entry in s.shelf.entries(quoted)) | Ranges.of(memory.outcome)
-    scene = _scene(s, skeleton, cold, whole, earlier, resident)
-    unshown = cold | Ranges.of(skeleton.recipe.clips)
-    wished = [page for page in _wished(s, most - taken) if page.message in unshown and page.id not in whole]
-    return _with_working_set(s, memory, skeleton, earlier, changed(scene, room=room - taken), wished)
+    taken = s.counter.text(memory_text(memory, s.shelf, recipe.reader, first=True))
+    requests = s.shelf.entries(request.message for request in memory.requests)
+    quoted = Ranges.covering(entry.page_span for entry in requests) | Ranges.of(memory.outcome)
+    unshown = cold | Ranges.of(recipe.clips)
+    wished = [page for page in _wished(s, most - taken) if page.message in unshown and page.id not in quoted]
+    scene = scene_of(s, recipe, cold, quoted, resident, max(0, room - taken))
+    return _with_working_set(s, memory, skeleton, scene, wished)
 
 
-def _with_working_set(
-    s: Situation, memory: Memory, skeleton: Skeleton, earlier: Sequence[Memory], scene: Scene, wished: Sequence[Page]
-) -> Memory:
-    if not scene.candidates and not wished:
-        return memory
-    names_room = max(0, scene.room) * s.settings.names[bool(earlier)] if scene.candidates else 0
-    scene = changed(scene, room=int(scene.room - names_room))
-    held = {excerpt.page for part in earlier for excerpt in part.excerpts}
-    ranked = chain(_lead_in(s, scene, skeleton), s.policy.rank(scene)) if scene.room > 0 and scene.candidates else ()
-    pieces = working_set.excerpts(scene, ranked, [page for page in wished if page.id not in held])
-    memory = replace(memory, excerpts=tuple(excerpt for _, excerpt in pieces))
-    if not scene.candidates:
-        return memory
+def _with_working_set(s: Situation, memory: Memory, skeleton: Skeleton, scene: Scene, wished: Sequence[Page]) -> Memory:
+    if not (scene.candidates and scene.room):
+        return replace(memory, excerpts=tuple(excerpt for _, excerpt in working_set.excerpts(scene, (), wished)))
+    names_room = int(scene.room * s.settings.names)
+    scene = changed(scene, room=scene.room - names_room)
+    pieces = working_set.excerpts(scene, chain(_lead_in(s, scene, skeleton), s.policy.rank(scene)), wished)
     shown = [page for page, _ in pieces]
-    listed = frozenset(name for part in earlier for name in part.names)
     return replace(
         memory,
+        excerpts=tuple(excerpt for _, excerpt in pieces),
         superseded=tuple(working_set.superseded(scene, shown)),
         failed=working_set.failed_calls(scene, shown),
-        names=working_set.names(scene, shown, listed, names_room),
+        names=working_set.names(scene, shown, names_room),
     )
 
 
@@ -85,21 +77,32 @@ def _lead_in(s: Situation, scene: Scene, skeleton: Skeleton) -> Iterator[int]:
             yield page.id
 
 
-def _requests(s: Situation, fresh: Ranges, room: float) -> tuple[Request, ...]:
+def _requests(s: Situation, cold: Ranges, room: float) -> tuple[Request, ...]:
     """The user's messages: short ones first, as rules and corrections are short, and newer ones first."""
     live = s.live.as_set()
     known = [(id, tokens) for id, tokens in s.shelf.requests() if id in live]
     spoken = (entry.id for entry in s.shelf.entries(id for id, _ in known) if entry.request)
     following = {id: later for later, id in pairwise(spoken)}
     chosen, seen = [], set()
-    for id, tokens in sorted(known, key=lambda pair: pair[1] > _SHORT_REQUEST):
-        if id in fresh and tokens + _LABEL_TOKENS <= room / (1 if tokens <= _SHORT_REQUEST else 2):
+    for id, tokens in sorted(chain(known, _notices(s, room / 4)), key=lambda pair: pair[1] > _SHORT_REQUEST):
+        if id in cold and tokens + _LABEL_TOKENS <= room / (1 if tokens <= _SHORT_REQUEST else 3):
             entry = s.shelf.entry(id)
-            if entry.digest not in seen and (tokens <= _SHORT_REQUEST or entry.request or entry.role == "system"):
+            if entry.digest not in seen:
                 seen.add(entry.digest)
                 room -= tokens + _LABEL_TOKENS
                 chosen.append(Request(id, entry.request and bool(_answer_before(s, following.get(id, 0)))))
     return tuple(sorted(chosen, key=lambda request: request.message))
+
+
+def _notices(s: Situation, room: float) -> Iterator[tuple[int, int]]:
+    """What an agent has said for its user, such as that they interrupted it or ran a command. Reminders go stale."""
+    seen = set()
+    for entry in s.shelf.entries(islice(reversed(s.live), _NOTICES_SOUGHT)):
+        if entry.role == "user" and not entry.request and entry.tokens <= _SHORT_REQUEST and entry.digest not in seen:
+            seen.add(entry.digest)
+            is_reminder = any("<system-reminder>" in page.text for page in s.shelf.pages(*entry.page_span))
+            if not is_reminder and (room := room - entry.tokens) >= 0:
+                yield entry.id, entry.tokens
 
 
 def _request_after(s: Situation, id: int) -> int:
@@ -115,27 +118,29 @@ def _answer_before(s: Situation, request: int) -> int:
     return 0
 
 
-def _summaries(
-    s: Situation, cold: Ranges, tail: Ranges, earlier: Sequence[Memory], room: float, most: int
-) -> tuple[int, ...]:
+def _summaries(s: Situation, cold: Ranges, tail: Ranges, room: float, most: int) -> tuple[int, ...]:
     """Summaries of cold messages on this branch. Placeholders come first and may take more than their share."""
-    known = {id for memory in earlier for id in memory.summaries}
     branch, covered, used = s.branch.as_set(), Ranges(), 0
     chosen: list[Summary] = []
     for summary in sorted(s.shelf.summaries(), key=lambda summary: not summary.replaces):
         applies = summary.messages & cold and (summary.replaces or not summary.messages & tail)
         if not applies or summary.messages - branch or not summary.messages - covered:
             continue
-        cost = 0 if summary.id in known else summary.tokens + _LABEL_TOKENS
+        cost = summary.tokens + _LABEL_TOKENS
         if used + cost <= (most if summary.replaces else room):
-            chosen += [summary] * bool(cost)
+            chosen.append(summary)
             covered, used = covered | summary.messages, used + cost
     return tuple(summary.id for summary in sorted(chosen, key=lambda summary: summary.pages.spans))
 
 
 def _outcome(s: Situation, step: Sequence[int], room: int) -> tuple[int, ...]:
     """The first and last pages of each result, then the second from each end, and so on."""
-    pages = [page for entry in s.shelf.entries(step[-200:]) if entry.results for page in _ends(s, entry.page_span)]
+    pages = [
+        page
+        for entry in s.shelf.entries(step[-200:])
+        if entry.results
+        for page in bounded_pages(s.shelf, entry.page_span)
+    ]
     last = {page.source: page.id for page in pages}
     chosen = []
     for page in sorted(pages, key=lambda page: min(page.id - page.source, last[page.source] - page.id + 0.5)):
@@ -145,49 +150,9 @@ def _outcome(s: Situation, step: Sequence[int], room: int) -> tuple[int, ...]:
     return tuple(sorted(chosen))
 
 
-def _ends(s: Situation, span: tuple[int, int]) -> Sequence[Page]:
-    start, stop = span
-    if stop - start <= _PAGES_OF_A_MESSAGE:
-        return s.shelf.pages(start, stop)
-    half = _PAGES_OF_A_MESSAGE // 2
-    return [*s.shelf.pages(start, start + half), *s.shelf.pages(stop - half, stop)]
-
-
 def _wished(s: Situation, room: int) -> Iterator[Page]:
     for span in (*s.wishes.pinned.spans, *(s.wishes.wanted - s.wishes.pinned).spans):
-        for page in _ends(s, span):
+        for page in bounded_pages(s.shelf, span):
             room -= page.tokens + _LABEL_TOKENS
             if room >= 0 and page.quotable:
                 yield page
-
-
-def _scene(
-    s: Situation, skeleton: Skeleton, cold: Ranges, whole: Ranges, earlier: Sequence[Memory], resident: Ranges
-) -> Scene:
-    """The newest pages, as far back as the horizon, with older ones that were hot or were recalled."""
-    pages: dict[int, Page] = {}
-    left = s.settings.horizon * s.room
-    for entry in s.shelf.entries(reversed(s.branch)):
-        found = _ends(s, entry.page_span)
-        pages.update((page.id, page) for page in found)
-        left -= sum(page.tokens for page in found) + 10
-        if left < 0:
-            break
-    layout, branch = skeleton.recipe.layout, s.branch.as_set()
-    spans = [entry.page_span for entry in s.shelf.entries(filter(None, [*layout.kept, layout.folded]))]
-    older = (Ranges.covering(spans) | resident | Ranges.of(s.recalled)) - Ranges.of(pages)
-    pages.update((page.id, page) for span in older.spans for page in _ends(s, span) if page.message in branch)
-    excerpts = [excerpt for memory in earlier for excerpt in memory.excerpts]
-    excerpted = {excerpt.page for excerpt in excerpts}
-    candidates: list[Page] = []
-    recent: list[Page] = []
-    for _, page in sorted(pages.items()):
-        if not page.quotable or (page.message in s.wishes.omitted and page.message in cold):
-            continue
-        is_cold = (page.message in cold or page.message in skeleton.recipe.clips) and page.id not in whole
-        (candidates if is_cold and page.id not in excerpted else recent).append(page)
-    held = {key for page in recent if page.id not in excerpted for key in page.lines.keys + page.lines.places}
-    for excerpt in (excerpt for excerpt in excerpts if excerpt.page in pages):
-        lines = pages[excerpt.page].lines
-        held.update(lines.keys[excerpt.start : excerpt.stop], lines.places[excerpt.start : excerpt.stop])
-    return Scene(candidates, recent, frozenset(id for id in pages if id in resident), s.recalled, 0, frozenset(held))

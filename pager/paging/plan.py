@@ -103,7 +103,7 @@ def _rearranged(s: Situation, last: Recipe, memories: tuple[Memory, ...], reason
     if not (plan := _rendered(s, recipe, ())):
         return None
     free = s.room - plan.tokens
-    memory = remember(s, Skeleton(recipe, plan.tokens, request, ()), (), Ranges(), 0, free)
+    memory = remember(s, Skeleton(recipe, plan.tokens, request, ()), Ranges(), 0, free)
     placeholders = {found.id for found in s.shelf.summaries() if found.replaces and found.messages & omitted}
     complete = not memory.terse and memory.notes == s.wishes.notes and placeholders <= set(memory.summaries)
     return _rendered(s, _holding(recipe, [memory]), (memory,), reason) if complete else None
@@ -149,36 +149,22 @@ def _evicted(s: Situation, last: Recipe, memories: tuple[Memory, ...], reason: s
     recipe = _fresh(s, last)
     if s.signs_thinking:
         recipe = replace(recipe, unsigned=s.path.as_set())
-    if reason == OVER_BUDGET and memories and (plan := _added_to(s, last, recipe, memories, resident, reserve)):
-        return plan
     # Sizes are planned from estimates, so a plan can come out too large. Each further try aims lower.
     for room in (s.room - 40, s.room * 0.85 - 40, s.room * 0.6 - 40, s.room * 0.3, 0):
         bones = tidied(s, skeleton(s, recipe, 0, s.settings.tail * s.room, int(room)))
         free = int(room - bones.tokens)
-        aim = min(s.settings.low_mark * s.room, room - reserve) - min(bones.tokens, 2 * s.settings.tail * s.room)
-        memory = remember(s, bones, (), resident, int(min(aim, 0.8 * (free - reserve))), free)
+        memory = remember(s, bones, resident, int(min(_aim(s, bones), 0.8 * (free - reserve))), free)
         parts = (memory,) if memory.cold or memory.notes else ()
         if plan := _rendered(s, _holding(bones.recipe, parts), parts, reason):
             return plan
     raise BudgetError(f"{s.room:,} tokens are too few to show the task and the newest message")
 
 
-def _added_to(
-    s: Situation, last: Recipe, recipe: Recipe, memories: tuple[Memory, ...], resident: Ranges, reserve: int
-) -> Plan | None:
-    """A small eviction: the memory block stays, and stays cached, and one more part stands for the old tail."""
-    held = sum(s.counter.text(s.renderer.memory_text(m, last.reader, m is memories[0])) for m in memories)
-    addition = int(s.settings.addition * s.room)
-    limit = min(s.settings.high_mark * s.room, s.room - reserve)
-    if held + addition > limit or any(memory.terse or memory.outcome for memory in memories):
-        return None
-    bones = tidied(s, skeleton(s, recipe, last.layout.last_cold, s.settings.tail * s.room, s.room - 40))
-    layout, clips = bones.recipe.layout, bones.recipe.clips
-    same_start = layout.task == last.layout.task and clips.get(layout.task) == last.clips.get(layout.task)
-    if held + addition + bones.tokens > limit or not same_start:
-        return None
-    parts = (*memories, remember(s, bones, memories, resident, addition, s.room - held - bones.tokens))
-    return _rendered(s, _holding(bones.recipe, parts), parts, OVER_BUDGET)
+def _aim(s: Situation, bones: Skeleton) -> float:
+    """The memory block's size. A large newest group will be gone by the next eviction, so it does not shrink it."""
+    passing = sum(s.renderer.tokens(id, bones.recipe) for id in bones.recipe.tail)
+    lasting = bones.tokens - passing
+    return s.settings.low_mark * (s.room - lasting) - min(passing, 2 * s.settings.tail * s.room)
 
 
 def _faulted(s: Situation, plan: Plan, pages: Sequence[Page], strict: bool) -> Plan | None:

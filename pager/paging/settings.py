@@ -8,29 +8,27 @@ from pager.paging.faults import FAULTS, FaultSettings
 @dataclass(frozen=True)
 class Settings:
     faults: FaultSettings
-    low_mark: float = 0.68  # what a full eviction leaves
+    low_mark: float = 0.68  # what an eviction leaves
     tail: float = 0.05  # recent messages that an eviction keeps as they are
-    addition: float = 0.1  # what a small eviction adds to the memory block
-    high_mark: float = 0.0  # a small eviction must leave less than this, or a full one takes its place
     clipped: float = 0.3  # what is shown of a newest group that takes more than half
     requests: float = 0.12
     directory: float = 0.02
     summaries: float = 0.15
     horizon: float = 8  # how far back the policy looks
-    names: tuple[float, float] = (0.15, 0.2)  # of the working set's room, at a full and at a small eviction
+    names: float = 0.16  # of the working set's room
     lead_in: float = 0.04  # of the same, for the answer that the latest request replies to
 
     def for_chat(self) -> "Settings":
         """Where no tools are called, the recent turns are the working set, and faults do the rest."""
-        return replace(self, low_mark=0.4, tail=0.16, high_mark=0, requests=0.08, directory=0.03)
+        return replace(self, low_mark=0.4, tail=0.16, requests=0.08, directory=0.03, horizon=3)
 
     def without_cache(self) -> "Settings":
-        """With no cache to keep warm, the budget is kept nearly full and every eviction chooses afresh."""
-        return replace(self, low_mark=0.85, high_mark=0)
+        """With no cache to keep warm, the budget is kept nearly full."""
+        return replace(self, low_mark=0.85)
 
 
 RECALL = {
-    "cheap": Settings(FAULTS["cheap"], low_mark=0.45, high_mark=0.7),
+    "cheap": Settings(FAULTS["cheap"], low_mark=0.45),
     "balanced": Settings(FAULTS["balanced"]),
     "thorough": Settings(FAULTS["thorough"], low_mark=0.8),
 }

@@ -48,7 +48,7 @@ class Summary(Struct, frozen=True):
 
 
 class Memory(Struct, frozen=True):
-    """One part of the memory block. A small eviction adds a part and leaves the earlier ones cached."""
+    """The memory block that an eviction writes. An edit of the context file adds a further part after it."""
 
     number: int
     cold: Ranges  # the messages that this part and those before it stand for

@@ -64,8 +64,8 @@ def _new_runs(page: Page, held: Set[int]) -> list[tuple[int, int]]:
     return [(start, stop) for start, stop in (*runs, (start, len(keys))) if start < stop]
 
 
-def names(scene: Scene, shown: Iterable[Page], listed: Set[str], room: float) -> tuple[str, ...]:
-    """The likeliest names that are neither in these pages nor `listed`, sorted so that like stand together."""
+def names(scene: Scene, shown: Iterable[Page], room: float) -> tuple[str, ...]:
+    """The likeliest names that these pages lack, sorted so that like stand together."""
     reuse, found = scene.reuse, scene.reuse.names
     shown = [*shown, *scene.recent]
     costs = 1.5 + found.lengths / 3.3
@@ -76,15 +76,13 @@ def names(scene: Scene, shown: Iterable[Page], listed: Set[str], room: float) ->
     holders = found.page[found.last[order]]
     offsets = found.last[order] - found.starts[holders]
     # A path also holds its folders and its file's name.
-    paths = "\n".join(
-        {name for names in (listed, *(page.names.texts for page in shown)) for name in names if "/" in name}
-    )
+    paths = "\n".join({name for page in shown for name in page.names.texts if "/" in name})
     chosen: dict[str, float] = {}
     for holder, offset, cost in zip(holders.tolist(), offsets.tolist(), costs[order].tolist(), strict=True):
         name = reuse.pages[holder].names.texts[offset]
         if room < 8:
             break
-        if cost > room or name in listed or name in paths:
+        if cost > room or name in paths:
             continue
         if "/" in name:
             paths += f"\n{name}"
