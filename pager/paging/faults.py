@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from pager.paging.block import pages_text
-from pager.paging.pages import Page
+from pager.paging.pages import PAGE_TOKENS, Page
 from pager.paging.quoting import notice
 from pager.paging.table import Shelf
 from pager.ranges import Ranges, Trail
@@ -29,21 +29,24 @@ _REACH = 100  # tokens, over which lent worth falls to about a third
 _QUESTION_WORTH = 0.4  # a page that only asks holds no answer, however well it matches
 _LEAST_WORTH = 0.05  # where the best match has about 1
 _LABEL_TOKENS = 4
+_ONE_PAGE = 1.5 * PAGE_TOKENS  # room for the largest
 _SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\n")
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
 @dataclass(frozen=True)
 class FaultSettings:
-    share: float  # of the room, for the neediest request
-    most: int  # tokens
-    threshold: float  # the need, from 0 to 4, at which faults begin; one more earns the whole share
+    threshold: float  # the need, from 0 to 4, at which faults begin; one more earns the whole allowance
+    # The allowance is the least of these three.
+    tokens: int
+    of_room: float
+    of_history: float  # at 0.08, faults cost what reading the whole history from the cache would
 
 
 FAULTS = {
-    "cheap": FaultSettings(0.2, 1_200, 1.7),
-    "balanced": FaultSettings(0.52, 3_000, 1.4),
-    "thorough": FaultSettings(0.65, 6_000, 0.9),
+    "cheap": FaultSettings(1.7, 1_200, 0.2, 0.03),
+    "balanced": FaultSettings(1.4, 3_000, 0.52, 0.08),
+    "thorough": FaultSettings(0.9, 6_000, 0.65, 0.25),
 }
 
 
@@ -52,12 +55,15 @@ def relevant(
 ) -> list[Page]:
     """The pages among `within` that should be in the prompt for this request, best first, hot ones included."""
     matches = search(request, within, _MATCHES)
-    if not matches:
+    lately = [page for span in _newest(within, _LATELY).spans for page in shelf.pages(*span)]
+    if not (matches and lately):
         return []
     # Amid tool calls the working set is the better guess, and the agent can look things up: ask more, give less.
-    busy = _tool_share(within, shelf)
-    earned = min(1.0, _need(request, within, matches) - settings.threshold - busy)
-    left = earned * min(settings.most, settings.share * room) / (1 + 2 * busy)
+    busy = _tool_share(lately)
+    earned = min(1.0, _need(request, matches, lately[-_RECENT:]) - settings.threshold - busy)
+    history = shelf.entry(lately[-1].message).tokens_before
+    affordable = min(settings.tokens, settings.of_history * history) / (1 + 2 * busy)
+    left = earned * min(max(affordable, _ONE_PAGE), settings.of_room * room)
     chosen: dict[str, Page] = {}
     for page in _ranked(matches, shelf) if left > 0 else ():
         if page.id in within and page.text not in chosen:
@@ -68,10 +74,10 @@ def relevant(
     return list(chosen.values())
 
 
-def _need(request: str, within: Ranges, matches: Sequence[Match]) -> float:
+def _need(request: str, matches: Sequence[Match], recent: Sequence[Page]) -> float:
     """Three signs that a request reaches back. None is required, so any language and any wording can fault."""
     covered = min(1.0, max(match.lexical for match in matches))  # one page holds most of its words
-    newest = _newest(within, _RECENT)
+    newest = {page.id for page in recent}
     changes_subject = 1 - max((m.score for m in matches if m.id in newest), default=0.0) / matches[0].score
     substance = min(1.0, len(request.encode(errors="replace")) / _BARE_REPLY)
     return substance * (2 * covered + changes_subject + _asking(request))
@@ -81,10 +87,9 @@ def _newest(pages: Ranges, count: int) -> Ranges:
     return Ranges.of(islice(reversed(Trail(pages.spans)), count))
 
 
-def _tool_share(within: Ranges, shelf: Shelf) -> float:
-    """The share of the latest messages that are tool calls or results."""
-    pages = [page for span in _newest(within, _LATELY).spans for page in shelf.pages(*span)]
-    return len({page.message for page in pages if page.call}) / max(1, len({page.message for page in pages}))
+def _tool_share(pages: Sequence[Page]) -> float:
+    """The share of these pages' messages that are tool calls or results."""
+    return len({page.message for page in pages if page.call}) / len({page.message for page in pages})
 
 
 def _asking(text: str) -> float:
@@ -126,7 +131,7 @@ def _around(id: int, shelf: Shelf) -> Iterator[tuple[Page, float]]:
 
 def _density(tokens: int) -> float:
     """How much a page is likely to tell, by the size of its message: a few words say little, and an essay rambles."""
-    return tokens / (tokens + 10) / math.hypot(1, min(tokens / 150, 3)) ** 1.5
+    return tokens / (tokens + 10) / math.pow(1 + min(tokens / 150, 3) ** 2, 0.75)
 
 
 def missing(pages: Sequence[Page], hot: Ranges) -> list[Page]:
