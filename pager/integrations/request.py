@@ -42,7 +42,8 @@ class _Remembered:
         self._size = 0
 
     def messages(self, items: list[msgspec.Raw]) -> list[_Message]:
-        return [self._young.get(content) or self._add(content) for content in map(bytes, items)]
+        known = self._young.get
+        return [known(content) or self._add(content) for content in map(bytes, items)]
 
     def _add(self, content: bytes) -> _Message:
         message = self._old.get(content) or _Message(decode(content))
@@ -78,8 +79,7 @@ class Request:
         if wire.is_delta(body):
             log.warning("the provider holds this request's history, so the budget does not apply to it")  # P11
             return None
-        whole = messages and all(isinstance(message.value, dict) for message in messages)
-        return cls(wire, content, body, messages) if whole else None
+        return cls(wire, content, body, messages) if {type(m.value) for m in messages} == {dict} else None
 
     @property
     def history(self) -> list[Json]:
@@ -93,6 +93,12 @@ class Request:
     @property
     def tools(self) -> list[Json]:
         return self.body.get("tools") or []
+
+    @property
+    def takes_markers(self) -> bool:
+        """Automatic caching takes one of four slots, and if it lasts an hour no shorter marker may precede it (K2)."""
+        automatic = self.body.get("cache_control")
+        return not automatic or (automatic.get("ttl") != "1h" and self.content.count(b'"cache_control"') < 4)
 
     @cached_property
     def outline(self) -> list[bytes]:
