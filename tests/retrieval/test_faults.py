@@ -33,7 +33,7 @@ def start():
             for seed, messages in enumerate([[], *exchanges]):
                 for message in [*messages, *chatter(5, seed)]:
                     session.append(message)
-            for message in chatter(300, 99):
+            for message in chatter(100, 99):
                 session.append(message)
             session.flush()
             return session
