@@ -257,7 +257,7 @@ class Turns:
         """Returns the pages that the plan turns cold."""
         log, state, recipe = self._log, self._log.state, plan.recipe
         state.turn += 1
-        record = replace(recipe, budget=self._engine.budget(), factor=self._engine.factor())
+        record = replace(recipe, budget=self._engine.known_budget() or 0, factor=self._engine.factor())
         log.draft.put(key(rows.TURN, state.turn), pack(record))
         for id, digest in recipe.variants.items() - last.variants.items():
             log.draft.put(key(rows.VARIANT, id, digest), compress(encode(self._renderer.sent[id].message)))

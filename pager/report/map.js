@@ -200,7 +200,7 @@ const plots = [
       plot.bars("cached", () => 0, (turn) => turn.cached);
       plot.bars("written", (turn) => turn.cached, (turn) => turn.tokens);
       plot.line("full", (turn) => turn.fullTokens);
-      plot.line("budget", (turn) => turn.budget, [5, 4]);
+      plot.line("budget", (turn) => turn.budget || NaN, [5, 4]); // a canvas skips NaN
     },
   }),
   new Plot("hits", {
@@ -251,7 +251,7 @@ function showTurn(number) {
   chosen.turn = clamp(number, 1, turns.length);
   const turn = turns[chosen.turn - 1];
   const happened = turn.events.map(({ kind, reason, pages: moved }) => {
-    const text = `${kind}, ${counted([...numbers(moved)].length, "page")}: ${reason}`;
+    const text = `${kind}${moved.length ? `, ${counted([...numbers(moved)].length, "page")}` : ""}: ${reason}`;
     return element("li", {}, element("i", { className: kind === "fault" ? "faulted" : "cold", textContent: text }));
   });
   const prompt = element("div", { id: "prompt" });

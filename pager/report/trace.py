@@ -137,7 +137,7 @@ class _Moves:
             return "some of its lines were chosen for the working set"
         if id not in self._known:
             return "its branch was taken up again" if self.of[id] else "arrived"
-        return f"chosen to be shown whole, when {self._evictions.get(turn, 'the prompt was rebuilt')}"
+        return f"shown whole again: {self._evictions.get(turn, 'the prompt was rebuilt')}"
 
 
 class _Bills:

@@ -7,6 +7,7 @@ pytest.importorskip("langchain_anthropic")
 
 from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
+from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -61,6 +62,16 @@ def test_an_agent_reads_past_its_budget_and_recalls(server, pager, kind, mode):
     assert messages[2].content == reader.file_text("f0"), "the agent's own state stays whole"
     [id] = pager.sessions()
     assert ("fault", "context_search") in [(event.kind, event.reason) for event in pager.session(id).events()]
+
+
+def test_it_streams_beside_anthropics_caching_middleware(server, pager):
+    server.script(*reader.script(thinking="Let me see."))
+    middleware = [PagingMiddleware(pager, budget=BUDGET), AnthropicPromptCachingMiddleware()]
+    paged = create_agent(model(server, "anthropic"), [read_file], middleware=middleware)
+    chunks = paged.stream({"messages": ["Audit the ledgers."]}, stream_mode="messages")
+    assert reader.SECRET in "".join(chunk.text for chunk, _ in chunks if isinstance(chunk, AIMessage))
+    assert all(request.body["stream"] and b"cache_control" in request.content for request in server.requests)
+    assert reader.SECRET not in server.requests[-2].text
 
 
 def test_a_history_that_fits_is_sent_as_it_would_be_without_paging(server, pager):

@@ -96,6 +96,26 @@ def test_each_turn_keeps_its_budget_and_its_branch(pager, path):
     assert data["pages"][-2]["moves"][-1] == [len(views) + 1, Place.ABSENT, "left behind on another branch"]
 
 
+def test_placeholders_and_a_session_without_a_budget_are_mapped(pager, path):
+    session = pager.session("by hand")
+    for message in Conversation("openai").user("Audit.").work(4).messages:
+        session.append(message)
+    session.build(recent_n=100)
+    placeholder = session.compress("Read one file.", first=2, last=3)
+    session.build(recent_n=100)
+    session.deactivate(placeholder.id)
+    session.build(recent_n=100)
+    write_report(session, path)
+    data = data_of(path)
+    assert [(turn["budget"], turn["fullTokens"]) for turn in data["turns"]] == [(0, data["turns"][0]["tokens"])] * 3
+    arrived, left, returned = data["pages"][2]["moves"]
+    assert (arrived[1], left[1:], returned[1]) == (
+        Place.HOT,
+        [Place.COLD, "evicted: messages were compressed"],
+        Place.HOT,
+    )
+
+
 def test_dropped_text_is_nowhere_in_the_map(pager, path):
     session, *_ = paged(pager)
     write_report(session, path)

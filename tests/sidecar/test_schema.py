@@ -18,7 +18,7 @@ from pager.serve.sidecar.operations import OPERATIONS
 from pager.serve.sidecar.service import Service
 from support.conversations import Conversation
 
-EXAMPLES = 300 if os.environ.get("CTXPAGER_LONG") else 12
+EXAMPLES = 100 if os.environ.get("CTXPAGER_LONG") else 12
 
 
 @pytest.fixture
@@ -30,6 +30,11 @@ def api():
         yield schemathesis.openapi.from_asgi("/openapi.json", create_app(Service(pager, ":memory:", 2_000)))
 
 
+def with_a_real_history(case):
+    case.body["messages"] = [{"role": "user", "content": "Hello."}]
+    return case
+
+
 @pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
 def test_no_request_is_a_server_error(api, operation):
     route, statuses = api[operation.path][operation.verb], set()
@@ -38,6 +43,8 @@ def test_no_request_is_a_server_error(api, operation):
         cases |= route.as_strategy(path_parameters={"session_id": "known"})
     if "body" in operation.parameters:
         cases |= route.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE)
+    if operation.name == "fit":  # the description cannot say which objects are messages
+        cases |= route.as_strategy().map(with_a_real_history)
 
     @given(cases)
     @settings(

@@ -29,7 +29,7 @@ class Append(BaseModel):
     tool_name: str | None = None
     tool_calls: list[Json] | None = None
     tool_call_id: str | None = None
-    metadata: Json | None = Field(None, description="Stored with the message, and shown to no model.")
+    metadata: Json | None = Field(default=None, description="Stored with the message, and shown to no model.")
 
 
 class Appended(BaseModel):
@@ -37,9 +37,12 @@ class Appended(BaseModel):
 
 
 class Build(BaseModel):
-    recent_n: Count = Field(200, description="The most messages to show word for word.")
+    recent_n: Count = Field(default=200, description="The most messages to show word for word.")
     fill_ratio: float | None = Field(
-        None, ge=0, le=1_000, description="Your own measure of how full the context is, which decides on a nudge."
+        default=None,
+        ge=0,
+        le=1_000,
+        description="Your own measure of how full the context is, which decides on a nudge.",
     )
 
 
@@ -52,9 +55,9 @@ class Outbound(BaseModel):
 class Compress(BaseModel):
     summary: str = Field(description="What the messages established: facts, decisions, paths.")
     mode: Literal["range", "message"] = "range"
-    start_message_id: MessageId | None = Field(None, description="For mode range.")
-    end_message_id: MessageId | None = Field(None, description="For mode range; included.")
-    message_ids: list[MessageId] | None = Field(None, description="For mode message.")
+    start_message_id: MessageId | None = Field(default=None, description="For mode range.")
+    end_message_id: MessageId | None = Field(default=None, description="For mode range; included.")
+    message_ids: list[MessageId] | None = Field(default=None, description="For mode message.")
 
 
 class Compressed(BaseModel):
@@ -104,7 +107,9 @@ class Fit(BaseModel):
     budget: Count | None = None
     format: Literal["openai", "anthropic", "responses"] | None = None
     model: str | None = None
-    recall_tools: bool = Field(False, description="Add context_search and context_read, which `recall` answers.")
+    recall_tools: bool = Field(
+        default=False, description="Add context_search and context_read, which `recall` answers."
+    )
     mark_cache: bool = False
     cache: Literal["warm", "expired", "none"] = "warm"
     diverged: Literal["branch", "continue"] | None = None
@@ -122,8 +127,8 @@ class View(BaseModel):
 
 class Search(BaseModel):
     query: str
-    limit: int = Field(5, ge=1, le=1_000)
-    exact: bool = Field(False, description="Find this very text, newest first.")
+    limit: int = Field(default=5, ge=1, le=1_000)
+    exact: bool = Field(default=False, description="Find this very text, newest first.")
 
 
 class Hit(BaseModel):
@@ -159,7 +164,7 @@ class Drop(BaseModel):
     message_ids: list[MessageId] = []
     start_message_id: MessageId | None = None
     end_message_id: MessageId | None = None
-    tool_name: str | None = Field(None, description="Every call to this tool, with its result.")
+    tool_name: str | None = Field(default=None, description="Every call to this tool, with its result.")
 
 
 class Dropped(BaseModel):
