@@ -7,19 +7,21 @@ start afresh from a summary (P5-P10).
 
 import re
 import secrets
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any, TypeVar
 
 import msgspec
 
+from pager import forking
 from pager.errors import StoreError
 from pager.integrations import marks
 from pager.integrations.marks import fingerprint
-from pager.integrations.wires.base import Wire, tool_name
-from pager.integrations.wires.codec import Json
+from pager.integrations.quirks import Quirks
+from pager.integrations.request import Request
+from pager.integrations.wires.base import tool_name
 from pager.pager import Pager
 from pager.session import Session
 from pager_backends import Reader, Store
@@ -28,8 +30,8 @@ T = TypeVar("T")
 
 _SPACE = "conversations"
 _CANDIDATES = 1000  # conversations with one opening that are compared when no lookup finds the exact one
-_ATTEMPTS = 8
-_LOCKS = [threading.Lock() for _ in range(256)]
+_ATTEMPTS = 32
+_LOCKS = [forking.Lock() for _ in range(256)]
 
 
 class _Record(msgspec.Struct, array_like=True, frozen=True):
@@ -73,10 +75,10 @@ class Conversations:
         with Pager(":memory:", embedder=None) as scratch:
             scratch.session("options", budget=self.budget, **self._options)
 
-    def use(self, caller: Caller, wire: Wire, request: Json, work: Callable[[Session], T]) -> T:
+    def use(self, caller: Caller, request: Request, work: Callable[[Session], T]) -> T:
         """Run `work` on the request's session, which no other thread is using meanwhile."""
         for _ in range(_ATTEMPTS):
-            if claim := self._claim(caller, wire, request):
+            if claim := self._claim(caller, request):
                 with _LOCKS[hash(claim.session.id) % len(_LOCKS)]:
                     result = work(claim.session)
                 # If a longer history took the session meanwhile, the result may quote it.
@@ -84,10 +86,11 @@ class Conversations:
                     return result
         raise StoreError("other requests keep taking over this conversation")
 
-    def _open(self, id: str, wire: Wire, request: Json, budget: int | None = None) -> Session:
+    def _open(self, id: str, request: Request, *, new_budget: bool = False) -> Session:
         # The budget is given only when it is new, or it would undo what an overflow taught the session.
-        model = request.get("model") if isinstance(request.get("model"), str) else None
-        return self._pager.session(id, **{"model": model, **self._options, "format": wire.format, "budget": budget})
+        budget = self.budget if new_budget or id not in self._pager else None
+        options = {"model": request.body.get("model") or None, **self._options}
+        return self._pager.session(id, **options | {"format": request.wire.format, "budget": budget})
 
     @cached_property
     def _salt(self) -> bytes:
@@ -96,22 +99,22 @@ class Conversations:
                 writer.put(b"salt", salt := secrets.token_bytes(32))
         return salt
 
-    def _claim(self, caller: Caller, wire: Wire, request: Json) -> _Claim | None:
+    def _claim(self, caller: Caller, request: Request) -> _Claim | None:
         """None if another request got there first."""
         if caller.session is not None:
-            return _Claim(self._open(caller.session, wire, request))
-        scope = fingerprint(self._salt, wire.format, fingerprint(*caller.owner), *caller.names)
+            return _Claim(self._open(caller.session, request))
+        scope = fingerprint(self._salt, request.wire.format, fingerprint(*caller.owner), *caller.names)
         space = f"{_SPACE}/{scope[0] % 16:x}"  # several, since a space has one writer at a time
-        search = _Search(scope, marks.outline(wire.history(request)), _profile(wire, request), bool(caller.names))
+        search = _Search(scope, request.outline, _profile(request), bool(caller.names))
         with self.store.read(space) as reader:
             known, parent = search.find(reader)
         id = known.session if known else _new_id(caller.names)
         generation = known.generation if known else parent.generation + 1 if parent else 0
         record = _Record(id, search.profile, b"".join(search.outline), self.budget, generation)
         key, value = search.key(record), msgspec.msgpack.encode(record)
-        if parent:
-            self._open(parent.session, wire, request).fork(id)
-        session = self._open(id, wire, request, None if known and known.budget == self.budget else self.budget)
+        if parent and parent.session in self._pager:
+            self._open(parent.session, request).fork(id)
+        session = self._open(id, request, new_budget=not known or known.budget != self.budget)
         if record != known:
             with self.store.write(space) as writer:
                 if known:
@@ -122,9 +125,26 @@ class Conversations:
 
         def still_ours() -> bool:
             with self.store.read(space) as reader:
-                return reader.get(key) is not None
+                return reader.get(key) == value
 
         return _Claim(session) if caller.names else _Claim(session, still_ours)
+
+
+def forget_deleted(pager: Pager) -> None:
+    """Remove the hashes that are kept for sessions which no longer exist."""
+    store = pager._store
+    rows = []
+    for space in store.spaces(f"{_SPACE}/"):
+        with store.read(space) as reader:
+            rows += [(space, key, value) for key, value in reader.scan(b"\0", b"\xff" * 64)]
+    Quirks.forget_others(store, pager.sessions)
+    living = set(pager.sessions())  # listed after the rows, so a session that begins meanwhile is safe
+    dead = [row for row in rows if msgspec.msgpack.decode(row[2], type=_Record).session not in living]
+    for space, group in groupby(dead, lambda row: row[0]):
+        with store.write(space) as writer:
+            for _, key, value in group:
+                if writer.get(key) == value:
+                    writer.delete(key)
 
 
 @dataclass(frozen=True)
@@ -177,14 +197,14 @@ def _answered(outline: Sequence[bytes]) -> bool:
     return any(mark[0] == marks.MODEL for mark in outline)
 
 
-def _profile(wire: Wire, request: Json) -> bytes:
-    system = list(marks.blocks(wire.system(request)))
-    for message in wire.history(request):
+def _profile(request: Request) -> bytes:
+    system = list(marks.blocks(request.system))
+    for message in request.history:
         if message.get("role") not in ("system", "developer"):
             break
         system += marks.blocks(message.get("content"))
     texts = [text for block in system if not (text := block.get("text", "")).startswith("x-anthropic-billing")]  # P4
-    return fingerprint(*texts, *sorted(tool_name(tool) or "" for tool in request.get("tools") or ()))
+    return fingerprint(*texts, *sorted(tool_name(tool) or "" for tool in request.tools))
 
 
 def _new_id(names: Sequence[str]) -> str:

@@ -14,9 +14,10 @@ from pager.errors import PagerError
 from pager.feedback import read_overflow
 from pager.integrations.conversations import Caller, Conversations
 from pager.integrations.quirks import Quirks
+from pager.integrations.request import Request
 from pager.integrations.savings import Savings
 from pager.integrations.steps import BODY_HEADERS, Head, Read, Send, Start, Steps, Work
-from pager.integrations.wires.base import MALFORMED, Relay, Reply, Wire, tool_name
+from pager.integrations.wires.base import MALFORMED, Relay, Reply, tool_name
 from pager.integrations.wires.codec import Json, decode, encode
 from pager.session import Session
 from pager.values import View
@@ -41,22 +42,20 @@ class Exchange:
         self,
         conversations: Conversations,
         caller: Caller,
-        wire: Wire,
-        request: Json,
-        original: bytes,
+        request: Request,
         *,
         tools: bool = True,
         savings: Savings | None = None,
     ) -> None:
-        self._conversations, self._caller, self._wire = conversations, caller, wire
-        self._request, self._original = request, original
+        self._conversations, self._caller, self._request = conversations, caller, request
+        self._wire, self._body = request.wire, request.body
         self._offers_tools = tools
         self._savings = savings
         self._session: Session | None = None
         self._paged = True  # until paging fails
         self._quirks = Quirks()
         self._ours: set[str] = set()
-        self._sent = request
+        self._sent = request.body
         self._hidden_rounds = 0
         self._echo: list[Json] = []
         self._remedies: set[str] = set()  # each is tried once
@@ -66,10 +65,10 @@ class Exchange:
         relay: Relay | None = None
         while content is not None:
             head: Head = yield Send(content)
-            streams = "event-stream" in head.content_type if head.content_type else self._request.get("stream")
+            streams = "event-stream" in head.content_type if head.content_type else self._body.get("stream")
             if head.status == 200 and streams:
                 if relay is None:
-                    relay = self._wire.relay(self._ours, self._request)
+                    relay = self._wire.relay(self._ours, self._body)
                     yield Start(self._for_client(head))
                 content = yield from self._stream(relay)
                 continue
@@ -121,7 +120,7 @@ class Exchange:
             self._sent = self._windowed_request()
         if self._quirks.refused_thinking:
             self._sent = {**self._sent, "messages": self._quirks.without_refused(self._sent["messages"])}
-        return self._original if self._sent is self._request else encode(self._sent)
+        return self._request.content if self._sent is self._body else encode(self._sent)
 
     def _guarded(self, work: Callable[[], T]) -> T | None:
         try:
@@ -135,31 +134,32 @@ class Exchange:
             return None
 
     def _use(self, work: Callable[[Session], T]) -> T:
-        return self._conversations.use(self._caller, self._wire, self._request, work)
+        return self._conversations.use(self._caller, self._request, work)
 
     def _fit(self, session: Session) -> View:
-        wire, request = self._wire, self._request
+        request = self._request
         self._session = session
         self._quirks = Quirks.load(self._conversations.store, session.id)
-        tools = request.get("tools") or []
-        if self._offers_tools and wire.can_recall(request) and (tools or "tools" not in self._quirks.refused_fields):
+        tools = request.tools
+        refused = not tools and "tools" in self._quirks.refused_fields
+        if self._offers_tools and self._wire.can_recall(request.body) and not refused:
             taken = {tool_name(tool) for tool in tools}
             ours = {name: tool for tool in session.tools() if (name := tool_name(tool)) and name not in taken}
             tools = [*tools, *ours.values()]
             self._ours.update(ours)
-        history = self._quirks.without_echoes(wire.history(request))
-        return session.fit(history, system=wire.system(request), tools=tools or None, mark_cache=True)
+        history = self._quirks.without_echoes(request.history)
+        return session.fit(history, system=request.system, tools=tools or None, mark_cache=request.takes_markers)
 
     def _view(self) -> View:
         view = self._use(self._fit)
         if self._savings and self._session:
             again = self._hidden_rounds or self._remedies
-            self._savings.add(self._session, view, self._wire, None if again else self._request)
+            self._savings.add(self._session, view, None if again else self._request)
         return view
 
     def _paged_request(self, view: View) -> Json:
         wire = self._wire
-        request = {**self._request, wire.history_field: view.messages}
+        request = {**self._body, wire.history_field: view.messages}
         if view.tools:
             request = wire.with_tools(request, view.tools)
         if wire.system_field and view.system:
@@ -171,13 +171,13 @@ class Exchange:
         return request
 
     def _windowed_request(self) -> Json:
-        wire, request = self._wire, self._request
-        history = wire.history(request)
+        wire, request = self._wire, self._body
+        history = self._request.history
         try:
             budget = self._conversations.budget or (self._session and self._session.budget)
             if not (budget := budget or models.default_budget(request.get("model"))):
                 return request
-            window = legal_window(history, wire.format, budget, system=wire.system(request), tools=request.get("tools"))
+            window = legal_window(history, wire.format, budget, system=self._request.system, tools=self._request.tools)
         except Exception as error:
             log.warning("the request cannot be cut to the budget either: %s", ascii(error))
             return request
@@ -253,13 +253,13 @@ class Exchange:
             return remedy if remedy not in self._remedies and session and session.shrink(text) else None
         if "bound to a different conversation" in text and self._wire.format == "anthropic":  # A11
             remedy = "without its earlier thinking"
-            binding = (self._request.get("thinking") or {}).get("block_binding") or {}
+            binding = (self._body.get("thinking") or {}).get("block_binding") or {}
             if remedy in self._remedies or binding.get("prefix_mismatch_behavior") == "error":  # P14
                 return None
             if not quirks.refuse_thinking(self._sent["messages"]):
                 return None
         else:
-            added = (field for field in _REFUSALS if self._sent.get(field) and not self._request.get(field))
+            added = (field for field in _REFUSALS if self._sent.get(field) and not self._body.get(field))
             if (field := next((field for field in added if _REFUSALS[field].search(text[:20_000])), None)) is None:
                 return None
             remedy = f"without '{field}'"
@@ -267,18 +267,6 @@ class Exchange:
         if session:
             quirks.save(self._conversations.store, session.id)
         return remedy
-
-
-def pageable(wire: Wire, content: bytes) -> Json | None:
-    """The request in `content`, unless it has to go to the provider as it is."""
-    request = decode(content)
-    if request is None:
-        return None
-    if wire.is_delta(request):
-        log.warning("the provider holds this request's history, so the budget does not apply to it")  # P11
-        return None
-    history = wire.history(request)
-    return request if history and isinstance(history, list) else None
 
 
 def _read_all() -> Generator[Read, bytes | None, bytes]:

@@ -28,8 +28,8 @@ def blocks(content: Any) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 
 
-def outline(messages: Sequence[Json]) -> list[bytes]:
-    return [bytes([kind]) + fingerprint(text)[: SIZE - 1] for message in messages for kind, text in _said(message)]
+def outline(message: Json) -> list[bytes]:
+    return [bytes([kind]) + fingerprint(text)[: SIZE - 1] for kind, text in _said(message)]
 
 
 def _said(message: Json) -> Iterator[tuple[int, str | bytes]]:

@@ -4,7 +4,7 @@ A streamed hidden round shows the client its text and reasoning before it turns 
 sends back all the rounds as one reply, while the log already holds the hidden ones. That repetition is the *echo*.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 import msgspec
@@ -29,6 +29,15 @@ class Quirks(msgspec.Struct):
         with store.read(_SPACE) as reader:
             stored = reader.get(fingerprint(session))
         return msgspec.msgpack.decode(stored, type=cls) if stored else cls()
+
+    @staticmethod
+    def forget_others(store: Store, sessions: Callable[[], list[str]]) -> None:
+        with store.read(_SPACE) as reader:
+            keys = {key for key, _ in reader.scan(b"\0", b"\xff" * 64)}
+        if dead := keys - set(map(fingerprint, sessions())):
+            with store.write(_SPACE) as writer:
+                for key in dead:
+                    writer.delete(key)
 
     def save(self, store: Store, session: str) -> None:
         self.echoed_text = dict(list(self.echoed_text.items())[-_KEPT:])

@@ -1,61 +1,77 @@
 """A client's request, decoded.
 
-Nearly all of a request repeats the one before. Messages are therefore remembered by their bytes, and only new ones are
-decoded and hashed. Requests share the decoded messages, so nothing may modify one.
+Nearly all of a request repeats the one before, byte for byte. The starts of recent requests are therefore remembered,
+and only what follows one is decoded and hashed. Requests share decoded values, so nothing may modify one.
 """
 
 import logging
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import msgspec
 
 from pager.integrations import marks
-from pager.integrations.wires.base import Wire
+from pager.integrations.wires.base import MALFORMED, Wire
 from pager.integrations.wires.codec import Json, decode
 
-_GENERATION_BYTES = 16 * 2**20  # two generations are kept
-_OVERHEAD_BYTES = 500  # of a remembered message
+_STARTS = 256
+_STARTS_BYTES = 32 * 2**20
+_UNSETTLED = 6  # the last messages, among which a client still moves its cache markers (P7)
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 
 log = logging.getLogger("ctxpager")
 
 
-class _Message:
-    def __init__(self, value: Any) -> None:
-        self.value = value
+@dataclass(frozen=True, eq=False)
+class _Start:
+    """A request up to the end of one of its messages."""
 
-    @cached_property
-    def outline(self) -> list[bytes]:
-        return marks.outline(self.value)
-
-
-class _Remembered:
-    """Needs no lock: a race costs only a second decoding."""
-
-    def __init__(self) -> None:
-        self._young: dict[bytes, _Message] = {}
-        self._old: dict[bytes, _Message] = {}
-        self._size = 0
-
-    def messages(self, items: list[msgspec.Raw]) -> list[_Message]:
-        known = self._young.get
-        return [known(content) or self._add(content) for content in map(bytes, items)]
-
-    def _add(self, content: bytes) -> _Message:
-        message = self._old.get(content) or _Message(decode(content))
-        if len(content) < _GENERATION_BYTES:
-            self._size += len(content) + _OVERHEAD_BYTES
-            if self._size > _GENERATION_BYTES:
-                self._young, self._old, self._size = {}, self._young, len(content)
-            self._young[content] = message
-        return message
+    content: bytes
+    fields: Json  # those before the history
+    messages: list[Json]
+    outline: list[bytes]
 
 
-_remembered = _Remembered()
+_NOTHING = _Start(b"", {}, [], [])
+_starts: dict[str, list[_Start]] = {}  # by format, newest first; replaced whole, so threads need no lock
+
+
+def _decode(wire: Wire, content: bytes) -> tuple[Json, list[bytes]]:
+    field = wire.history_field
+    matches = (start for start in _starts.get(wire.format, ()) if content.startswith(start.content))
+    old = max(matches, key=lambda start: len(start.content), default=_NOTHING)
+    # A stand-in for the known start makes the rest a document of its own, with an empty first message.
+    stand_in = b'{"%s":[{}' % field.encode() if old.content else b""
+    rest = stand_in + content[len(old.content) :]
+    raw = _FIELDS.decode(rest)
+    array, items = bytes(raw[field]), _ITEMS.decode(raw[field])[bool(stand_in) :]
+    at = rest.find(array)
+    if at != rest.rfind(array) or (stand_in and at >= len(stand_in)):
+        raise ValueError("the history stands twice in the request")
+    new = [msgspec.json.decode(item, type=Json) for item in items]
+    outlines = [marks.outline(message) for message in new]
+
+    def outline(count: int) -> list[bytes]:
+        return old.outline + [mark for some in outlines[:count] for mark in some]
+
+    if (settled := len(items) - _UNSETTLED) > 0:
+        end = len(array)
+        for item in reversed(items[settled - 1 :]):
+            end = array.rindex(item, 0, end)
+        end += at + len(items[settled - 1]) + len(old.content) - len(stand_in)
+        fields = old.fields if stand_in else msgspec.json.decode(rest[:at] + b"null}")
+        _remember(wire, _Start(content[:end], fields, old.messages + new[:settled], outline(settled)), old)
+    others = {key: msgspec.json.decode(value) for key, value in raw.items() if key != field}
+    return {**old.fields, **dict.fromkeys(raw), **others, field: old.messages + new}, outline(len(new))
+
+
+def _remember(wire: Wire, new: _Start, old: _Start) -> None:
+    kept, size = [], 0
+    for start in [new, *_starts.get(wire.format, ())][:_STARTS]:
+        if start is not old and (size := size + len(start.content)) <= _STARTS_BYTES:
+            kept.append(start)
+    _starts[wire.format] = kept
 
 
 @dataclass(frozen=True)
@@ -63,23 +79,19 @@ class Request:
     wire: Wire
     content: bytes
     body: Json
-    _messages: list[_Message]
+    _outline: list[bytes] | None
 
     @classmethod
     def read(cls, wire: Wire, content: bytes) -> "Request | None":
         """None for a request that has to go to the provider as it is."""
         try:
-            fields = _FIELDS.decode(content)
-            messages = _remembered.messages(_ITEMS.decode(fields[wire.history_field]))
-            history = [message.value for message in messages]
-            body = {key: history if key == wire.history_field else msgspec.json.decode(fields[key]) for key in fields}
-        except (msgspec.DecodeError, KeyError, RecursionError, UnicodeError):
-            body = decode(content) or {}
-            messages = list(map(_Message, found)) if isinstance(found := wire.history(body), list) else []
-        if wire.is_delta(body):
+            request = cls(wire, content, *_decode(wire, content))
+        except (msgspec.DecodeError, RecursionError, *MALFORMED):
+            request = cls(wire, content, decode(content) or {}, None)
+        if wire.is_delta(request.body):
             log.warning("the provider holds this request's history, so the budget does not apply to it")  # P11
             return None
-        return cls(wire, content, body, messages) if {type(m.value) for m in messages} == {dict} else None
+        return request if request.history and isinstance(request.history, list) else None
 
     @property
     def history(self) -> list[Json]:
@@ -100,6 +112,6 @@ class Request:
         automatic = self.body.get("cache_control")
         return not automatic or (automatic.get("ttl") != "1h" and self.content.count(b'"cache_control"') < 4)
 
-    @cached_property
+    @property
     def outline(self) -> list[bytes]:
-        return list(chain.from_iterable(message.outline for message in self._messages))
+        return self._outline or [mark for message in self.history for mark in marks.outline(message)]

@@ -3,8 +3,7 @@
 import threading
 from typing import NamedTuple
 
-from pager.integrations.wires.base import Wire
-from pager.integrations.wires.codec import Json
+from pager.integrations.request import Request
 from pager.replay.bill import Rates
 from pager.session import Session
 from pager.values import View
@@ -28,16 +27,16 @@ class Savings:
         self._last: dict[str, _Last] = {}
         self._lock = threading.Lock()
 
-    def add(self, session: Session, view: View, wire: Wire, request: Json | None) -> None:
+    def add(self, session: Session, view: View, request: Request | None) -> None:
         """Count one prompt. Without a client's `request` it is a further round, a cost that only paging has."""
         counter, factor, cost = session._engine.counter, session._engine.factor(), Rates().cost
         messages, whole, paged = self._last.get(session.id, _Last())
         cached = whole
         if request:
-            history = wire.history(request)
+            history = request.history
             if not 0 < messages <= len(history):
-                system = wire.system(request)
-                whole = counter.tools(request.get("tools"), wire.format == "anthropic")
+                system = request.system
+                whole = counter.tools(request.tools, request.wire.format == "anthropic")
                 messages, whole, cached = 0, whole + (counter.message(system) if system else 0), 0
             messages, whole = len(history), whole + sum(map(counter.message, history[messages:]))
         with self._lock:

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from pager.errors import PagerError
 from pager.integrations.conversations import Caller, Conversations
-from pager.integrations.exchange import Exchange, pageable
+from pager.integrations.exchange import Exchange
+from pager.integrations.request import Request
 from pager.integrations.steps import Head, Response, Start, drive, drive_async
 from pager.integrations.wires import wire_for
 from pager.pager import Pager
@@ -35,9 +36,9 @@ def wrap(pager: Pager, client: Client, session: str | None = None, *, tools: boo
 
     def exchange(request: Any, content: bytes) -> Exchange | None:
         wire = wire_for(request.method, request.url.path)
-        if wire is None or (body := pageable(wire, content)) is None:
+        if wire is None or (paged := Request.read(wire, content)) is None:
             return None
-        return Exchange(conversations, Caller(session=session), wire, body, content, tools=tools)
+        return Exchange(conversations, Caller(session=session), paged, tools=tools)
 
     http = sys.modules[base.__module__.split(".")[0]]
     blocking = isinstance(inner, http.Client)

@@ -246,7 +246,7 @@ def test_when_paging_fails_the_original_goes_through_cut_to_the_budget(agent, se
     for n in range(20):
         assert agent.say(filler(n)).text == server.default
     assert sum(map(Counter().message, server.requests[-1].messages)) <= BUDGET
-    assert server.requests[-1].messages[-1]["content"] == filler(19)
+    assert json.dumps(filler(19)) in json.dumps(server.requests[-1].messages[-1])
     assert "the disk is full" in caplog.text
 
 
@@ -274,9 +274,16 @@ def test_thinking_from_before_paging_is_left_out_for_good(agent, server):
 
 @one_way
 @pytest.mark.parametrize("format", ["anthropic"])
-def test_cache_markers_are_placed(agent, server):
+@pytest.mark.parametrize(
+    ("automatic", "own", "placed"), [(None, 0, True), ("5m", 1, True), ("5m", 3, False), ("1h", 0, False)]
+)
+def test_cache_markers_are_placed_where_there_is_room(agent, server, automatic, own, placed):
+    if own:
+        agent.fields["system"] = [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}] * own
+    if automatic:
+        agent.fields["cache_control"] = {"type": "ephemeral", "ttl": automatic}
     work(agent, server, 3)
-    assert "cache_control" in json.dumps(server.requests[-1].messages[-1])
+    assert ("cache_control" in server.requests[-1].text) == placed
 
 
 @one_way

@@ -39,7 +39,7 @@ def codex_read(path):
 # Name -> its command, a budget a few files above its own prompt, and how it reads a file.
 AGENTS = {
     "codex": ("codex exec --skip-git-repo-check --model test-model", 16_000, codex_read),
-    "pi": ("pi --print --provider anthropic --model claude-sonnet-4-5", 9_000, pi_read),
+    "pi": ("pi --print --provider anthropic --model claude-sonnet-5-6", 9_000, pi_read),
     "pi with openai": ("pi --print --provider openai --model gpt-5", 8_000, pi_read),
     "claude": ("claude --print", 20_000, lambda path: Call("Read", {"file_path": path})),
 }

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from pager import Pager
+from pager.integrations.conversations import forget_deleted
 from support.clients import FORMATS, Agent, client_for, filler, proxy_for
 from support.postgres import postgres_server
 from support.upstream import Call, Reply
@@ -167,3 +168,32 @@ def test_any_worker_serves_any_turn_from_postgresql(server):
     with postgres_server() as postgres:
         url = postgres.new_database()
         take_turns_between_two_workers(server, lambda: Pager(url, embedder=None))
+
+
+def test_a_deleted_session_starts_afresh_and_leaves_no_hashes(proxy, server, pager):
+    agent = agent_at(proxy.url, stream=True)
+    server.script(Reply("Looking.", [Call("context_search", {"query": "x"})]))
+    agent.say("Hello.")
+    pager.delete(*pager.sessions())
+    agent.say("Still there?")
+    assert proxy.savings.failures == 0
+
+    def rows():
+        for space in (*pager._store.spaces("conversations/"), "exchanges"):
+            with pager._store.read(space) as reader:
+                yield from reader.scan(b"\0", b"\xff" * 64)
+
+    forget_deleted(pager)
+    assert len(list(rows())) == 2
+    pager.delete(*pager.sessions())
+    forget_deleted(pager)
+    assert list(rows()) == []
+
+
+def test_a_named_client_that_slides_its_own_window_keeps_one_session(proxy, server, pager):
+    agent = agent_at(f"{proxy.url}/s/work", "anthropic")
+    for n in range(8):
+        server.script(f"Reply {n}.")
+        agent.say(f"Message {n}.")
+        del agent.history[:-4]
+    assert len(pager.sessions()) == 1

@@ -16,6 +16,10 @@ def llama():
         yield llama
 
 
+def go_on(format):
+    return {"role": "assistant", "content": "Go on."} | ({"type": "message"} if format == "responses" else {})
+
+
 def prompt_tokens(reply):
     usage = reply.usage.model_dump()
     return usage.get("prompt_tokens") or usage["input_tokens"] + (usage.get("cache_read_input_tokens") or 0)
@@ -34,11 +38,11 @@ def test_a_conversation_outgrows_the_context(llama, pager, way, format, caplog):
             agent.history.append({"role": "user", "content": "Here are some notes."})
             for note in range(10):
                 agent.history += [
-                    {"role": "assistant", "content": "Go on."},
+                    go_on(format),
                     {"role": "user", "content": filler(turn * 10 + note, 80)},
                 ]
-            agent.history.append({"role": "assistant", "content": "Go on."})
-            agent.stream = turn % 2
+            agent.history.append(go_on(format))
+            agent.stream = turn % 2 and ("events" if format == "responses" else True)
             assert agent.say("Say hello.").text
     assert "paging failed" not in caplog.text
     agent.client, agent.stream = client_for(format, llama.url), False
@@ -50,6 +54,6 @@ def test_a_conversation_outgrows_the_context(llama, pager, way, format, caplog):
 def test_a_budget_past_the_context_is_corrected_by_the_servers_error(llama, pager, format):
     agent = Agent(pager.wrap(client_for(format, llama.url), budget=8000), format, tools=False, max_tokens=4)
     for note in range(20):
-        agent.history += [{"role": "user", "content": filler(note, 80)}, {"role": "assistant", "content": "Go on."}]
+        agent.history += [{"role": "user", "content": filler(note, 80)}, go_on(format)]
     assert agent.say("Say hello.").text
     assert prompt_tokens(agent.reply) < CONTEXT

@@ -139,6 +139,8 @@ class Agent:
         endpoint, fields, final = self._request()
         if not self.stream:
             return endpoint.create(**fields)
+        if self.stream == "events":  # for a Responses server whose events lack the indexes that the accumulator needs
+            return list(endpoint.create(**fields, stream=True))[-1].response
         with endpoint.stream(**fields) as stream:
             self.events = list(stream)
             return getattr(stream, final)()

@@ -100,9 +100,6 @@ class Wire(ABC):
     def history(self, request: Json) -> Any:
         return request.get(self.history_field)
 
-    def system(self, request: Json) -> Any:
-        return request.get(self.system_field) if self.system_field else None
-
     def is_delta(self, request: Json) -> bool:
         """Whether the provider holds the history, and the request only what is new (P11)."""
         return False

@@ -13,7 +13,8 @@ from aiohttp import web
 from yarl import URL
 
 from pager.integrations.conversations import Conversations
-from pager.integrations.exchange import Exchange, pageable
+from pager.integrations.exchange import Exchange
+from pager.integrations.request import Request
 from pager.integrations.savings import Savings
 from pager.integrations.steps import BODY_HEADERS, Head, Response, Start, drive_async
 from pager.integrations.wires import wire_for
@@ -70,10 +71,10 @@ class Proxy:
         original = await _read(request)
         encoding = request.headers.get("content-encoding")
         content = await asyncio.to_thread(admission.decompress, original, encoding) if encoding else original
-        if content is None or (body := pageable(wire, content)) is None:
+        if content is None or (paged := Request.read(wire, content)) is None:
             return await self._forward(request, target, original, stream)
         caller = admission.identify(request.headers, target, self.tenant)
-        exchange = Exchange(self.conversations, caller, wire, body, content, tools=self.tools, savings=self.savings)
+        exchange = Exchange(self.conversations, caller, paged, tools=self.tools, savings=self.savings)
         if self.shadow:
             await asyncio.to_thread(exchange.shadow)
             return await self._forward(request, target, original, stream)

@@ -39,7 +39,9 @@ def serving(proxy: Proxy, host: str = "127.0.0.1", port: int = 0) -> Iterator[st
 
 async def _serve(proxy: Proxy, listener: socket.socket, stop: Future[None]) -> None:
     # No access log: an address may hold a token or a key.
-    server = web.Server(proxy.handle, handler_cancellation=True, auto_decompress=False, access_log=None)
+    server = web.Server(
+        proxy.handle, handler_cancellation=True, auto_decompress=False, access_log=None, read_bufsize=2**22
+    )
     runner = web.ServerRunner(server, shutdown_timeout=_GRACE_SECONDS)
     await runner.setup()
     try:
