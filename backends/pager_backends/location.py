@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+from contextlib import closing
 from pathlib import Path
 
 from pager_backends.protocol import BackendError, Store
@@ -24,6 +25,23 @@ def open_store(location: str | Path) -> Store:
     from pager_backends.folder.store import FolderStore
 
     return FolderStore(folder)
+
+
+def require_store(location: str | Path) -> None:
+    """Raise unless there is a store here, for commands that would be pointless on a new one."""
+    if url := _postgres_url(location):
+        from pager_backends.postgres.pool import Pool
+        from pager_backends.postgres.schema import prepare
+
+        with closing(Pool(url)) as pool:
+            prepare(pool, create=False)
+    elif location != MEMORY:
+        folder = _folder(location)
+        from pager_backends.folder import files
+
+        with files.explained(folder):
+            if not (folder / files.DATA).exists():
+                raise BackendError(f"there is no store in {folder}")
 
 
 def vacuum(location: str | Path) -> None:

@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
@@ -110,9 +110,12 @@ class MemoryStore:
             check_rename(space, name, found=space in spaces, taken=name in spaces)
             self._spaces = {name if old == space else old: trees for old, trees in spaces.items()}
 
-    def remove(self, space: str) -> None:
-        with self._writing() as spaces:
-            spaces.pop(space, None)
+    def remove(self, space: str, only_if: Callable[[Reader], bool] | None = None) -> bool:
+        with self._writing() as spaces, self.read(space) as reader:
+            if space not in spaces or (only_if and not only_if(reader)):
+                return False
+            del spaces[space]
+        return True
 
     def close(self) -> None:
         with self._lock:

@@ -1,6 +1,6 @@
 """What ctxpager asks of a store: named spaces, each an ordered map of bytes and a table of vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -14,6 +14,10 @@ FORMAT = 1  # one number for the whole store: the backends' layout and what call
 
 class BackendError(Exception):
     """The store cannot be opened, read or written. The message names the cause."""
+
+
+class CommitInDoubt(BackendError):
+    """The connection broke during a commit. The space's next writer sees for certain whether it was stored."""
 
 
 class Reader(Protocol):
@@ -66,6 +70,7 @@ class Store(Protocol):
     def rename(self, space: str, name: str) -> None:
         """Give an existing space a name that is not in use."""
 
-    def remove(self, space: str) -> None: ...
+    def remove(self, space: str, only_if: Callable[[Reader], bool] | None = None) -> bool:
+        """True if the space has gone. No writer comes between the condition and the removal."""
 
     def close(self) -> None: ...

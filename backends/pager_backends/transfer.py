@@ -12,17 +12,22 @@ SCAN_ROWS = 128
 BATCH_BYTES = 8 << 20
 
 
+def held(store: Store) -> list[str]:
+    """The names of a store's spaces, less what an interrupted copy has left."""
+    return [name for name in store.spaces() if not name.startswith(UNFINISHED)]
+
+
 def copy(source: Store, target: Store, spaces: Iterable[str] | None = None) -> list[str]:
     """Copy these spaces, or all, and return their names. Each is one snapshot, and arrives whole or not at all."""
-    held = [name for name in source.spaces() if not name.startswith(UNFINISHED)]
-    names = held if spaces is None else list(dict.fromkeys(spaces))
+    available = held(source)
+    names = available if spaces is None else list(dict.fromkeys(spaces))
     present = set(target.spaces())
-    if missing := set(names).difference(held):
+    if missing := set(names).difference(available):
         raise BackendError(f"the source has no space {min(missing)!r}")
     if taken := present.intersection(names):
         raise BackendError(f"the target already has the space {min(taken)!r}; nothing was copied")
     leftovers = [name for name in present if name.startswith(UNFINISHED)]
-    for name in names:
+    for name in names.copy():
         stem = f"{UNFINISHED}{name_digest(name).hex()} "
         for leftover in leftovers:
             if leftover.startswith(stem):
@@ -30,8 +35,13 @@ def copy(source: Store, target: Store, spaces: Iterable[str] | None = None) -> l
         draft = stem + uuid.uuid4().hex
         try:
             with source.read(name) as reader:
+                empty = not reader.scan(b"", AFTER_ALL_KEYS, limit=1)
                 _fill(reader, target, draft)
-            target.rename(draft, name)
+            if empty and name not in source.spaces(name):  # removed since the copy began
+                target.remove(draft)
+                names.remove(name)
+            else:
+                target.rename(draft, name)
         except BaseException:
             with suppress(BackendError):
                 target.remove(draft)

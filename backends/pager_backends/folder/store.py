@@ -9,7 +9,7 @@
 A number is written as its length and then its bytes, so that it is short and sorts by value.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -50,13 +50,15 @@ class FolderStore:
             old.unregister()
             new.register(old.number)
 
-    def remove(self, space: str) -> None:
+    def remove(self, space: str, only_if: Callable[[Reader], bool] | None = None) -> bool:
         with self._live().write() as draft:
             doomed = _Space(space, draft)
-            if doomed.number:
-                _Table(doomed, 0).clear(b"", AFTER_ALL_KEYS)
-                _Table(doomed, 1).clear(b"", AFTER_ALL_KEYS)
-                doomed.unregister()
+            if not doomed.number or (only_if and not only_if(doomed.transaction())):
+                return False
+            _Table(doomed, 0).clear(b"", AFTER_ALL_KEYS)
+            _Table(doomed, 1).clear(b"", AFTER_ALL_KEYS)
+            doomed.unregister()
+        return True
 
     def close(self) -> None:
         if environment := vars(self).pop("_environment", None):  # atomic, so that two closers release once

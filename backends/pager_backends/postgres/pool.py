@@ -37,6 +37,7 @@ class Pool:
         self._settings: dict[str, Any] = {**_DEFAULTS, "connect_timeout": timeout, **given}
         address = ":".join(str(given[part]) for part in ("host", "port") if part in given)
         self.where = f"the store postgresql://{address}/{given.get('dbname', '')}"
+        self.round_trips = 0  # for benchmarks
         self._closed = False
         self._start_afresh()
         _pools.add(self)
@@ -76,6 +77,9 @@ class Pool:
             connection = idle or psycopg.connect(autocommit=True, **self._settings)
             self._all.add(connection)
             try:
+                while connection.pgconn.get_result():  # the answer to the last ROLLBACK
+                    pass
+                self.round_trips += 1
                 cursor = connection.execute(opening.encode(), prepare=False)
                 while cursor.nextset():
                     pass
@@ -96,10 +100,14 @@ class Pool:
     def _take_back(self, connection: Connection) -> None:
         if connection not in self._all:  # lent before a fork
             return
-        if connection.info.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
+        status = connection.info.transaction_status
+        usable = status == TransactionStatus.IDLE
+        if status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
+            # psycopg's own rollback would wait for the answer, and forget the prepared statements.
             with suppress(psycopg.Error):
-                connection.pgconn.exec_(b"ROLLBACK")  # psycopg's own rollback would forget the prepared statements
-        if connection.info.transaction_status != TransactionStatus.IDLE:
+                connection.pgconn.send_query(b"ROLLBACK")
+                usable = connection.pgconn.flush() == 0
+        if not usable:
             connection.close()
             return
         self._idle.append(connection)

@@ -1,7 +1,7 @@
 """Spaces in PostgreSQL. Readers use a snapshot, and the writers of a space queue on an advisory lock."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from pager_backends.blocks import Blocks
@@ -54,11 +54,14 @@ class PostgresStore:
             statement = "UPDATE ctxpager_spaces SET digest = %b, name = %b WHERE number = %s::bigint"
             old.later(statement, name_digest(name), encode_name(name), old.number)
 
-    def remove(self, space: str) -> None:
+    def remove(self, space: str, only_if: Callable[[Reader], bool] | None = None) -> bool:
         with self._writing(space) as doomed, self._transaction(doomed, writable=True) as writer:
+            if not doomed.number or (only_if and not only_if(writer)):
+                return False
             writer.clear(b"", AFTER_ALL_KEYS)
             writer.delete_vectors(None)
             doomed.later("DELETE FROM ctxpager_spaces WHERE number = %s::bigint", doomed.number)
+        return True
 
     def close(self) -> None:
         self._pool.close()

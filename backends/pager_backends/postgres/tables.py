@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pager_backends.postgres.pool import Connection, Pool, Row
-from pager_backends.protocol import BackendError
+from pager_backends.protocol import BackendError, CommitInDoubt
 from pager_backends.rules import MAX_ID, encode_name, name_digest
 
 MAX_WAITING_ROWS = 1000
@@ -68,9 +68,10 @@ class Space:
         except BackendError as error:
             if failed_before or not self._connection.broken:
                 raise
-            raise BackendError(f"{error} (during a commit, which may or may not have been stored)") from None
+            raise CommitInDoubt(f"{error} (during a commit, which may or may not have been stored)") from None
 
     def _send(self, waiting: list[tuple[str, Sequence[Any]]], statement: str, values: Sequence[Any]) -> list[Row]:
+        self._pool.round_trips += 1
         cursor = self._connection.cursor(binary=True)
         if waiting:
             with self._connection.pipeline():
