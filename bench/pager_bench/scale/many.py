@@ -1,0 +1,83 @@
+"""Many short sessions in one store, and the rate of turns that a store sustains."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+from pager import Pager, View
+from pager_bench.options import progress
+from pager_bench.scale.probes import BUDGET, StandIn, Time, file_bytes, middle, own_megabytes, timed
+from pager_bench.workloads import Message
+
+
+@dataclass(frozen=True)
+class Crowd:
+    sessions: int
+    first_tenth: Time | None  # to create a session and fit its first request
+    last_tenth: Time | None
+    megabytes_at_a_tenth: float | None
+    megabytes_at_the_end: float | None
+    bytes_per_session: int
+    listing: Time
+    expiry: Time
+
+
+@dataclass(frozen=True)
+class Rate:
+    store: str
+    hosts: int  # pagers that serve the session's turns in rotation
+    turn: Time | None  # `fit`, with a reply and a result that are new
+    whole: Time  # the mean turn, with evictions and background indexing
+    round_trips: float | None  # in the mean turn, with those too
+
+
+def crowd(folder: Path, requests: list[str], sessions: int) -> Crowd:
+    tenth = max(1, sessions // 10)
+    with Pager(folder, embedder=StandIn(real_queries=False)) as pager, progress(sessions) as advance:
+
+        def start(number: int) -> View:
+            session = pager.session(f"user-{number}", budget=BUDGET)
+            return session.fit([{"role": "user", "content": requests[number % len(requests)]}])
+
+        times, early = [], None
+        for number in range(sessions):
+            times.append(timed(partial(start, number))[0])
+            pager.session(f"user-{number}").flush()
+            early = own_megabytes() if number + 1 == tenth else early
+            advance(1)
+        late, size = own_megabytes(), file_bytes(folder)
+        listing, expiry = timed(pager.sessions)[0], timed(lambda: pager.expire(timedelta(0)))[0]
+    return Crowd(
+        sessions, middle(times[:tenth]), middle(times[-tenth:]), early, late, size // sessions, listing, expiry
+    )
+
+
+def rate(location: str, name: str, hosts: int, history: list[Message], advance: Callable[[int], None]) -> Rate:
+    """Uses one session of its own, and removes it."""
+    id, pagers = f"bench-scale-{uuid4().hex}", [Pager(location, embedder=StandIn(False)) for _ in range(hosts)]
+    pools = [pool for pager in pagers if (pool := getattr(pager._store, "_pool", None))]
+    try:
+        sessions = [pager.session(id, budget=BUDGET) for pager in pagers]
+        for session in sessions:
+            session.fit(history[:2])
+            session.flush()
+        times: list[Time] = []
+
+        def run() -> None:
+            for turn, end in enumerate(range(4, len(history) + 1, 2)):
+                times.append(timed(partial(sessions[turn % hosts].fit, history[:end]))[0])
+                sessions[turn % hosts].flush()
+                advance(2)
+
+        trips = -sum(pool.round_trips for pool in pools)
+        total, _ = timed(run)
+        trips += sum(pool.round_trips for pool in pools)
+        pagers[0]._store.remove(sessions[0]._log.draft.space)
+    finally:
+        for pager in pagers:
+            pager.close()
+    whole = Time(total.wall / len(times), total.cpu / len(times))
+    return Rate(name, hosts, middle(times), whole, trips / len(times) if pools else None)
