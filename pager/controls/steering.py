@@ -86,7 +86,11 @@ def reset(engine: Engine) -> None:
 
 
 def summary(engine: Engine) -> str | None:
-    return engine.log.state.summary or "\n\n".join(found.text for found in engine.log.outermost_summaries()) or None
+    return (
+        engine.log.state.summary_in_force()
+        or "\n\n".join(found.text for found in engine.log.outermost_summaries())
+        or None
+    )
 
 
 def set_summary(engine: Engine, text: Any) -> None:
@@ -94,5 +98,6 @@ def set_summary(engine: Engine, text: Any) -> None:
         engine.log.state,
         "" if text is None else engine.own_text("a summary", text, limits.SUMMARY_CHARACTERS),
     )
-    if text != state.summary:
-        state.summary, state.summary_below, state.stale = text, state.next_page, "the summary changed"
+    if text != state.summary_in_force():
+        state.stale = "the summary changed"
+    state.summary, state.summary_below, state.summary_after = text, state.next_page, state.path.last

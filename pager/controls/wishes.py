@@ -33,11 +33,11 @@ def take_advice(state: State, wishes: Wishes, budget: int) -> Wishes:
 
 
 def shown_notes(state: State, budget: int) -> str:
-    if not (state.summary or state.brief or state.advice.notes or state.takes_over):
+    if not (state.summary_in_force() or state.brief or state.advice.notes or state.takes_over):
         return state.notes
     texts = {
         "Summary of the earlier session": state.brief,
-        "Summary of this session": state.summary,
+        "Summary of this session": state.summary_in_force(),
         "From a second model that watches this session": state.advice.notes,
     }
     width = budget // 4 // (sum(map(bool, texts.values())) or 1)  # characters: about a sixteenth of the budget

@@ -12,7 +12,7 @@ from pager.formats import FORMATS, Message, Parsed
 from pager.formats.plain import decode, encode, fingerprint
 from pager.log import draft as rows
 from pager.log.draft import Draft, compress, decompress, end_of, key, number_of, pack, unpack
-from pager.log.state import Happening, State
+from pager.log.state import Advice, Happening, State
 from pager.paging.pages import Call, Entry, Page, describe_call, has_failed, is_request, split
 from pager.paging.plan import pages_of
 from pager.paging.quoting import cited_pages, one_line
@@ -310,14 +310,19 @@ class Log:
 
     def reshape(self, path: Trail, reason: str) -> None:
         """Make `path` the current branch."""
-        state, in_force = self.state, self._placeholders_in_force()
+        state, in_force = self.state, self._written_over_the_branch()
+        if state.path and state.path.last not in path:  # the hypervisor's notes may speak of what is left behind
+            state.advice, state.proposal = Advice(state.advice.pinned), None
         state.path, state.shape = path, state.shape + 1
-        if state.amended or self._placeholders_in_force() != in_force:
-            state.amended, state.stale = None, "the history changed under a placeholder or an edit"
+        if state.amended or self._written_over_the_branch() != in_force:
+            state.amended, state.stale = None, "the history changed under a summary or an edit"
         every = Ranges.covering([(state.first_page, state.next_page)])
         state.unseen = every - pages_of(path.as_set() - state.dropped, self)
         if state.evicted or (state.recipe and (state.recipe.layout.memories or state.recipe.layout.last_cold)):
             state.stale = state.stale or reason
+
+    def _written_over_the_branch(self) -> tuple[object, ...]:
+        return self._placeholders_in_force(), self.state.summary_in_force(), self.state.advice.notes
 
     def visible_pages(self) -> Ranges:
         return Ranges.covering([(self.state.first_page, self.state.next_page)]) - self.state.unseen

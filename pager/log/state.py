@@ -95,6 +95,7 @@ class State(Struct, omit_defaults=True):
     notes: str = ""
     summary: str = ""
     summary_below: int = 1  # `next_page` when it was written
+    summary_after: int = 0  # the last message then: it holds only on branches that have that one
     brief: str = ""  # the parent's summary
     takes_over: bool = False
     pinned: Ranges = Ranges()  # pages
@@ -111,3 +112,6 @@ class State(Struct, omit_defaults=True):
     remembered: int = 0  # the last message given to long-term memory
     remembering: float = 0  # until this time, one process has the job of giving it more
     recalled: dict[int, int] = {}  # page -> the message at which it was last faulted in or read
+
+    def summary_in_force(self) -> str:
+        return self.summary if self.summary and (not self.summary_after or self.summary_after in self.path) else ""

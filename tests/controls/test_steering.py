@@ -77,6 +77,7 @@ def test_the_summary_is_shown_and_can_be_taken_back(pager):
     assert session.summary() is None
     session.set_summary("The lexer is at fault.")
     assert session.summary() in shown(session, chat)
+    assert "lexer" not in shown(session, chat.branch(5).work(1)) and "lexer" in shown(session, chat)
     session.set_summary(None)
     assert session.fit(chat.messages).messages == chat.messages
 

@@ -70,6 +70,14 @@ def test_it_keeps_its_own_schedule_and_its_prompt_is_bounded(pager):
     assert all(text in prompts[-1] for text in ("paged out", "Fix the parser.", "marker214"))
 
 
+def test_its_notes_stay_behind_with_a_branch(pager):
+    session, chat = filled(pager, rounds=40, budget=4_000)
+    advised(pager, session, notes="ABANDONED")
+    assert "ABANDONED" in shown(session, chat.work(2), cache="expired")
+    pager.session("s", hypervisor=lambda prompt: "{}")
+    assert "ABANDONED" not in shown(session, chat.branch(len(chat.messages) - 2).work(1))
+
+
 def test_its_notes_go_with_a_drop(pager):
     session, chat = filled(pager)
     advised(pager, session, notes="SECRETS were read")
