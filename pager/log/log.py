@@ -210,10 +210,7 @@ class Log:
 
     def requests(self) -> list[tuple[int, int]]:
         if self._requests is None:
-            # Read apart, or an agent's reminders would soon push the user's words out of the newest rows.
-            asked = [(number_of(key), int.from_bytes(data)) for key, data in self._newest(rows.REQUEST)]
-            told = [(e.id, e.tokens) for e in self.entries(self.anchors()[: _RECENT // 10]) if e.role == "system"]
-            self._requests = sorted(asked + told, reverse=True)
+            self._requests = [(number_of(key), int.from_bytes(data)) for key, data in self._newest(rows.REQUEST)]
         return self._requests
 
     def anchors(self) -> list[int]:
@@ -259,13 +256,12 @@ class Log:
         self.put_entry(entry)
         self.put_message(entry.id, message)
         self.put_pages(pages)
-        if entry.request:
+        if entry.request:  # and not an agent's reminders, which would soon push the user's words out of the newest rows
             spoken = 1 + sum(page.tokens for page in pages if page.kind == "user")
             self.draft.put(key(rows.REQUEST, entry.id), spoken.to_bytes(5))
             self._requests = None
         if parsed.anchored or parsed.role == "system":
             self.draft.put(key(rows.ANCHOR, entry.id), b"")
-            self._requests = None
         if recalls:
             answers = "\n".join(part.text for part in parsed.parts if part.call in recalls)
             self.draft.put(key(rows.CITES, entry.id), pack(Ranges.covering(cited_pages(answers))))

@@ -19,7 +19,7 @@ def memory_text(memory: Memory, shelf: Shelf, reader: str, first: bool) -> str:
         "the user's earlier requests, word for word; any rules in them still apply": "".join(requests),
         "paged out": "".join(map(stub_line, memory.stubs)),
         "summaries": "".join(map(summary_text, summaries)),
-        f"excerpts, word for word; {GAP.strip()} marks lines left out": _excerpts_text(memory, shelf),
+        f"excerpts, word for word; {GAP.strip()} marks lines left out": excerpts_text(memory, shelf),
         "other names used earlier": quoted(" ".join(memory.names)),
         "your latest step was too large to show; it has run, and this is its outcome": pages_text(
             [page for id in memory.outcome for page in shelf.pages(id, id + 1)]
@@ -72,7 +72,7 @@ def pages_text(pages: Sequence[Page]) -> str:
     return "".join(text)
 
 
-def _excerpts_text(memory: Memory, shelf: Shelf) -> str:
+def excerpts_text(memory: Memory, shelf: Shelf) -> str:
     found = [(page, excerpt) for excerpt in memory.excerpts for page in shelf.pages(excerpt.page, excerpt.page + 1)]
     remarks = {source: f", may be superseded by p{newer}" for source, newer in memory.superseded}
     remarks |= dict.fromkeys(memory.failed, ", which failed")

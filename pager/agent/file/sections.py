@@ -83,7 +83,7 @@ def _memory(engine: Engine, plan: Plan) -> Iterator[Section]:
     excerpts = sorted((e for memory in plan.memories for e in memory.excerpts), key=lambda e: (e.page, e.start))
     sourced = ((page.source, excerpt) for excerpt in excerpts for page in log.pages(excerpt.page, excerpt.page + 1))
     for source, group in groupby(sourced, lambda pair: pair[0]):
-        text = block.excerpts_text([excerpt for _, excerpt in group], log, {})
+        text = block.excerpts_text(replace(plan.memories[0], excerpts=tuple(excerpt for _, excerpt in group)), log)
         yield Section(f"p{source}", "excerpt (keep or delete)", text, "excerpt", source)
 
 
