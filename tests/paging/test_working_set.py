@@ -1,0 +1,134 @@
+"""What the memory block keeps of a coding agent's work, and how it words it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from pager import Pager
+from pager.paging.lines import Lines, Names
+from support.conversations import FORMATS, Conversation, prose
+from support.invariants import Checked, text_of
+
+
+def source(name, lines=40):
+    return [f"    {name}_total_{n} = compute_{name}_share(ledger, {n})  # step {n}" for n in range(lines)]
+
+
+def numbered(lines):
+    return "".join(f"{number:6}→{line}\n" for number, line in enumerate(lines, 1))
+
+
+def read(conversation, path, lines):
+    return conversation.round("Read", {"file_path": path}, numbered(lines))
+
+
+def chatter(conversation, rounds):
+    for n in range(rounds):
+        conversation.round("Bash", {"command": f"make step{n}"}, prose(250, n))
+    return conversation
+
+
+def prompt(conversation, budget=4_000, **options):
+    with Pager(":memory:", embedder=None) as pager:
+        session = pager.session("s", budget=budget, format=conversation.format, **options)
+        view = Checked(session, sdk=False).fit(conversation.messages)
+    assert view.evicted
+    return text_of(view)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_file_read_many_times_is_held_once_in_one_piece_without_line_numbers(format):
+    conversation, lines = Conversation(format).user("Fix the cart."), source("cart")
+    for _ in range(5):
+        read(conversation, "src/cart.py", lines)
+    text = prompt(chatter(conversation, 3))
+    assert text.count(lines[20]) == 1
+    assert "\n".join(lines) in text
+    assert "Read src/cart.py, lines 1-40]" in text
+
+
+def test_a_read_is_marked_once_its_file_has_been_edited_and_so_is_the_replaced_text():
+    conversation, lines = Conversation("openai").user("Fix the cart."), source("cart")
+    read(conversation, "src/cart.py", lines)
+    old, new = "\n".join(source("gone", 4)), "\n".join(source("fresh", 4))
+    conversation.round("Edit", {"file_path": "src/cart.py", "old_string": old, "new_string": new}, "Edited.")
+    text = prompt(chatter(conversation, 12), 4_000, policy=Everything())
+    assert "Read src/cart.py, lines 1-40, may be superseded by p" in text
+    assert f"Edit call src/cart.py old_string (since replaced)]\n{old}" in text
+    assert f"Edit call src/cart.py new_string]\n{new}" in text
+
+
+class Everything:
+    def rank(self, scene):
+        return [page.id for page in scene.candidates]
+
+
+def test_a_quoted_call_says_that_it_failed():
+    conversation = Conversation("openai").user("Deploy.")
+    conversation.round("Bash", {"command": "./deploy.sh --region eu-west-1 --force"}, "Exit code 1\nno such region")
+    conversation.round("Bash", {"command": "./deploy.sh --region eu-west-2 --force"}, "Deployed.")
+    text = prompt(chatter(conversation, 20), policy=Everything())
+    assert "Bash call, which failed]\ncommand: ./deploy.sh --region eu-west-1" in text
+    assert "Bash call]\ncommand: ./deploy.sh --region eu-west-2" in text
+
+
+def test_an_old_path_and_a_repeated_command_outlast_newer_output_under_the_default_policy_alone():
+    conversation = Conversation("openai").user("Fix the cart.")
+    for _ in range(3):
+        conversation.round("Bash", {"command": "python -m pytest tests/checkout -x -k rounding"}, "1 failed")
+    conversation.round("Glob", {"pattern": "*.toml"}, "deploy/staging/settings_v2.toml")
+    chatter(conversation, 40)
+    command = "command: python -m pytest tests/checkout -x -k rounding"
+    assert command in prompt(conversation)
+    assert "deploy/staging/settings_v2.toml" in prompt(conversation)
+    assert command not in prompt(conversation, policy="fifo")
+
+
+def test_the_answer_that_a_bare_yes_replies_to_is_kept():
+    conversation = Conversation("openai").user("Speed up the cart.")
+    conversation.assistant("I see two ways: (1) cache the totals, (2) index the orders.").user("Do 2.")
+    text = prompt(chatter(conversation, 40), 8_000)
+    assert "(2) index the orders" in text
+    assert text.index("(2) index the orders") < text.index("latest request follows") < text.index("Do 2.")
+
+
+def test_an_interruption_is_kept_as_a_notice_and_the_request_before_it_is_not_marked_answered():
+    conversation = Conversation("openai").user("Start.").assistant("Ready.").user("Rename the module.")
+    chatter(conversation, 1).user("[Request interrupted by user]").user("Leave it. Add a test.")
+    text = prompt(chatter(conversation, 30))
+    assert "user] Rename the module." in text
+    assert "notice] [Request interrupted by user]" in text
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("  9→a\n 10→\tb\n", ["a\n", "\tb\n"]),
+        ("7\tapples\n3\tpears", ["7\tapples\n", "3\tpears"]),
+        ("1\talone\r\n", ["1\talone\r\n"]),
+    ],
+)
+def test_only_a_tools_numbering_is_taken_off_lines(text, kept):
+    assert Lines.of(text).texts == kept
+
+
+def test_names_are_paths_identifiers_and_hashes():
+    text = "See ./src/app_main.py, parseInvoice and 9fceb02d0a. Afterwards, celebrate 12345678 times."
+    assert Names.of(text).texts == ["./src/app_main.py", "parseInvoice", "9fceb02d0a"]
+
+
+def test_the_choice_does_not_depend_on_the_process():
+    code = """
+from pager import Pager
+from pager_bench.generated import coding_loop
+with Pager(":memory:", embedder=None) as pager:
+    print(pager.session("s", budget=6000).fit(coding_loop(0).messages).messages)
+"""
+    views = {
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": seed})
+        for seed in "12"
+    }
+    assert len(views) == 1
+    assert b"excerpts" in views.pop()

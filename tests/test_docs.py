@@ -1,0 +1,68 @@
+"""The README's and the manual's examples run, and print what they say they print."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from support.conversations import prose
+from support.upstream import Call, Reply, upstream
+
+from pager.cli import COMMANDS
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n*```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def provider(tmp_path, monkeypatch):
+    with upstream() as server:
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        for key in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+            monkeypatch.setenv(key, "test")
+        yield server
+    assert not server.refusals
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda p: p.name)
+def test_examples_print_what_the_page_shows(page, provider, capsys):
+    namespace = {"__name__": "__main__"}
+    for code, shown in EXAMPLE.findall(page.read_text()):
+        exec(compile(code, page.name, "exec"), namespace)
+        printed = capsys.readouterr().out
+        assert not shown or printed == shown
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page_and_the_manual_every_command():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    manual = "".join(page.read_text() for page in PAGES)
+    assert [name for name in COMMANDS if not re.search(rf"ctxpager {name}\b|`{name}[ `]", manual)] == []
+
+
+@pytest.mark.parametrize("name", ["chat_completions_loop", "anthropic_loop", "responses_loop"])
+def test_an_example_loop_pages_and_recalls(name, provider, monkeypatch, capsys):
+    for number in range(8):
+        Path(f"{number}.txt").write_text(f"The code word of file {number} is zebra{number}.\n{prose(1_200, number)}")
+    reads = [Reply(calls=[Call("read_file", {"path": f"{number}.txt"})]) for number in range(8)]
+    provider.script(*reads, Reply(calls=[Call("context_search", {"query": "zebra0", "exact": True})]), "All read.")
+    monkeypatch.setattr(sys, "argv", [name, "Read the files."])
+
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+
+    assert capsys.readouterr().out == "All read.\n"
+    assert "[ctxpager: memory" in provider.requests[-1].text
+    assert "The code word of file 0 is zebra0." in str(provider.requests[-1].messages[-1])
