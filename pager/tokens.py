@@ -129,4 +129,5 @@ def _is_sealed(block: dict[str, Any]) -> bool:
 def estimate(text: str) -> int:
     """More tokens than o200k_base gives for prose, code, hashes and base64 in any script."""
     extra_bytes = len(text.encode("utf-8", "surrogatepass")) - len(text)
-    return len(_PIECE.findall(text)) + math.ceil(extra_bytes / 2)
+    emoji = len(text.encode("utf-16-le", "surrogatepass")) // 2 - len(text)  # and whatever else is as rare
+    return len(_PIECE.findall(text)) + math.ceil(extra_bytes / 2) + emoji

@@ -31,6 +31,8 @@ class Anthropic(Format):
     system_in_messages = False
 
     def parse(self, message: Message) -> Parsed:
+        if "role" not in message and "type" in message:
+            raise MessageError(f"a {message['type']!r} item has no 'role'; is the format 'responses'?")
         if string(message, "role") == "tool" or message.get("tool_calls"):
             raise MessageError("it is a Chat Completions tool message or call; is the format 'openai'?")
         if message.get("content") is None:

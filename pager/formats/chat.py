@@ -24,9 +24,7 @@ class Chat(Format):
         if role != "assistant" and message.get("content") is None:
             raise MessageError(f"a {message['role']!r} message has no 'content'")
         parts = [Part("thinking", message[key]) for key in ("reasoning_content",) if isinstance(message.get(key), str)]
-        parts += content_parts(message, "content")
-        if any(part.kind == "opaque" and part.tool in ("tool_use", "tool_result") for part in parts):
-            raise MessageError("it holds Anthropic tool blocks; is the format 'anthropic'?")
+        parts += openai_parts(message)
         calls = listed(message, "tool_calls")
         if function := message.get("function_call"):
             calls = [*calls, {"id": _UNNUMBERED + string(function, "name"), "function": function}]
@@ -91,6 +89,13 @@ class Chat(Format):
             message = super().joined(first, second)
         calls = listed(first, "tool_calls") + listed(second, "tool_calls")
         return message | {"tool_calls": calls} if calls else message
+
+
+def openai_parts(message: Message) -> list[Part]:
+    parts = list(content_parts(message, "content"))
+    if any(part.kind == "opaque" and part.tool in ("tool_use", "tool_result") for part in parts):
+        raise MessageError("it holds Anthropic tool blocks; is the format 'anthropic'?")
+    return parts
 
 
 def as_json(call: Part) -> str:

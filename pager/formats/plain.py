@@ -29,18 +29,20 @@ def plain(value: Any) -> Any:
             if (characters := characters + len(value)) > limits.MESSAGE_CHARACTERS:
                 raise MessageError(f"larger than the limit of {limits.MESSAGE_CHARACTERS:,} characters")
             return value if type(value) is str else str.__str__(value)
-        if isinstance(value, int) and value.bit_length() > _LONGEST_NUMBER:
-            raise MessageError("a number is too long to be written as JSON")
-        if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        if value is None or (isinstance(value, float) and math.isfinite(value)):
+            return value
+        if isinstance(value, int):
+            if value.bit_length() > _LONGEST_NUMBER:
+                raise MessageError("a number is too long to be written as JSON")
             return value
         if depth > limits.NESTING:
             raise MessageError(f"nested deeper than the limit of {limits.NESTING} levels")
-        if isinstance(value, dict | Mapping):
+        if isinstance(value, (list, tuple)):
+            return [convert(item, depth + 1) for item in value]
+        if isinstance(value, (dict, Mapping)):
             if not all(isinstance(key, str) for key in value):
                 raise MessageError("an object has a key that is not a string")
             return {convert(key, depth): convert(item, depth + 1) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [convert(item, depth + 1) for item in value]
         if hasattr(value, "model_dump") and not isinstance(value, type):
             fields = value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
             return convert(_sendable(value, fields), depth)

@@ -4,7 +4,7 @@ import json
 
 from pager.errors import MessageError
 from pager.formats.base import Format, Parsed, Part, Role, content_parts, identifier, listed, opaque, string
-from pager.formats.chat import as_json
+from pager.formats.chat import as_json, openai_parts
 from pager.formats.plain import Message, Place
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
@@ -27,7 +27,9 @@ class Responses(Format):
                 raise MessageError("it is a Chat Completions tool message or call; is the format 'openai'?")
             if message.get("content") is None:
                 raise MessageError(f"a {message['role']!r} message has no 'content'")
-            return Parsed(_ROLES.get(message["role"], "user"), list(content_parts(message, "content")))
+            return Parsed(_ROLES.get(message["role"], "user"), openai_parts(message))
+        if kind == "agent_message":  # from another agent; it may arrive in the middle of a turn, even after reasoning
+            return Parsed("assistant", list(content_parts(message, "content")))
         if kind == "reasoning":
             summary = "\n".join(str(block.get("text", "")) for block in listed(message, "summary"))
             return Parsed("assistant", [Part("thinking", summary)])

@@ -12,7 +12,7 @@ from pager.paging.pages import Page
 from pager.paging.policy import Scene
 from pager.paging.scene import bounded_pages, scene_of
 from pager.paging.situation import Situation
-from pager.paging.skeleton import Skeleton
+from pager.paging.skeleton import Skeleton, is_reminder
 from pager.paging.table import Memory, Request, Summary
 from pager.ranges import Ranges
 
@@ -97,11 +97,12 @@ def _requests(s: Situation, cold: Ranges, room: float) -> tuple[Request, ...]:
 def _notices(s: Situation, room: float) -> Iterator[tuple[int, int]]:
     """What an agent has said for its user, such as that they interrupted it or ran a command. Reminders go stale."""
     seen = set()
-    for entry in s.shelf.entries(islice(reversed(s.live), _NOTICES_SOUGHT)):
-        if entry.role == "user" and not entry.request and entry.tokens <= _SHORT_REQUEST and entry.digest not in seen:
+    told = (id for id in s.shelf.anchors() if id in s.live)  # system messages that could not stay in place (G7)
+    for entry in s.shelf.entries(chain(told, islice(reversed(s.live), _NOTICES_SOUGHT))):
+        short = entry.role == "system" or (entry.role == "user" and entry.tokens <= _SHORT_REQUEST)
+        if short and not entry.request and entry.digest not in seen and entry.tokens <= room:
             seen.add(entry.digest)
-            is_reminder = any("<system-reminder>" in page.text for page in s.shelf.pages(*entry.page_span))
-            if not is_reminder and (room := room - entry.tokens) >= 0:
+            if not is_reminder(s, entry) and (room := room - entry.tokens) >= 0:
                 yield entry.id, entry.tokens
 
 

@@ -37,6 +37,7 @@ class Mender:
         self._format, self._make = format, make
         self._items: list[Item] = []
         self._gap = False
+        self._severed = True  # what a continuing assistant message depends on is not shown (A6)
         self._open: list[tuple[str, Item]] = []  # calls that await a result; some servers give several one id
         self._strays: list[tuple[Item, tuple[str, ...]]] = []  # results that answer no call
         self._late: set[str] = set()  # calls whose results may follow other messages
@@ -84,7 +85,9 @@ class Mender:
         self._push(item)
 
     def _add_other(self, item: Item) -> None:
-        if item.parsed.continues and (self._gap or not self._items):
+        if item.parsed.role == "assistant":
+            self._severed = item.parsed.continues and (self._severed or self._gap)
+        if self._severed and item.parsed.continues:
             if not (rest := self._format.detached(item.message)):
                 return
             item = self._make(("detached", item), lambda: rest, item.entries, False)
@@ -129,6 +132,7 @@ class Mender:
     def _answer(self, caller: Item, call_id: str) -> None:
         if result := self._format.result(caller.message, call_id, NO_RESULT):
             self._push(self._make(("unanswered", caller, call_id), lambda: result, (), True))
+            self._gap = not self._format.results_share_a_message  # the user may not follow it at once (C3)
         else:  # no text can answer it, so the call goes
             index = self._items.index(caller)
             self._items[: index + 1] = _without_last_reasoning(self._items[:index])

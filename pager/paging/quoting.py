@@ -53,4 +53,6 @@ def cited_pages(text: str) -> list[tuple[int, int]]:
 
 
 def how_to_read(reader: str) -> str:
-    return f"{reader} returns any page or range" if reader else "to see one again, read its source again or ask the user"
+    return (
+        f"{reader} returns any page or range" if reader else "to see one again, read its source again or ask the user"
+    )

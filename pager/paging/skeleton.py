@@ -147,7 +147,12 @@ def _fixtures(s: Situation, cold: Trail, injected: Sequence[int]) -> Iterator[tu
         yield _with_neighbours(s, entry, cold), 0.5
     yield from (([id], 0.2) for id in injected)
     if format.system_in_messages:  # elsewhere the memory block quotes them
-        yield from (([entry.id], 0.2) for entry in _distinct(e for e in anchors if not e.anchored))
+        yield from (([entry.id], 0.2) for entry in _distinct(anchors) if not (entry.anchored or is_reminder(s, entry)))
+
+
+def is_reminder(s: Situation, entry: Entry) -> bool:
+    """An agent's reminder is for the turn that it came with, and then goes stale."""
+    return any("<system-reminder>" in page.text for page in s.shelf.pages(entry.first_page, entry.first_page + 1))
 
 
 def _distinct(entries: Iterable[Entry]) -> Iterator[Entry]:

@@ -172,7 +172,7 @@ def test_views_passed_back_are_never_stored_as_new_text(chat, checked):
     count = 0
     for history in chat.prompts():
         system = f"Turn {count}." if chat.format == "openai" else None
-        sent.messages = session.fit(sent.add(*history[count:]).messages, system=system, shows=history).messages
+        sent.messages = session.session.fit(sent.add(*history[count:]).messages, system=system).messages
         assert sent.messages == twin.fit(history, system=system).messages
         count = len(history)
     assert session.history() == chat.messages

@@ -91,11 +91,11 @@ def test_the_older_function_calling_pairs_and_is_no_request(chat, checked):
 
 @only("anthropic")
 def test_recalled_pages_follow_the_results_in_their_message(chat, checked):
-    session = checked(4_000)
-    chat.user("Start.").round("read", {}, "The vault code is 7391.").work(60)
+    session = checked(4_000, recall="thorough")
+    chat.talk(20).user("Hello.").assistant("The vault code is 7391.").talk(100).user("Go on.").work(1)
     chat.messages[-1]["content"].append({"type": "text", "text": "What is the vault code?"})
     view = session.fit(chat.messages)
-    assert "7391" in text_of(view) and view.messages[-1]["content"][0]["type"] == "tool_result"
+    assert view.faulted and view.messages[-1]["content"][:2] == chat.messages[-1]["content"]
 
 
 def test_arguments_are_shown_whole_or_not_at_all(chat, checked):

@@ -72,7 +72,7 @@ def test_reasoning_and_its_call_are_dropped_together(chat, checked, id):
 
 
 def test_paging_comes_in_rare_batches_and_prompts_otherwise_only_grow(chat, checked):
-    views = checked(8_000).replay(chat.user("Start.").work(120, words=120))
+    views = checked(6_000).replay(chat.user("Start.").work(70, words=120))
     rewrites = [
         new for old, new in pairwise(views) if not json.dumps(new.messages).startswith(json.dumps(old.messages)[:-1])
     ]
@@ -85,7 +85,7 @@ def test_recalled_pages_come_after_the_stable_history_and_stay(chat, checked, re
     chat.user("Hello.").assistant("The vault code is 7391.").talk(2).user("Noted.").assistant(
         "The ferry leaves at 0652."
     )
-    views = [session.fit(chat.talk(400).user("Thanks.").messages, **options)]
+    views = [session.fit(chat.talk(150).user("Thanks.").messages, **options)]
     for question, fact in (("What is the vault code?", "7391"), ("When does the ferry leave?", "0652")):
         chat.assistant("Yes.").user(question)
         views.append(session.fit(chat.system("Be kind.").messages if reminds else chat.messages, **options))

@@ -65,7 +65,9 @@ def objections(messages, format):
     if format == "anthropic":
         found += _anthropic(messages)
     for item, following in pairwise(messages):
-        if item.get("type") == "reasoning" and not is_assistant(following):
+        if item.get("type") == "reasoning" and (
+            results(following) or following.get("role", "assistant") != "assistant"
+        ):
             found.append(f"{item.get('id')} lacks the item that followed it (R3)")
     return found
 
