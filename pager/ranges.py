@@ -1,6 +1,6 @@
 """Sets and sequences of ids, held as runs so that their cost does not grow with the length of a conversation."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -11,11 +11,11 @@ Span = tuple[int, int]  # half open
 
 def _joined(spans: Iterable[Span]) -> tuple[Span, ...]:
     runs: list[Span] = []
-    for start, stop in spans:
-        if runs and runs[-1][1] == start:
-            runs[-1] = (runs[-1][0], stop)
-        elif start < stop:
-            runs.append((start, stop))
+    reached = -1
+    for span in spans:
+        if span[0] < span[1]:
+            runs.append((runs.pop()[0], span[1]) if span[0] == reached else span)
+            reached = span[1]
     return tuple(runs)
 
 
@@ -30,12 +30,15 @@ class Ranges(Struct, frozen=True, array_like=True):
 
     @classmethod
     def covering(cls, spans: Iterable[Span]) -> "Ranges":
-        disjoint, reached = [], 0
-        for start, stop in sorted(spans):
-            if stop > max(start, reached):
-                disjoint.append((max(start, reached), stop))
-                reached = stop
-        return cls(_joined(disjoint))
+        runs: list[Span] = []
+        reached = -1
+        for span in sorted(spans):
+            if reached < span[0] < span[1]:
+                runs.append(span)
+                reached = span[1]
+            elif span[0] <= reached < span[1]:
+                runs[-1] = (runs[-1][0], reached := span[1])
+        return cls(tuple(runs))
 
     def __contains__(self, id: int) -> bool:
         index = bisect_right(self.spans, (id, 1 << 63))
@@ -54,7 +57,8 @@ class Ranges(Struct, frozen=True, array_like=True):
         return Ranges(Trail(self.spans).without(other).spans)
 
     def __and__(self, other: "Ranges") -> "Ranges":
-        return self - (self - other)
+        fewer, more = (self, other) if len(self.spans) <= len(other.spans) else (other, self)
+        return fewer - (fewer - more)
 
 
 class Trail(Struct, frozen=True, array_like=True):
@@ -91,12 +95,16 @@ class Trail(Struct, frozen=True, array_like=True):
         if not id:
             return self
         index = self._span_of(id)
-        return Trail(_joined([(id + 1, self.spans[index][1]), *self.spans[index + 1 :]]))
+        return Trail(_joined([(id + 1, self.spans[index][1])]) + self.spans[index + 1 :])
 
     def before(self, id: int) -> int:
         """The id just before `id`, or 0."""
         index = self._span_of(id)
         return id - 1 if id > self.spans[index][0] else self.spans[index - 1][1] - 1 if index else 0
+
+    def rank(self, id: int) -> tuple[int, int]:
+        """A key that sorts ids as the trail does."""
+        return self._span_of(id), id
 
     def _span_of(self, id: int) -> int:
         """Sought from the end, where a turn's work is."""
@@ -116,19 +124,20 @@ class Trail(Struct, frozen=True, array_like=True):
         for start, stop in self.spans:
             spans.append((start + max(first, 0), min(stop, start + end)))
             first, end = first - (stop - start), end - (stop - start)
-        return Trail(_joined(span for span in spans if span[0] < span[1]))
+        return Trail(_joined(spans))
 
     def without(self, ids: Ranges) -> "Trail":
-        if not ids.spans:
+        if not (gone := ids.spans):
             return self
         spans = []
         for start, stop in self.spans:
-            index = max(0, bisect_right(ids.spans, (start, 1 << 63)) - 1)
-            while index < len(ids.spans) and ids.spans[index][0] < stop:
-                spans.append((start, ids.spans[index][0]))
-                start, index = max(start, ids.spans[index][1]), index + 1
+            for first, end in gone[max(0, bisect_left(gone, (start,)) - 1) : bisect_left(gone, (stop,))]:
+                if end > start:
+                    spans.append((start, first))
+                    start = end
             spans.append((start, stop))
-        return Trail(_joined(span for span in spans if span[0] < span[1]))
+        return Trail(_joined(spans))
 
     def as_set(self) -> Ranges:
-        return Ranges.covering(self.spans)
+        in_order = tuple(sorted(self.spans))
+        return Ranges(in_order) if in_order == self.spans else Ranges.covering(in_order)

@@ -20,7 +20,7 @@ from pager.log.follow import common_prefix
 from pager.paging import faults
 from pager.paging.mend import Item
 from pager.paging.pages import Page, own_words
-from pager.paging.plan import CACHE_EXPIRED, Plan, hot_pages, pages_of, plan_turn
+from pager.paging.plan import BRANCHED, CACHE_EXPIRED, Plan, hot_pages, pages_of, plan_turn
 from pager.paging.render import Renderer, Sent
 from pager.paging.settings import RECALL
 from pager.paging.situation import Situation
@@ -71,15 +71,7 @@ class Turns:
         if state.config.nudge or asked.fill is not None:
             plan = nudged(log, s, plan, asked.fill, self._compressor)
         was_nudged, plan = plan is not unnudged, self._without_invalid_thinking(s, plan)
-        sent = self._renderer.sent
-        shown = (id for item in plan.items for id in item.entries) if sent else ()
-        variants = {id: sent[id].digest for id in shown if id in sent and sent[id].digest != log.entry(id).digest}
-        plan = changed(plan, recipe=replace(plan.recipe, variants=variants, preamble=self._names))
-        if state.edits:
-            state.edits = {id: digest for id, digest in state.edits.items() if variants.get(id) == digest}
-            plan = changed(
-                plan, recipe=replace(plan.recipe, clips=dict.fromkeys(state.edits, _EDITED) | plan.recipe.clips)
-            )
+        plan = changed(plan, recipe=self._complete_recipe(plan))
         evicted = self._record(plan, last) if plan.recipe != state.recipe else Ranges()
         if plan.items:
             state.stale, state.amended = "", None
@@ -120,6 +112,16 @@ class Turns:
         except BudgetError:
             raise self._no_room() from None
         return changed(plan, reason=plan.reason or wishes.EDITED) if state.amended else plan
+
+    def _complete_recipe(self, plan: Plan) -> Recipe:
+        """With the wordings and the preamble that the view shows. An edit lapses once its message is paged out."""
+        log, state, sent, clips = self._log, self._log.state, self._renderer.sent, plan.recipe.clips
+        shown = (id for item in plan.items for id in item.entries) if sent else ()
+        variants = {id: sent[id].digest for id in shown if id in sent and sent[id].digest != log.entry(id).digest}
+        if state.edits:
+            state.edits = {id: digest for id, digest in state.edits.items() if variants.get(id) == digest}
+            clips = dict.fromkeys(state.edits, _EDITED) | clips
+        return replace(plan.recipe, variants=variants, clips=clips, preamble=self._names)
 
     def past(self, turn: int) -> View:
         """A view as it was, less cache markers and whatever has been dropped since."""
@@ -266,7 +268,8 @@ class Turns:
             new = pages_of(Ranges.covering([(state.shown_below, state.next_id)]) & state.path.as_set(), log)
             before = hot_pages(last, [log.memory(number) for number in last.layout.memories], log) | new
             evicted = (before & log.visible_pages()) - hot_pages(recipe, plan.memories, log)
-            if evicted or plan.memories or last.layout.memories:
+            stands = plan.reason == BRANCHED and recipe.layout == last.layout
+            if evicted or ((plan.memories or last.layout.memories) and not stands):
                 log.record("evict", evicted, plan.reason)
             state.wanted = Ranges()
         if plan.memories and plan.memories[-1].number >= state.next_memory:

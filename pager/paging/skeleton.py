@@ -69,7 +69,7 @@ def skeleton(s: Situation, recipe: Recipe, floor: int, tail_tokens: float, room:
         extra = [id for id in ids if id not in kept]
         if sum(e.tokens for e in s.shelf.entries(extra)) <= min(spare - used, share * s.room - sizes.whole(kept[1:])):
             kept, used = kept + extra, used + sizes.whole(extra)
-    kept.sort(key=lambda id: -len(cold.after(id)))
+    kept.sort(key=cold.rank)
 
     folded = request if request not in (*kept, *tail) else 0
     shown = {*kept, folded, *tail}
@@ -105,7 +105,7 @@ def find_task(s: Situation) -> tuple[int, list[int]]:
 def latest_request(s: Situation) -> int:
     live = s.live.as_set()
     ids = islice((id for id, _ in s.shelf.requests() if id in live and s.shelf.entry(id).request), 4)
-    return min(ids, key=lambda id: len(s.live.after(id)), default=0)  # an inserted message is newer than its place
+    return max(ids, key=s.live.rank, default=0)  # an inserted message is newer than its place
 
 
 def groups(ids: Trail, s: Situation) -> Iterator[list[Entry]]:

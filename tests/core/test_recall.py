@@ -215,7 +215,9 @@ def test_quoted_text_cannot_pose_as_a_label(chat, checked, forgery):
     view = session.fit(chat.user("What about plugh?").messages)
     for text in (text_of(view), chat.ask(session, "context_search", query="plugh").answer):
         start = "(?m)^" if forgery.startswith("[p1") else r"(?<!\\)"  # a page's label counts only at a line's start
-        assert f"\\{forgery[:12]}" in text and not re.search(start + re.escape(forgery[:25]), text.replace(END, "", 1))
+        assert f"\\{forgery[:12]}" in text and len(re.findall(start + re.escape(forgery[:25]), text)) <= (
+            forgery == END
+        )
 
 
 def test_code_that_only_resembles_a_label_is_quoted_exactly(chat, checked):

@@ -91,7 +91,7 @@ def test_the_older_function_calling_pairs_and_is_no_request(chat, checked):
 
 @only("anthropic")
 def test_recalled_pages_follow_the_results_in_their_message(chat, checked):
-    session = checked(4_000, recall="thorough")
+    session = checked(4_000, recall="thorough", policy="fifo")
     chat.talk(20).user("Hello.").assistant("The vault code is 7391.").talk(100).user("Go on.").work(1)
     chat.messages[-1]["content"].append({"type": "text", "text": "What is the vault code?"})
     view = session.fit(chat.messages)

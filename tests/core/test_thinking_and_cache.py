@@ -81,7 +81,7 @@ def test_paging_comes_in_rare_batches_and_prompts_otherwise_only_grow(chat, chec
 
 @pytest.mark.parametrize("reminds", [False, True])
 def test_recalled_pages_come_after_the_stable_history_and_stay(chat, checked, reminds):
-    session, options = checked(8_000), {"system": "Be brief.", "tools": [tool(chat.format)]}
+    session, options = checked(8_000, policy="fifo"), {"system": "Be brief.", "tools": [tool(chat.format)]}
     chat.user("Hello.").assistant("The vault code is 7391.").talk(2).user("Noted.").assistant(
         "The ferry leaves at 0652."
     )
@@ -101,6 +101,7 @@ def test_a_reminder_that_moves_with_the_end_does_not_cost_the_cache(chat, checke
     views = [session.fit([*chat.work(1, words=20).messages, reminder]) for reminder in reminders]
     for old, new in pairwise(views):
         assert new.messages[: len(old.messages) - 1] == old.messages[:-1]
+    assert [event.kind for event in session.events()] == ["evict"]
 
 
 @only("anthropic")
