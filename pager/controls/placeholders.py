@@ -6,7 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from pager import limits
-from pager.controls.selection import counted, message_ids, named_ranges, whole_steps
+from pager.controls.selection import counted, message_ids, named_ranges
+from pager.controls.steps import always_shown, whole_steps
 from pager.engine import Engine
 from pager.errors import PagerError
 from pager.log import draft as rows
@@ -67,18 +68,6 @@ def compress(engine: Engine, text: Any, named: Ranges, is_range: bool, reason: s
     state.wanted, state.nudged, state.stale = state.wanted - summary.pages, 0, "messages were compressed"
     log.record("compress", summary.pages, reason)
     return described(summary)
-
-
-def task_of(log: Log) -> int:
-    opening = log.branch().without(log.state.retired).slice(0, 64)
-    return next((entry.id for entry in log.entries(opening) if entry.request), 0)
-
-
-def always_shown(log: Log) -> Ranges:
-    """The task and the latest request (invariant 4)."""
-    live = log.branch().without(log.state.retired)
-    latest = next((id for id, _ in log.requests() if id in live and log.entry(id).request), 0)
-    return Ranges.of([task_of(log), latest])
 
 
 def deactivate(engine: Engine, id: Any, reason: str) -> Placeholder:

@@ -1,22 +1,17 @@
 """From what a caller names to sets of pages and messages."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable
 from typing import Any
 
 from pager import lookup
-from pager.controls.wishes import binds
 from pager.engine import Engine
 from pager.errors import PagerError
 from pager.log.log import Log
 from pager.options import positive
-from pager.paging.pages import Entry
 from pager.paging.quoting import page_range
-from pager.ranges import Ranges, Trail
+from pager.ranges import Ranges
 
 Pages = int | str | Iterable[int | str]  # 12, "p12", "p12-p40", "p3, p9-p12", or a list of them
-
-_TURN = 512  # how many messages a turn's calls and results may span
 
 
 def addressed(pages: Any) -> Ranges:
@@ -43,32 +38,6 @@ def message_ids(ids: Any) -> Ranges:
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise PagerError(f"ids must be a list of message ids, not {type(ids).__name__}")
     return Ranges.of(positive("a message id", id) for id in ids)
-
-
-def whole_steps(log: Log, messages: Ranges) -> Ranges:
-    """These messages with all that cannot be parted from them. A step that still awaits results is left out."""
-    branch, chosen = log.branch(), messages
-    for start, stop in branch.without(branch.as_set() - messages).spans:
-        for edge in {start, stop - 1}:
-            chosen |= Ranges.of(entry.id for entry in step_of(log, branch, edge))
-    newest = step_of(log, branch, branch.last) if branch else []
-    waiting = {call.id for entry in newest for call in entry.calls} - {id for entry in newest for id in entry.results}
-    return chosen - Ranges.of(entry.id for entry in newest if waiting)
-
-
-def step_of(log: Log, branch: Trail, id: int) -> list[Entry]:
-    """An assistant's turn with the results of its calls, or else the message alone."""
-    before = list(_bound(log.entries(islice(reversed(branch.through(id)), _TURN)), backwards=True))
-    onwards = Trail.of([id]) + branch.after(id)
-    return [*before[:0:-1], *_bound(log.entries(islice(onwards, _TURN)), backwards=False)]
-
-
-def _bound(entries: Iterable[Entry], backwards: bool) -> Iterator[Entry]:
-    last = None
-    for entry in entries:
-        if last and not (binds(entry, last) if backwards else binds(last, entry)):
-            return
-        yield (last := entry)
 
 
 def counted(number: int, noun: str) -> str:

@@ -4,7 +4,8 @@ from typing import Any
 
 from pager import limits
 from pager.controls import inspection
-from pager.controls.selection import messages_of, own_pages, whole_steps
+from pager.controls.selection import messages_of, own_pages
+from pager.controls.steps import whole_steps
 from pager.engine import Engine
 from pager.errors import PagerError
 from pager.log import branches

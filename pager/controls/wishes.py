@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from pager.controls.steps import always_shown, step_of
 from pager.log.log import Log
 from pager.log.state import Advice, State
-from pager.paging.pages import Entry
 from pager.paging.quoting import page_range
 from pager.paging.situation import Wishes
 from pager.ranges import Ranges
@@ -56,33 +56,20 @@ def own_notes(shown: str) -> str:
 def capped(log: Log, cap: int) -> Ranges:
     """The messages to leave out so that at most `cap` are shown. Asks for a new layout when one is due."""
     state = log.state
-    if not (cap or state.cap):
-        return Ranges()
-    live = log.branch().without(state.retired | state.evicted | log.compressed())
     layout = state.recipe.layout if state.recipe else None
-    shown = live.after(layout.last_cold).without(layout.omitted) if layout and layout.last_cold in live else live
-    if (cap and len(shown) > cap) or (cap != state.cap and layout and layout.omitted):
-        state.stale = state.stale or "the cap on messages was reached, or changed"
+    if cap != state.cap and layout and layout.omitted:
+        state.stale = "the cap on messages changed"
     state.cap = cap
-    if not cap or len(live) <= cap:
+    if not cap or len(live := log.branch().without(state.retired | state.evicted | log.compressed())) <= cap:
         return Ranges()
-    cut = len(live) - (cap if cap < _SLIDING_CAP else cap * 3 // 4)
     # A step is shown whole or not at all, and the newest is shown.
-    starts = [cut + index for index in _step_starts(log, list(live.slice(cut - 1, len(live))))]
-    earlier = max(0, cut - 512)
-    starts = starts or [earlier + 1 + index for index in _step_starts(log, list(live.slice(earlier, cut)))][-1:]
-    return live.slice(0, starts[0] if starts else cut).as_set()
-
-
-def _step_starts(log: Log, ids: list[int]) -> list[int]:
-    """The places among `ids[1:]` at which a cut parts nothing."""
-    entries = list(log.entries(ids))
-    return [index for index, entry in enumerate(entries[1:]) if not binds(entries[index], entry)]
-
-
-def binds(first: Entry, second: Entry) -> bool:
-    """Whether two neighbours belong to one step: an assistant's turn with the results of its calls."""
-    if second.results:
-        return bool(first.calls) or (bool(first.results) and first.role == "tool")
-    one_turn = first.role == second.role == "assistant" and second.format == "responses"
-    return one_turn or second.continues
+    oldest = live.slice(0, 1 + len(live) - (cap if cap < _SLIDING_CAP else cap * 3 // 4)).last
+    step = step_of(log, live, oldest)
+    older = live.through(step[-1].id).as_set()
+    if step[0].id == oldest or step[-1].id == live.last:
+        older -= Ranges.of(entry.id for entry in step)
+    stands = layout and layout.last_cold in state.path
+    shown = live.without(state.path.through(layout.last_cold).as_set() | layout.omitted) if layout and stands else live
+    if len(shown) > cap and len(shown := shown.without(always_shown(log))) > cap and older & shown.as_set():
+        state.stale = "the cap on messages was reached"
+    return older

@@ -45,8 +45,8 @@ class Chore(ABC):
                 engine.services.degraded(f"session {engine.id!r}: {self.name} failed, as {error}")
             return False
         except PagerError:
-            if engine.log.draft.exists:
+            if engine.log.draft.exists and not engine.services.closed:
                 raise
-            return False  # the session has been deleted
+            return False  # the session has been deleted, or the pager closed
         self._failures = 0
         return more

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import NamedTuple
 
-from pager.controls.wishes import binds
+from pager.controls.steps import binds
 from pager.engine import Engine
 from pager.log.log import Log
 from pager.options import natural, number, positive

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 from pager.controls import steering
 from pager.controls.outline import outline
-from pager.controls.selection import addressed, messages_of, named_ranges, whole_steps
+from pager.controls.selection import addressed, messages_of, named_ranges
+from pager.controls.steps import whole_steps
 from pager.engine import Engine
 from pager.errors import PagerError
 from pager.log.state import Advice

@@ -130,6 +130,14 @@ def test_recent_n_caps_the_messages_shown_without_a_budget(pager):
 
 
 @every_format
+def test_a_request_that_outlasts_the_cap_does_not_rewrite_every_view(pager, format):
+    session = pager.session("s", budget=100_000, format=format)
+    session.store(Conversation(format).talk(2).user("Now fix it.").work(45, words=10).messages)
+    events = [len(session.events()) for _ in range(3) if session.build(recent_n=4).turn == 1]
+    assert events == [1, 1, 1] and "Now fix it." in text_of(session.build(recent_n=4))
+
+
+@every_format
 @pytest.mark.parametrize("cap", [1, 5, 40])
 def test_a_cap_never_parts_a_step_and_a_large_one_keeps_the_cache(pager, format, cap):
     session = Checked(pager.session("s", budget=100_000, format=format), sdk=False)

@@ -48,7 +48,6 @@ def test_a_real_model_summarises_and_supervises(pager, caplog):
         Checked(session, sdk=False).fit(chat.messages)
         session.flush()
         summary = session.summary()
-        print(summary, session._log.state.proposal)
         pager.session("s", summarize=False, hypervisor=lambda prompt: "")
     view = session.fit(chat.assistant("Done.").talk(8).user("What now?").messages)
     assert summary.splitlines()[0] in text_of(view) and "failed" not in caplog.text

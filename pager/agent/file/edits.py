@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from pager.agent import notes
 from pager.agent.file.sections import Section, is_unchanged
 from pager.controls import wishes
-from pager.controls.placeholders import task_of
-from pager.controls.selection import step_of, whole_steps
+from pager.controls.steps import step_of, task_of, whole_steps
 from pager.engine import Engine
 from pager.errors import PagerError
 from pager.formats import Message, digest

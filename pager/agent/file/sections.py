@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from pager.controls.placeholders import always_shown
+from pager.controls.steps import always_shown
 from pager.engine import Engine
 from pager.errors import PagerError
 from pager.formats import FORMATS, Message, Part
