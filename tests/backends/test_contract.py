@@ -170,3 +170,12 @@ def test_bad_vectors_are_refused_and_all_can_start_afresh(store):
     with store.read("s") as reader:
         assert reader.nearest(np.array([3, 4], dtype=np.int8), EVERY_ID, 5) == [(0, 7)]
         assert reader.scan(b"", END) == []
+
+
+def test_a_removal_can_depend_on_what_the_space_holds(store):
+    put(store, "s", {b"age": b"young"})
+    assert not store.remove("absent")
+    assert not store.remove("s", lambda reader: reader.get(b"age") == b"old")
+    assert rows_of(store, "s") == {b"age": b"young"}
+    assert store.remove("s", lambda reader: reader.get(b"age") == b"young")
+    assert store.spaces() == []
