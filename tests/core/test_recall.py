@@ -74,6 +74,11 @@ def test_a_request_beside_a_large_result_is_kept_whole_without_it(chat, checked)
     assert request in text_of(checked().fit(chat.work(3).messages))
 
 
+def test_a_history_that_arrives_all_at_once_gets_its_faults(chat, checked):
+    chat.talk(5).user("Hello.").assistant("The vault code is 7391.").talk(60).user("What is the vault code?")
+    assert "7391" in json.dumps(checked(policy="fifo").fit(chat.messages).messages[-1])
+
+
 def test_stubs_stay_a_bounded_share_of_the_prompt(chat, checked):
     session, shares = checked(4_000), []
     chat.user("Start.")
