@@ -101,8 +101,10 @@ class Engine:
 
     def answer_room(self) -> int:
         """The tokens that a tool's answer may take, to be shown whole in the next view."""
-        budget = self.known_budget()
-        return min(_LONGEST_ANSWER, int(budget / self.factor() / 5)) if budget else _LONGEST_ANSWER
+        if not (budget := self.known_budget()):
+            return _LONGEST_ANSWER
+        usable = budget / self.factor()
+        return max(1, int(min(_LONGEST_ANSWER, usable / 5, (usable - self.log.state.fixed) / 3)))
 
     def own_text(self, what: str, text: object, most: int) -> str:
         """Notes, a summary or the like, checked and ready to store."""

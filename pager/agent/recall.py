@@ -8,17 +8,14 @@ from pager import lookup
 from pager.agent.tool import Tool
 from pager.engine import Engine
 from pager.errors import PagerError
-from pager.formats import FORMATS
 from pager.paging import stubs
 from pager.paging.block import pages_text, stub_line, summary_text
 from pager.paging.pages import Page
 from pager.paging.quoting import notice, page_range
-from pager.preamble import Preamble
 from pager.ranges import Ranges
 from pager.turns import note_recall
 
 _HITS = 6
-_MOST_TOKENS = 4_000
 _MOST_BYTES = 15_000  # what MCP clients pass on whole (M8)
 _LABEL_TOKENS = 20
 _FEW_MESSAGES = 8  # a range with more is listed, when it is too long to read at once
@@ -31,7 +28,7 @@ def _search(engine: Engine, arguments: dict[str, Any]) -> str:
         raise PagerError("give `query`: words or a question about what you are looking for")
     exact = arguments.get("exact") in (True, "true")
     found = [hit.page for hit in lookup.search(engine, query, _HITS + 2, exact)]
-    pages = _fitting(_shown_requests_last(engine, found)[:_HITS], _room(engine))
+    pages = _fitting(_shown_requests_last(engine, found)[:_HITS], engine.run(Engine.answer_room))
     if not pages:
         return notice(f"nothing in this conversation matches; try {'without `exact`' if exact else 'other words'}")
     _record(engine, pages, "context_search")
@@ -55,7 +52,7 @@ def _read(engine: Engine, arguments: dict[str, Any]) -> str:
     span = lookup.address(arguments.get("page"))
     places = lookup.locate(engine, span)
     owner, ids = places[0] if places else (engine, Ranges())
-    room, first = _room(engine), ids.spans[0][0] if ids else 0
+    room, first = engine.run(Engine.answer_room), ids.spans[0][0] if ids else 0
     pages = _fitting(lookup.read(owner, ids & Ranges(((first, first + 400),))), room)
     if not any(page.text for page in pages):
         raise PagerError(
@@ -87,24 +84,6 @@ def _listing(owner: Engine, ids: Ranges, room: int) -> str:
         if not summary.messages - messages and (room := room - summary.tokens - _LABEL_TOKENS) >= 0:
             lines.append(summary_text(summary))
     return "".join(lines)
-
-
-def _room(engine: Engine) -> int:
-    """An answer must be small enough to be shown whole in the next view."""
-
-    def room() -> int:
-        log, budget = engine.log, engine.known_budget()
-        if not budget:
-            return _MOST_TOKENS
-        names = log.state.recipe.preamble if log.state.recipe else ()
-        system, tools, *head = map(log.text, names or (b"", b""))
-        fixed = Preamble.of(
-            [*filter(None, head)], system, tools, FORMATS[log.state.config.format], engine.counter
-        ).tokens
-        usable = budget / engine.factor()
-        return int(min(_MOST_TOKENS, usable / 5, (usable - fixed) / 3))
-
-    return engine.transact(room)
 
 
 def _fitting(pages: Sequence[Page], tokens: int) -> list[Page]:

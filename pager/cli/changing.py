@@ -8,6 +8,7 @@ import click
 from pager import Pager
 from pager.cli.options import existing_store, json_option, store_option
 from pager.cli.store import opened, print_json
+from pager.integrations.conversations import forget_deleted
 from pager.replay.display import counted, printable
 from pager.services import store_errors
 from pager_backends import vacuum as vacuum_store
@@ -45,6 +46,8 @@ def drop(
     if whole:
         with Pager(existing_store(store), embedder=None, offline=True) as pager:
             pager.delete(id)
+            with store_errors():
+                forget_deleted(pager)
         print_json({"deleted": id}) if as_json else click.echo(printable(f"Deleted session {id}. {_ADVICE}"))
         return
     first, last = map(int, ends.groups()) if ends else (None, None)

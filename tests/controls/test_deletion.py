@@ -74,3 +74,31 @@ def test_controls_hold_when_another_pager_serves_the_next_turn(tmp_path):
         assert all(word in text_of(view) for word in ("SUMMARY", "NOTE", "marker4\n"))
         assert not any(f"marker{n}\n" in text_of(view) for n in (1, 2, 3))
         assert session.session.fit(chat.messages).messages == view.messages
+
+
+class Lengths:
+    name = "lengths"
+
+    def __init__(self):
+        self.texts = []
+
+    def embed(self, texts):
+        self.texts += texts
+        return [[1, len(text)] for text in texts]
+
+
+def test_vectors_are_dropped_and_no_secret_is_embedded():
+    embedder = Lengths()
+    with Pager(":memory:", embedder=embedder, redact=["marker3"]) as pager:
+        session = pager.session("s", budget=8_000)
+        session.fit(Conversation("openai").user("Fix it.").work(3).messages)
+
+        def embedded():
+            session.flush()
+            with pager._store.read("session/s") as reader:
+                return reader.vectors(0, 99)[0]
+
+        assert 5 in (before := embedded())
+        session.drop([5])
+        assert embedded() == [page for page in before if page != 5]
+    assert "marker2" in str(embedder.texts) and "marker3" not in str(embedder.texts)
