@@ -30,7 +30,6 @@ from pager.paging.table import Clip, Recipe
 from pager.preamble import Preamble
 from pager.ranges import Ranges
 from pager.redaction import MARK
-from pager.upkeep.indexing import search_in_passing
 from pager.values import View
 
 if TYPE_CHECKING:
@@ -39,7 +38,6 @@ if TYPE_CHECKING:
 _EDITED = Clip(2**31)  # cuts nothing, but marks a message as not shown whole
 _RECALLS_KEPT = 64
 _QUERY_CHARACTERS = 2_000
-_FEW_MESSAGES = 8
 
 
 class Asked(NamedTuple):
@@ -237,10 +235,7 @@ class Turns:
         if s.wishes.omitted:  # what only a cap on messages left out may come back, where a budget bounds that
             by_hand = self._log.state.evicted | self._log.compressed()
             within -= pages_of(by_hand if self._engine.known_budget() else s.wishes.omitted, self._log)
-        state, indexing = self._log.state, self._engine.indexing
-        # A history that has arrived all at once is not committed yet, so the index knows little or none of it.
-        in_bulk = state.next_id - state.shown_below > _FEW_MESSAGES and state.next_page > 2 * indexing.stored_pages()
-        search = partial(search_in_passing, self._log) if in_bulk else indexing.quick_search
+        search = partial(self._engine.indexing.quick_search, self._log)
         return faults.relevant(query, within, search, self._log, s.room, s.settings.faults)
 
     def _without_invalid_thinking(self, s: Situation, plan: Plan) -> Plan:

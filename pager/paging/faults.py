@@ -27,6 +27,7 @@ _LENDERS = 40  # the best matches, which lend worth to the pages around them
 _NEIGHBOURS = 5  # pages on either side
 _REACH = 100  # tokens, over which lent worth falls to about a third
 _QUESTION_WORTH = 0.4  # a page that only asks holds no answer, however well it matches
+_RESULT_DENSITY = 0.7  # as for a message of the best size
 _LEAST_WORTH = 0.05  # where the best match has about 1
 _LABEL_TOKENS = 4
 _ONE_PAGE = 1.5 * PAGE_TOKENS  # room for the largest
@@ -58,9 +59,10 @@ def relevant(
     lately = [page for span in _newest(within, _LATELY).spans for page in shelf.pages(*span)]
     if not (matches and lately):
         return []
-    # Amid tool calls the working set is the better guess, and the agent can look things up: ask more, give less.
+    # Amid tool calls the working set is the better guess, and the agent can look things up itself.
     busy = _tool_share(lately)
-    earned = min(1.0, _need(request, matches, lately[-_RECENT:]) - settings.threshold - busy)
+    threshold = settings.threshold + busy * (1 - _asking(request))
+    earned = min(1.0, _need(request, matches, lately[-_RECENT:]) - threshold)
     history = shelf.entry(lately[-1].message).tokens_before
     affordable = min(settings.tokens, settings.of_history * history) / (1 + 2 * busy)
     left = earned * min(max(affordable, _ONE_PAGE), settings.of_room * room)
@@ -111,7 +113,7 @@ def _ranked(matches: Sequence[Match], shelf: Shelf) -> list[Page]:
         for page, distance in _around(lender, shelf):
             pages[page.id] = page
             worth[page.id] = worth.get(page.id, 0.0) + loan * math.exp(-distance / _REACH)
-    values = {id: worth[id] * _density(shelf.entry(page.message).tokens) for id, page in pages.items()}
+    values = {id: worth[id] * _density(page, shelf) for id, page in pages.items()}
     order = sorted(pages, key=lambda id: (id != lenders[0], -values[id]))
     return [pages[id] for id in order if values[id] >= _LEAST_WORTH and pages[id].quotable]
 
@@ -129,8 +131,11 @@ def _around(id: int, shelf: Shelf) -> Iterator[tuple[Page, float]]:
             yield page, distance
 
 
-def _density(tokens: int) -> float:
+def _density(page: Page, shelf: Shelf) -> float:
     """How much a page is likely to tell, by the size of its message: a few words say little, and an essay rambles."""
+    if page.kind == "result":  # a page of a file tells no less for the file's being long
+        return _RESULT_DENSITY
+    tokens = shelf.entry(page.message).tokens
     return tokens / (tokens + 10) / math.pow(1 + min(tokens / 150, 3) ** 2, 0.75)
 
 

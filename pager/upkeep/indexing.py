@@ -1,22 +1,21 @@
 """Keeping a session's pages searchable."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
-from itertools import islice
 
 from pager.log import draft as rows
 from pager.log.draft import end_of, key, number_of
 from pager.log.log import read_pages
 from pager.paging.pages import Page
 from pager.paging.table import Shelf
-from pager.ranges import Ranges, Trail
-from pager_backends import Store, Writer, open_store
-from pager_retrieval import Assets, Embeddings, Index, Match
+from pager.ranges import Ranges
+from pager_backends import Store, Writer
+from pager_retrieval import Embeddings, Index, Match
 
 _WORDS_STEP = 500
 _VECTORS_STEP = 16
 _STEPS_BEFORE_A_FAULT = 8
+_UNINDEXED = range(32, 4_000)  # pages; fewer are still in the prompt, and more would take over a second
 _EMBEDDED_PAGES = 128  # of one text; about 25,000 tokens
 
 
@@ -30,18 +29,6 @@ def document(page: Page) -> str:
 def _is_embedded(page: Page) -> bool:
     """Embedding a giant text would take many minutes, so its middle is found by words alone."""
     return page.id - page.source < _EMBEDDED_PAGES or page.ends
-
-
-def search_in_passing(shelf: Shelf, query: str, within: Ranges, limit: int) -> list[Match]:
-    """Search the newest pages by their words, with an index that lasts for this call alone."""
-    ids = Ranges.of(islice(reversed(Trail(within.spans)), _WORDS_STEP * _STEPS_BEFORE_A_FAULT))
-    texts = [(page.id, document(page)) for span in ids.spans for page in shelf.pages(*span)]
-    no_vectors = Embeddings(None, Assets(), lambda reason: None)
-    with closing(open_store(":memory:")) as store:
-        index = Index(store, "pages", no_vectors, lambda after, most: [t for t in texts if t[0] > after][:most])
-        while index.index_words(len(texts)):
-            pass
-        return index.search(query, ids.spans, limit)
 
 
 class Indexing:
@@ -72,18 +59,18 @@ class Indexing:
             pass
         return self.index.search(query, within.spans, limit)
 
-    def quick_search(self, query: str, within: Ranges, limit: int) -> list[Match]:
-        """A search that a turn can afford: it leaves a long backlog to the background."""
+    def quick_search(self, shelf: Shelf, query: str, within: Ranges, limit: int) -> list[Match]:
+        """A search that a turn can afford. It also covers the newest pages on `shelf` that the index lacks."""
         for _ in range(_STEPS_BEFORE_A_FAULT):
             if not self.words_step():
                 break
-        return self.index.search(query, within.spans, limit)
-
-    def stored_pages(self) -> int:
-        """The id of the last page that has been committed, which is as far as the index can see."""
-        with self._store.read(self._space) as reader:
-            found = reader.scan(rows.PAGES, end_of(rows.PAGES), reverse=True, limit=1)
-        return number_of(found[0][0]) if found else 0
+        unindexed = within - Ranges(((0, self.index.pending()[0] + 1),))
+        if len(unindexed) < _UNINDEXED.start:
+            return self.index.search(query, within.spans, limit)
+        # A history that arrives in one call is not committed yet, and its last request needs it all the same.
+        newest = unindexed - Ranges(((0, unindexed.spans[-1][1] - _UNINDEXED.stop),))
+        documents = [(page.id, document(page)) for span in newest.spans for page in shelf.pages(*span)]
+        return self.index.search(query, (within - unindexed).spans, limit, extra=documents)
 
     def forget(self, writer: Writer, pages: Sequence[Page]) -> None:
         self.index.forget(writer, [(page.id, document(page)) for page in pages])

@@ -56,20 +56,26 @@ def forget(writer: Writer, ids: Sequence[int]) -> None:
     Words(words.indexed, tuple(kept)).write(writer)
 
 
-def score(reader: Reader, terms: Sequence[int], within: Sequence[tuple[int, int]]) -> Scores:
-    """The rising ids, among `within`, of the documents that hold any of the terms, and their scores.
+def score(reader: Reader, terms: Sequence[int], within: Sequence[tuple[int, int]], extra: Postings | None) -> Scores:
+    """The rising ids of the documents in `within` or `extra` that hold any of the terms, and their scores.
 
     A score is a share of the query's whole weight: about 1 for a document that holds every term once.
     """
-    words = Words.read(reader)
-    documents = sum(segment.documents for segment in words.segments)
+    held = Words.read(reader).segments
+    postings = list(segments.look_up(reader, held, terms))
+    if extra:
+        postings += extra.look_up(terms)
+        held += (extra.segment,)
+        within = [*within, (extra.start, extra.segment.stop)]
     found = defaultdict(list)
-    for term, *columns in segments.look_up(reader, words.segments, terms):
+    for term, *columns in postings:
         found[term].append(columns)
     if not found:
         return NO_SCORES
-    mean_length = sum(segment.length for segment in words.segments) / documents
-    totals, whole = np.zeros(words.segments[-1].stop), (len(terms) - len(found)) * _rarity(1, documents)
+    documents = sum(segment.documents for segment in held)
+    mean_length = sum(segment.length for segment in held) / documents
+    totals = np.zeros(max(segment.stop for segment in held))
+    whole = (len(terms) - len(found)) * _rarity(1, documents)
     for term in sorted(found):  # a fixed order of sums, however the segments have merged
         ids, counts, lengths = map(np.concatenate, zip(*found[term], strict=True))
         weight = _rarity(len(ids), documents)

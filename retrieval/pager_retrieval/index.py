@@ -86,18 +86,24 @@ class Index:
             state._replace(indexed=waiting[:limit][-1][0]).write(writer)
         return len(waiting) > limit
 
-    def search(self, query: str, within: Sequence[tuple[int, int]], limit: int) -> list[Match]:
-        """The best of the indexed documents whose ids lie in the sorted half-open ranges; among equals, the newest."""
+    def search(
+        self, query: str, within: Sequence[tuple[int, int]], limit: int, extra: Sequence[tuple[int, str]] = ()
+    ) -> list[Match]:
+        """The best of the indexed documents whose ids lie in the sorted half-open ranges; among equals, the newest.
+
+        `extra` documents, which follow those ranges and are not indexed, compete by their words.
+        """
         terms = words.query_terms(query)
-        if not terms or not within or limit <= 0:
+        if not terms or not (within or extra) or limit <= 0:
             return []
+        unindexed = Postings.of([(number, words.terms(text)) for number, text in extra]) if extra else None
         with self._store.read(self._space) as reader:
             before = self._usable(Table.read(reader))
         vector = self._embeddings.query(query, before.width) if before.width else None
         with self._store.read(self._space) as reader:
-            scores = bm25.score(reader, terms, within)
+            scores = bm25.score(reader, terms, within, unindexed)
             state = self._usable(Table.read(reader))
-            if vector is None or state.width != len(vector):
+            if vector is None or not within or state.width != len(vector):
                 return fuse(scores, NO_SCORES, 0, limit)
             ids, cosines = state.nearest(reader, vector, within, max(NEAREST, limit))
         return fuse(scores, (ids, self._embeddings.similarities(cosines)), state.indexed, limit)

@@ -24,6 +24,8 @@ BLOCK_POSTINGS = 6_000
 _DAMAGED = "the search index is damaged; `ctxpager check` can rebuild it"
 
 T = TypeVar("T")
+# A term, the documents that hold it, its counts there, and their lengths.
+Holders = tuple[int, NDArray[np.int64], NDArray[np.uint8], NDArray[np.uint16]]
 
 
 class Segment(NamedTuple):
@@ -75,10 +77,20 @@ class Postings(NamedTuple):
         gone[np.array(ids) - self.start] = True
         return Postings(self.start, self.packed[~gone[self.packed >> 8 & 0xFFFF]], self.lengths * ~gone)
 
+    @property
+    def segment(self) -> Segment:
+        documents, length = int(np.count_nonzero(self.lengths)), int(self.lengths.sum())
+        return Segment(self.start, self.start + len(self.lengths), len(self.packed), documents, length)
+
+    def look_up(self, terms: Sequence[int]) -> Iterator[Holders]:
+        for term in terms:
+            if len(run := self.packed[self.packed >> 32 == term]):
+                offsets = (run >> 8 & 0xFFFF).astype(np.int64)
+                yield term, offsets + self.start, run.astype(np.uint8), self.lengths[offsets]
+
     def encode(self) -> tuple[Segment, list[bytes]]:
         """The segment's entry in the list of segments, and its rows."""
-        documents, length = int(np.count_nonzero(self.lengths)), int(self.lengths.sum())
-        segment = Segment(self.start, self.start + len(self.lengths), len(self.packed), documents, length)
+        segment = self.segment
         cuts = np.searchsorted((self.packed >> 32) * segment.blocks >> 32, np.arange(1, segment.blocks, dtype="u8"))
         rows = [self.lengths.astype("<u2").tobytes(), *map(_encode_block, np.split(self.packed, cuts))]
         return segment, list(map(zstandard.ZstdCompressor(level=1, write_checksum=True).compress, rows))
@@ -111,10 +123,8 @@ def load(reader: Reader, segment: Segment) -> Postings:
     return Postings(segment.start, np.concatenate(packed), np.frombuffer(lengths, "<u2"))
 
 
-def look_up(
-    reader: Reader, segments: Sequence[Segment], terms: Sequence[int]
-) -> Iterator[tuple[int, NDArray[np.int64], NDArray[np.uint8], NDArray[np.uint16]]]:
-    """For each term in each segment that has it: the term, its documents, its counts there and their lengths."""
+def look_up(reader: Reader, segments: Sequence[Segment], terms: Sequence[int]) -> Iterator[Holders]:
+    """Each term's documents, segment by segment."""
     wanted = [(segment, term, segment.key(1 + (term * segment.blocks >> 32))) for segment in segments for term in terms]
     keys = list(dict.fromkeys([segment.key(0) for segment in segments] + [key for _, _, key in wanted]))
     rows = dict(zip(keys, _read(reader, keys), strict=True))

@@ -122,3 +122,14 @@ def test_an_agent_at_work_faults_for_a_question_but_not_for_an_order(start):
         session.append({"role": "tool", "tool_call_id": f"c{number}", "content": f"step {number} passed"})
     assert ask(session, "Now rename w7 in the parser module.") == []
     assert "The locker combination is 4812." in ask(session, "What is the locker combination?")
+
+
+@pytest.mark.parametrize("known", [1, 100])
+def test_a_history_that_arrives_in_one_call_faults_too(known):
+    fact, question = "The locker combination is 4812.", "What is the locker combination?"
+    messages = [*chatter(60), *exchange("Go on.", fact), *chatter(200, 1), {"role": "user", "content": question}]
+    with Pager(":memory:", embedder=Topics()) as pager:
+        session = pager.session("chat", budget=2_000)
+        session.store(messages[:known])
+        session.flush()
+        assert fact in [session.read(page) for page in session.fit(messages).faulted]

@@ -176,3 +176,9 @@ def test_damage_is_reported_and_a_reset_mends_it(store, prefix):
         corpus.index.reset(writer)
     assert corpus.index.pending() == (0, 0)
     assert (corpus.update().search("puppy"), corpus.rows()[b"log"]) == (expected, b"kept")
+
+
+def test_extra_documents_score_as_if_indexed():
+    texts = random_texts(60)
+    partly, extra = Corpus(texts[:20]).update(), list(enumerate(texts[20:], 21))
+    assert partly.index.search("w1 w3", [(1, 21)], 60, extra) == Corpus(texts).update().search("w1 w3", 60)
