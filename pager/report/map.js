@@ -13,7 +13,8 @@ const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
 const whole = new Intl.NumberFormat("en").format;
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const percent = (share) => `${Math.round(100 * share)}%`;
-const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+const tally = (count, noun) => [whole(count), count === 1 ? noun : `${noun}s`];
+const counted = (count, noun) => tally(count, noun).join(" ");
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -369,11 +370,11 @@ document.onkeydown = (event) => {
 
 const eventsOf = (kind) => events.filter((event) => event.kind === kind).length;
 const totals = [
-  [whole(turns.length), "turns"],
-  [whole(pages.length), "pages"],
-  [whole(eventsOf("evict")), "evictions"],
-  [whole(eventsOf("fault")), "faults"],
-  [short(largest(turns.map((turn) => turn.tokens))), `largest prompt (history ${short(largest(turns.map((turn) => turn.fullTokens)))})`],
+  tally(turns.length, "turn"),
+  tally(pages.length, "page"),
+  tally(eventsOf("evict"), "eviction"),
+  tally(eventsOf("fault"), "fault"),
+  [short(peak((turn) => turn.tokens)), `largest prompt (history ${short(peak((turn) => turn.fullTokens))})`],
   [percent(total.cached / total.tokens), "cache hits"],
   ...(reported.tokens ? [[percent(reported.cached / reported.tokens), "as the provider reports"]] : []),
   [`${(total.cost / total.fullCost).toFixed(2)}×`, "the full history's bill"],
