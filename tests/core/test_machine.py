@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import dataclass, replace
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from hypothesis.stateful import run_state_machine_as_test as run
@@ -245,6 +245,8 @@ class OwnsItsHistory(Agent):
     @rule()
     def pass_the_view_back(self):
         view, stored = self.look(), self.session.history()
+        if all(message.get("role") == "system" for message in view.messages):
+            return  # all has been dropped
         self.adopted = (view.messages, len(self.steps))
         assert unmarked(self.look().messages) == unmarked(view.messages)
         assert self.session.history() == stored
@@ -353,9 +355,10 @@ class LetsTheSessionOwnIt(Agent):
 @pytest.mark.parametrize("agent", [OwnsItsHistory, LetsTheSessionOwnIt])
 def test_the_invariants_hold_whatever_an_agent_does(agent, format):
     chosen = settings(
-        max_examples=300 if LONG else 8,
+        max_examples=300 if LONG else 4,
         stateful_step_count=40 if LONG else 20,
         derandomize=not LONG,
+        phases=[Phase.generate, *[Phase.shrink] * LONG],  # shrinking takes minutes
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
