@@ -12,6 +12,7 @@ from pager.paging import faults
 from pager.paging.memory import remember
 from pager.paging.mend import Item
 from pager.paging.pages import Page
+from pager.paging.readahead import around_new_edit
 from pager.paging.situation import Situation
 from pager.paging.skeleton import Skeleton, find_task, latest_request, offloaded, skeleton, with_tail
 from pager.paging.table import Layout, Memory, Recipe, Shelf
@@ -61,7 +62,7 @@ def plan_turn(s: Situation, last: Recipe, stale: str, relevant: Callable[[], Seq
     plan = _rearranged(s, last, memories, stale) if stale else _rendered(s, _extended(s, last), memories)
     if plan and not plan.memories:
         return plan
-    pages = relevant()
+    pages = relevant() or _read_ahead(s, last, memories)
     if plan and (with_faults := _faulted(s, plan, pages, strict=True)):
         return with_faults
     if not stale and (plan := _without_old_faults(s, last, memories, pages)):
@@ -69,6 +70,12 @@ def plan_turn(s: Situation, last: Recipe, stale: str, relevant: Callable[[], Seq
     reserve = sum(page.tokens for page in pages)
     plan = _evicted(s, last, memories, stale or OVER_BUDGET, reserve)
     return _faulted(s, plan, pages, strict=False) or plan
+
+
+def _read_ahead(s: Situation, last: Recipe, memories: Sequence[Memory]) -> Sequence[Page]:
+    pages = around_new_edit(s, last)
+    hot = hot_pages(last, memories, s.shelf, partly=True) if pages else Ranges()
+    return [page for page in pages if page.id not in hot]
 
 
 def _extended(s: Situation, last: Recipe) -> Recipe:

@@ -8,9 +8,10 @@ from pager.paging.faults import FAULTS, FaultSettings
 @dataclass(frozen=True)
 class Settings:
     faults: FaultSettings
-    low_mark: float = 0.68  # what an eviction leaves
+    low_mark: float = 0.71  # what an eviction leaves
     tail: float = 0.05  # recent messages that an eviction keeps as they are
     clipped: float = 0.3  # what is shown of a newest group that takes more than half
+    readahead: float = 0.07
     requests: float = 0.12
     directory: float = 0.02
     summaries: float = 0.15
@@ -28,7 +29,7 @@ class Settings:
 
 
 RECALL = {
-    "cheap": Settings(FAULTS["cheap"], low_mark=0.45),
+    "cheap": Settings(FAULTS["cheap"], low_mark=0.5),
     "balanced": Settings(FAULTS["balanced"]),
-    "thorough": Settings(FAULTS["thorough"], low_mark=0.8),
+    "thorough": Settings(FAULTS["thorough"], low_mark=0.82),
 }

@@ -10,7 +10,7 @@ from pager.paging.reuse import Floats, Items
 
 LABEL_TOKENS = 14
 REACH = 12_000  # tokens over which text stops being recent
-RECENT_FILE = 0.008  # uses a line: most edits are to what was just read or written, more than the model expects
+RECENT_FILE = 0.012  # uses a line: most edits are to what was just read or written, more than the model expects
 RECENT_PROSE = 0.002  # the agent's own words are seldom repeated, but say what it is doing
 NEWER = 0.1  # of two pages with the same lines, the newer has them as they now stand
 
