@@ -4,6 +4,7 @@ A turn is planned outside any transaction, so that a slow one delays no other se
 nobody else has committed to this session meanwhile.
 """
 
+import threading
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -70,13 +71,23 @@ def unpack(data: bytes, type: type[T]) -> T:
         raise StoreError(f"the store holds a damaged record ({error}); try `ctxpager check`") from error
 
 
+class _Codecs(threading.local):
+    """Setting one up costs more than compressing a message does, and threads cannot share it."""
+
+    def __init__(self) -> None:
+        self.compressor, self.decompressor = zstandard.ZstdCompressor(3), zstandard.ZstdDecompressor()
+
+
+_codecs = _Codecs()
+
+
 def compress(data: bytes) -> bytes:
-    return zstandard.compress(data, 3)
+    return _codecs.compressor.compress(data)
 
 
 def decompress(data: bytes) -> bytes:
     try:
-        return zstandard.decompress(data)
+        return _codecs.decompressor.decompress(data)
     except zstandard.ZstdError as error:
         raise StoreError(f"the store holds a damaged record ({error}); try `ctxpager check`") from error
 
