@@ -40,7 +40,7 @@ class Mender:
         self._severed = True  # what a continuing assistant message depends on is not shown (A6)
         self._open: list[tuple[str, Item]] = []  # calls that await a result; some servers give several one id
         self._strays: list[tuple[Item, tuple[str, ...]]] = []  # results that answer no call
-        self._late: set[str] = set()  # calls whose results may follow other messages
+        self._late: set[Item] = set()  # calls whose results may follow other messages
         self._answerable: set[str] = set()  # calls that are not open, and yet may get a result
         self._used: set[str] = set()
         self._new_ids: dict[str, str] = {}
@@ -48,9 +48,9 @@ class Mender:
     def mend(self, run: Sequence[Item | None]) -> list[Item]:
         """`None` stands where something is left out."""
         if self._format.turns_span_messages:
-            self._late = _answered_last(run)
+            self._late = _answered_calls(run)
             if any(item and item.parsed.anchored and kind_of(item.message) == "item_reference" for item in run):
-                self._answerable = set(self._late)  # the calls may be on the server (R8)
+                self._answerable = {id for item in run if item for id in item.parsed.results}  # on the server (R8)
         for item in run:
             if item is None:
                 self._gap = True
@@ -64,13 +64,19 @@ class Mender:
         return self._items
 
     @property
+    def settled(self) -> bool:
+        """Whether the run has ended so that an assistant's turn may follow, and nothing before it would change."""
+        pending = self._open or self._gap or self._answerable
+        return bool(not pending and self._last and self._last.parsed.role in ("user", "tool"))
+
+    @property
     def _last(self) -> Item | None:
         return self._items[-1] if self._items else None
 
     def _add_results(self, item: Item) -> None:
         item, strays = self._renamed(item), list[str]()
         for call_id in item.parsed.results:
-            if call := next((call for call in self._open if call[0] == call_id), None):
+            if call := next((call for call in reversed(self._open) if call[0] == call_id), None):
                 self._open.remove(call)
             elif call_id not in self._answerable:
                 strays.append(call_id)
@@ -121,8 +127,8 @@ class Mender:
 
     def _end_turn(self) -> None:
         """Answer the calls that nothing answered, then quote the results that answer no call."""
-        unanswered = [call for call in self._open if call[0] not in self._late]
-        self._open = [call for call in self._open if call[0] in self._late]
+        unanswered = [call for call in self._open if call[1] not in self._late]
+        self._open = [call for call in self._open if call[1] in self._late]
         for call_id, caller in unanswered:
             self._answer(caller, call_id)
         for item, ids in self._strays:
@@ -191,12 +197,16 @@ def _without_last_reasoning(items: list[Item]) -> list[Item]:
     return items[:end]
 
 
-def _answered_last(run: Sequence[Item | None]) -> set[str]:
-    """The ids whose last use is a result."""
-    answered: set[str] = set()
+def _answered_calls(run: Sequence[Item | None]) -> set[Item]:
+    """The items whose call gets a result. Where an id is used again, a result answers the latest."""
+    waiting: dict[str, list[Item]] = {}
+    answered = set()
     for item in filter(None, run):
-        answered.difference_update(call.call for call in item.parsed.calls)
-        answered.update(item.parsed.results)
+        for call in item.parsed.calls:
+            waiting.setdefault(call.call, []).append(item)
+        for call_id in item.parsed.results:
+            if waiting.get(call_id):
+                answered.add(waiting[call_id].pop())
     return answered
 
 

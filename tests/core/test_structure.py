@@ -52,6 +52,13 @@ def test_a_call_that_was_never_answered_is_answered_in_the_view_only(chat, check
     assert session.history() == chat.messages
 
 
+@only("openai", "responses")
+def test_a_later_result_does_not_answer_an_earlier_call_of_the_same_id(chat, checked):
+    chat.user("Start.").work(1)
+    task, call, result = chat.messages
+    assert "no result recorded" in text_of(checked().fit([task, call, task, call, result, task]))
+
+
 def test_a_result_without_a_call_becomes_quoted_text(chat, checked):
     chat.user("Start.").round("read", {}, "the orphan")
     del chat.messages[1]
