@@ -1,7 +1,10 @@
 """From a recipe to the messages of a view. Whatever the last view also held is reused, not built again."""
 
 from collections.abc import Callable, Mapping, Sequence
+from operator import is_
 from typing import Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from pager.formats import FORMATS, Format, Message, digest
 from pager.paging import block
@@ -14,6 +17,8 @@ from pager.tokens import Counter
 
 T = TypeVar("T")
 
+_FEW = 64  # more new messages than this may not fit, and are not worth reading to find out
+
 
 class Sent(NamedTuple):
     """A stored message as the caller now sends it, with today's cache markers and wording."""
@@ -22,19 +27,60 @@ class Sent(NamedTuple):
     digest: bytes
 
 
+class _Rendering(NamedTuple):
+    """A view that ended with nothing open, so that further groups can simply follow it."""
+
+    recipe: Recipe
+    memories: Sequence[Memory]
+    ids: list[int]  # every message that it shows, and how the caller sent each
+    sent: list[Sent | None]
+    items: list[Item]
+    calls: set[str]
+
+
 class Renderer:
     def __init__(self, shelf: Shelf, counter: Counter, format: Format) -> None:
         self._shelf, self._counter, self.format = shelf, counter, format
         self.sent: Mapping[int, Sent] = {}
         self._used: dict[Any, Any] = {}
         self._earlier: dict[Any, Any] = {}
+        self._last: _Rendering | None = None
+        self._extended = False
 
     def sweep(self) -> None:
         """Forget what has not been used since the last sweep."""
-        self._earlier, self._used = self._used, {}
+        if not self._extended:  # or the earlier messages would count as unused
+            self._earlier, self._used = self._used, {}
 
     def items(self, recipe: Recipe, memories: Sequence[Memory], ceiling: float = float("inf")) -> list[Item] | None:
         """The view's messages, or None as soon as they are known to take more than `ceiling` tokens."""
+        items = self._last and self._extension(self._last, recipe, memories, ceiling)
+        self._extended = bool(items)
+        return items or self._whole(recipe, memories, ceiling)
+
+    def _extension(
+        self, last: _Rendering, recipe: Recipe, memories: Sequence[Memory], ceiling: float
+    ) -> list[Item] | None:
+        """The ordinary turn: the last view, and new groups that need no mending."""
+        added = recipe.tail.slice(len(last.recipe.tail), len(recipe.tail))
+        before = replace(last.recipe, tail=last.recipe.tail + added, variants=recipe.variants, preamble=recipe.preamble)
+        if before != recipe or len(added) > _FEW or last.memories != memories:
+            return None
+        if not all(map(is_, map(self.sent.get, last.ids), last.sent)):
+            return None
+        shown = [self.shown(id, recipe) for id in added]
+        run = [item for items in shown for item in items]
+        calls = [call.call for item in run for call in item.parsed.calls]
+        if not (run and all(shown) and run[0].parsed.role == "assistant" and last.calls.isdisjoint(calls)):
+            return None
+        mender = Mender(self.format, self._make)
+        if mender.mend(run) != run or not mender.settled or sum(item.tokens for item in run) > ceiling:
+            return None
+        ids, sent = [*last.ids, *added], [*last.sent, *map(self.sent.get, added)]
+        self._last = _Rendering(recipe, memories, ids, sent, last.items + run, last.calls.union(calls))
+        return self._last.items
+
+    def _whole(self, recipe: Recipe, memories: Sequence[Memory], ceiling: float) -> list[Item] | None:
         run: list[Item | None] = []
         layout, gaps, total = recipe.layout, recipe.gaps.spans, 0
         for id in reversed(recipe.tail):
@@ -52,9 +98,14 @@ class Renderer:
             run += [self._task(recipe, memories)] if holds_memory else reversed(self.shown(id, recipe))
         if memories and not layout.task:
             run.append(self._task(recipe, memories))
-        items = Mender(self.format, self._make).mend(run[::-1])
+        mender = Mender(self.format, self._make)
+        items = mender.mend(run[::-1])
         if recipe.faults or recipe.remarks:
             items = [self._with_additions(item, recipe) for item in items]
+        if mender.settled:
+            ids = [*layout.kept, layout.folded, *recipe.tail]
+            calls = {part.call for item in filter(None, run) for part in item.parsed.parts}
+            self._last = _Rendering(recipe, memories, ids, list(map(self.sent.get, ids)), items, calls)
         return items
 
     def tokens(self, id: int, recipe: Recipe) -> int:

@@ -33,10 +33,10 @@ def scene_of(s: Situation, recipe: Recipe, cold: Ranges, quoted: Ranges, residen
     candidates: list[Page] = []
     recent: list[Page] = []
     barred, shown_anyway = s.wishes.omitted & cold, set(quoted)
+    whole = {*recipe.layout.kept, recipe.layout.folded, *recipe.tail} - recipe.clips.keys()
     for _, page in sorted(pages.items()):
         if page.quotable and not (barred.spans and page.message in barred):
-            is_cold = (page.message in cold or page.message in recipe.clips) and page.id not in shown_anyway
-            (candidates if is_cold else recent).append(page)
+            (recent if page.message in whole or page.id in shown_anyway else candidates).append(page)
     clipped = (
         part.text
         for id in recipe.clips
@@ -46,7 +46,7 @@ def scene_of(s: Situation, recipe: Recipe, cold: Ranges, quoted: Ranges, residen
     )
     shown = [*(page.lines for page in recent), *map(Lines.of, clipped)]
     held = frozenset(key for lines in shown for key in lines.keys + lines.places)
-    return Scene(candidates, recent, frozenset(id for id in pages if id in resident), s.recalled, room, held)
+    return Scene(candidates, recent, frozenset(resident).intersection(pages), s.recalled, room, held)
 
 
 def _within_horizon(s: Situation) -> dict[int, Page]:

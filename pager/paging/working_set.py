@@ -86,7 +86,7 @@ def names(scene: Scene, shown: Iterable[Page], room: float) -> tuple[str, ...]:
             continue
         if "/" in name:
             paths += f"\n{name}"
-            room += sum(chosen.pop(part) for part in [other for other in chosen if other in name])
+            room += sum(chosen.pop(part) for part in [*filter(name.__contains__, chosen)])
         chosen[name] = cost
         room -= cost
     return tuple(sorted(chosen))
