@@ -81,7 +81,7 @@ def score(reader: Reader, terms: Sequence[int], within: Sequence[tuple[int, int]
         weight = _rarity(len(ids), documents)
         totals[ids] += weight * (K1 + 1) * counts / (counts + K1 * (1 - B) + K1 * B / mean_length * lengths)
         whole += weight
-    ids = np.flatnonzero(totals)
+    ids = np.flatnonzero(totals > 0)  # several times faster than on floats
     ids = ids[np.searchsorted(np.ravel(within), ids, side="right") % 2 == 1]
     return ids, totals[ids] / whole
 
