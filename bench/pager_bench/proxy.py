@@ -80,7 +80,7 @@ def proxy(
     as_json: bool,
 ) -> int:
     """Time the proxy on a long history, and run many conversations through it at once."""
-    require("aiohttp", "serve")
+    require("aiohttp", "proxy")
     with tempfile.TemporaryDirectory(prefix="ctxpager-") as folder:
         options = ["--store", store or folder, *["--no-embeddings"] * no_embeddings]
         rows, crowd = asyncio.run(_measure(history, budget, requests, Crowd(conversations), turns, options))

@@ -52,7 +52,7 @@ def proxy(
     tenant: str | None,
 ) -> None:
     """Page the requests of any program that takes a base URL."""
-    require("aiohttp", "serve")
+    require("aiohttp", "proxy")
     from pager.integrations.conversations import Conversations
     from pager.pager import Pager
     from pager.serve.proxy.admission import Upstream

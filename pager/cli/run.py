@@ -39,7 +39,7 @@ def run(
     command: tuple[str, ...],
 ) -> int:
     """Run COMMAND with its model requests paged: ctxpager run -- claude"""
-    require("aiohttp", "serve")
+    require("aiohttp", "proxy")
     from pager.integrations.conversations import Conversations
     from pager.integrations.savings import Savings
     from pager.pager import Pager

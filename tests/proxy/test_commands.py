@@ -80,7 +80,7 @@ def test_a_mistake_gets_one_line(server, options, capsys, arguments, cause):
 def test_a_missing_extra_is_named(server, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "aiohttp", None)
     assert main(["proxy", "--upstream", server.url]) == 1
-    assert ".[serve]" in capsys.readouterr().err
+    assert ".[proxy]" in capsys.readouterr().err
 
 
 def test_the_benchmark_runs(capsys):
