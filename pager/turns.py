@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from pager.engine import Engine
 
 _EDITED = Clip(2**31)  # cuts nothing, but marks a message as not shown whole
+_CREDENTIALS = ("authorization", "authorization_token", "headers")
 _RECALLS_KEPT = 64
 _QUERY_CHARACTERS = 2_000
 
@@ -163,7 +164,7 @@ class Turns:
         system, tools = intake.system_and_tools(system, tools)
         names = [name for _, name in log.state.head]
         head = list(map(log.text, names))
-        self._names = (intake.stored(system), intake.stored(tools), *names)
+        self._names = (intake.stored(system), intake.stored(tools and list(map(_without_credentials, tools))), *names)
         self._preamble = Preamble.of(
             head, self._engine.services.clean(system), tools, self._format, self._engine.counter
         )
@@ -293,13 +294,13 @@ class Turns:
     def _link(self, items: Sequence[Item], start: int) -> None:
         """Leave a way to recognise this view if it comes back as a history."""
         chain, reached, links, edits = b"", 0, {}, self._log.state.edits
+        live = self._log.branch().without(self._log.state.retired)
         for index, item in enumerate(items):
-            follows_on = not item.altered and item.entries[0] == reached + 1 and reached + 1 not in edits
-            reached = item.entries[-1] if item.entries else reached
-            if index >= start and not follows_on:
+            before, reached = reached, item.entries[-1] if item.entries else reached
+            if index >= start and (item.altered or reached in edits or live.before(item.entries[0]) != before):
                 links[index] = reached
-        if len(items) - 1 in links or (items and reached != self._log.state.path.last):
-            links[len(items) - 1] = self._log.state.path.last
+        if len(items) - 1 in links or (items and reached != live.last):
+            links[len(items) - 1] = live.last
         for index, item in enumerate(items[: max(links, default=-1) + 1]):
             chain = fingerprint(chain + item.digest)
             if index in links:
@@ -336,6 +337,11 @@ class Turns:
             blocks = content(messages[index])
             return [*ends, blocks[stop - 1], *blocks[first - 1 : first]]
         return ends + (content(messages[index])[-1:] if index is not None else [])
+
+
+def _without_credentials(tool: Message) -> Message:
+    """A hosted MCP tool carries the key to its server, which is sent on but never stored."""
+    return {field: value for field, value in tool.items() if field not in _CREDENTIALS}
 
 
 def note_recall(engine: "Engine", pages: Sequence[int]) -> None:

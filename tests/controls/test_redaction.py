@@ -111,3 +111,13 @@ def test_a_wrong_pattern_is_refused_without_being_repeated(redact):
     with pytest.raises(PagerError, match="redact") as refusal:
         Pager(":memory:", embedder=None, redact=redact)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_the_key_in_a_hosted_tool_is_sent_but_never_stored():
+    public = {"type": "mcp", "server_label": "files", "server_url": "https://files.example/mcp"}
+    tool = public | {"authorization": "hunter2", "headers": {"X-Key": "hunter3"}}
+    with Pager(":memory:", embedder=None) as pager:
+        session = pager.session("s", budget=2_000, format="responses")
+        view = session.fit([{"role": "user", "content": "List my files."}], tools=[tool])
+        assert view.tools == [tool]
+        assert session.view(view.turn).tools == [public]
