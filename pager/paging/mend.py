@@ -174,15 +174,15 @@ class Mender:
         role = item.message.get("role")
         if role != last.message.get("role") or self._format.turns_span_messages:
             return False
-        if self._format.results_share_a_message and item.parsed.results:
+        if self._format.results_share_a_message and (item.parsed.results or role == "system"):
             return True
         return (last.joins or item.joins) and role in ("user", "assistant")
 
     def _misplaces_system(self, last: Item | None, item: Item) -> bool:
         """Anthropic's system messages stand after the user or a server tool's result, and before the assistant (A5)."""
-        if self._format.system_in_messages or not last or "system" not in (last.parsed.role, item.parsed.role):
+        if self._format.system_in_messages or "system" not in (last and last.parsed.role, item.parsed.role):
             return False
-        return not any(part.tool.endswith("_tool_result") for part in last.parsed.parts[-1:])
+        return not (last and any(part.tool.endswith("_tool_result") for part in last.parsed.parts[-1:]))
 
 
 def _is_reasoning(item: Item) -> bool:

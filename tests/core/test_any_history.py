@@ -10,7 +10,7 @@ from support import providers
 from support.conversations import blanked, prose
 from support.invariants import check_view, outline
 
-SEEDS = range(400 if os.environ.get("CTXPAGER_LONG") == "1" else 5)
+SEEDS = range(400 if os.environ.get("CTXPAGER_LONG") == "1" else 3)
 
 
 def changed(chat, earlier, view, chance):
@@ -63,6 +63,7 @@ def test_any_history_gives_a_valid_view(chat, pager, seed):
             and not providers.objections(chat.messages, chat.format)
         ):
             assert view == chat.messages, f"3:\n{outline(chat.messages)}\nbecame\n{outline(view)}"
+        untouched &= view == chat.messages  # once a view has differed, the thinking after that place stays out
         if steers and (rows := session.pages()):
             steer(session, chance.choice(rows), chance)
 

@@ -151,6 +151,13 @@ def test_a_compaction_can_be_undone_and_done_again(chat, checked):
     assert newest_id(session) == 22
 
 
+def test_a_history_is_not_taken_for_a_view_that_started_as_it_does(chat, checked):
+    session, summary = checked(), {"role": "user", "content": SUMMARY}
+    session.fit(chat.user("Start.").work(40).messages)
+    for history in ([summary], [REMINDER | {"role": "user"}, summary], [summary]):
+        assert session.fit(history).messages == history
+
+
 def test_a_caller_that_trims_its_own_history_loses_nothing(chat, checked):
     session = checked()
     for _ in range(12):

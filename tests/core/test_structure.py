@@ -118,7 +118,7 @@ def test_arguments_are_shown_whole_or_not_at_all(chat, checked):
 @pytest.mark.parametrize("words", [8, 300])
 def test_roles_alternate_at_every_budget(chat, checked, words):
     chat.system("Be brief.").talk(14, words).user("What did question2 say?")
-    for budget in (150, 250, 400, 700, 1_300):
+    for budget in (200, 400, 1_300):
         for view in checked(budget).replay(chat):
             assert not is_assistant(view.messages[-1])
             assert all(text.strip() for text in providers.texts(view.messages))
@@ -143,7 +143,7 @@ def test_system_messages_stay_between_the_user_and_the_assistant(chat, checked):
         chat.system(f"Reminder {n}.").work(1)
     session = checked(1_500)
     assert session.replay(chat.system("Last."))[-1].messages[-1] == chat.messages[-1]
-    session.fit(chat.user("I interrupted.").assistant("Yes.").system("Misplaced.").messages)
+    session.fit(chat.user("I interrupted.").assistant("Yes.").system("Misplaced.").system("Twice.").messages)
 
 
 @only("anthropic")

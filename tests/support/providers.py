@@ -80,15 +80,17 @@ def awkward_neighbours(messages, format):
 
 
 def _unpaired(messages, format):
-    waiting, seen = [], set()
+    waiting, overdue, seen = [], [], set()
     for index, message in enumerate(messages):
         for id in results(message):
-            if id in waiting:
-                waiting.remove(id)
+            if id in waiting + overdue:
+                (waiting if id in waiting else overdue).remove(id)
             else:
                 yield f"message {index} answers {id}, which is not an open call (A1, C1, R2)"
-        more_may_follow = results(message) and (format == "openai" or index == len(messages) - 1)
-        if waiting and format != "responses" and not more_may_follow:
+        if format == "responses":  # a turn is a run of items, and an output may come at any later place
+            if not results(message) and not (is_assistant(message) and is_assistant(messages[index - 1])):
+                waiting, overdue = [], overdue + waiting
+        elif waiting and not (results(message) and (format == "openai" or index == len(messages) - 1)):
             yield f"message {index} leaves {waiting} without results (A1, C1)"
             waiting = []
         for id in calls(message):
@@ -96,8 +98,8 @@ def _unpaired(messages, format):
                 yield f"message {index} uses the id {id} again"
             seen.add(id)
             waiting.append(id)
-    if waiting and not (is_assistant(messages[-1]) or results(messages[-1])):
-        yield f"{waiting} have no results (R2)"
+    if overdue:
+        yield f"{overdue} have no results (R2)"
 
 
 def _blank(messages, format):
