@@ -79,8 +79,11 @@ def _terms(entries: Sequence[Entry], shelf: Shelf, taken: set[str], actions: str
     """Words that mark this range and that no earlier stub has used."""
     spoken = [entry for entry in entries if entry.request or (entry.role == "assistant" and not entry.calls)]
     sample = [*_spread(spoken, _SAMPLED_PAGES), *_spread([entry for entry in entries if entry.results], _SAMPLED_PAGES)]
-    pages = (page for entry in sample for page in shelf.pages(entry.first_page, entry.first_page + 1) if page.quotable)
+    pages = [page for entry in sample for page in shelf.pages(entry.first_page, entry.first_page + 1) if page.quotable]
     counts = Counter(word for page in pages for word in page.terms)
+    # A plain word that comes up in result after result is the tool's, such as "Success" or "Output".
+    results = Counter(word for page in pages if page.call for word in page.terms if word.isalpha())
+    taken.update(word.lower() for word, count in results.items() if count > 1 and (word.istitle() or word.islower()))
     terms: list[str] = []
     for word, _ in counts.most_common():
         if word.lower() not in taken and word not in actions and len(word) + 2 <= min(width, 40) and len(terms) < 8:

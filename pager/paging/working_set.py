@@ -104,7 +104,8 @@ def superseded(scene: Scene, shown: Sequence[Page]) -> Iterator[tuple[int, int]]
             numbers = reads.setdefault((call.tool, call.target), {}).setdefault(page.source, [])
             numbers += filter(None, page.lines.numbers[:1] + page.lines.numbers[-1:])
     for source, call in {page.source: page.call for page in shown if page.editable}.items():
-        assert call is not None
+        if not call or call.replaced:  # its label says so already
+            continue
         same = reads.get((call.tool, call.target), {})
         own = same.get(source)
         covering = [other for other, numbers in same.items() if own is not None and _covers(numbers, own)]
