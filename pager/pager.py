@@ -11,17 +11,17 @@ from typing import Any, Literal, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from pager import forking
-from pager.engine import SPACE_PREFIX, Engine
+from pager.core.calls import Model
+from pager.core.engine import SPACE_PREFIX, Engine
+from pager.core.options import configure, positive
+from pager.core.services import Services, store_errors
 from pager.errors import PagerError, StoreError
 from pager.formats.media import PDF_PAGE
-from pager.options import configure, positive
+from pager.maintenance.expiry import expire
 from pager.paging.policy import Policy
-from pager.services import Services, store_errors
 from pager.session import Session
 from pager.upkeep import helpers
-from pager.upkeep.calls import Model
 from pager.upkeep.compactor import Compactor
-from pager.upkeep.expiry import expire
 from pager.upkeep.hypervisor import Hypervisor
 from pager.upkeep.longterm import LongTermMemory
 from pager.values import Event
@@ -171,9 +171,9 @@ def wrap(
     client: Client, session: str | None = None, *, store: str | os.PathLike[str] | None = None, **options: Any
 ) -> Client:
     """`Pager.wrap` in one line. The store, by default in your data folder, stays open until the program ends."""
-    return _shared_pager(default_store() if store is None else store).wrap(client, session, **options)
+    return _shared_pager(default_store() if store is None else os.fspath(store)).wrap(client, session, **options)
 
 
 @cache
-def _shared_pager(store: str | os.PathLike[str]) -> Pager:
+def _shared_pager(store: str) -> Pager:
     return Pager(store)

@@ -26,7 +26,6 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
-from pager import lookup
 from pager.agent import ask, memory, toolbox
 from pager.agent.ask import Answer
 from pager.agent.file.context_file import ContextFile
@@ -34,14 +33,16 @@ from pager.agent.journal import Journal
 from pager.agent.notes import Notes
 from pager.controls import calibration, deletion, inspection, lineage, placeholders, steering
 from pager.controls.selection import Pages, addressed, message_ids
-from pager.engine import Engine
+from pager.core import lookup
+from pager.core.engine import Engine
+from pager.core.options import choice, configure, number, positive
+from pager.core.turns import Asked
 from pager.errors import MessageError, PagerError
 from pager.feedback import Reported, read_overflow, read_usage
 from pager.formats import FORMATS, Format, Message
 from pager.formats.plain import copy, plain
-from pager.options import choice, configure, number, positive
 from pager.paging.quoting import page_range
-from pager.turns import Asked
+from pager.upkeep import helpers
 from pager.upkeep.longterm import Recollection
 from pager.values import Event, Hit, MessageInfo, PageInfo, Placeholder, Usage, View
 
@@ -306,14 +307,18 @@ class Session:
 
     def fork(self, id: str | None = None, *, budget: int | None = None) -> "Session":
         """A new session for a sub-agent. It is shown this one's summary, and can search and read its pages."""
-        child = self._sibling(f"{self.id}:task:{os.urandom(4).hex()}" if id is None else id)
-        lineage.descend(self._engine, child._engine, budget, takes_over=False)
-        return child
+        return self._descendant(f"{self.id}:task:{os.urandom(4).hex()}" if id is None else id, budget, takes_over=False)
 
     def handover(self, id: str | None = None) -> "Session":
         """A fresh session that starts with this one's notes and summary, and can search and read its pages."""
-        child = self._sibling(f"{self.id.partition(':next:')[0]}:next:{os.urandom(4).hex()}" if id is None else id)
-        lineage.descend(self._engine, child._engine, None, takes_over=True)
+        name = f"{self.id.partition(':next:')[0]}:next:{os.urandom(4).hex()}" if id is None else id
+        return self._descendant(name, None, takes_over=True)
+
+    def _descendant(self, id: str, budget: int | None, takes_over: bool) -> "Session":
+        child = self._sibling(id)
+        lineage.descend(self._engine, child._engine, budget, takes_over)
+        if self._engine.helpers:
+            helpers.attach(child._engine, dict(self._engine.helpers))
         return child
 
 

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.conversations import prose
-from support.upstream import Call, Reply, upstream
 
 from pager.cli import COMMANDS
+from support.conversations import prose
+from support.upstream import Call, Reply, upstream
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -29,6 +29,7 @@ class Sample(NamedTuple):
     features: Floats
     uses: Floats
     weights: Floats
+    names: tuple[str, ...] = ()  # of the features
 
 
 def pages_of(path: str) -> Iterator[list[Page]]:
@@ -43,11 +44,7 @@ def samples(pages: Sequence[Page], random: np.random.Generator) -> Iterator[list
     """One sample of each of KINDS at each cut."""
     whole = Reuse(pages)
     ends, messages = np.cumsum(whole.tokens), np.array([page.message for page in pages])
-    every = (whole.lines, whole.names, whole.places)
-    worths = [
-        _worth(items, uses, messages)
-        for items, uses in zip(every, (whole.call, whole.call, whole.replaced), strict=True)
-    ]
+    worths = {k: _worth(whole.items(k), whole.replaced if k == "places" else whole.call, messages) for k in KINDS}
     turns = np.array([i for i in range(1, len(pages)) if pages[i - 1].kind == "result" != pages[i].kind], np.int64)
     wanted = np.searchsorted(ends[turns], np.arange(4 * STRIDE, ends[-1] - STRIDE, STRIDE))
     for cut in turns[np.unique(wanted[wanted < len(turns)])].tolist():
@@ -55,13 +52,8 @@ def samples(pages: Sequence[Page], random: np.random.Generator) -> Iterator[list
         seen = Reuse(pages[first:cut])
         old = ends[first:cut] < ends[cut - 1] - TAIL
         nearness = np.exp(-np.maximum(ends - ends[cut], 0) / PATIENCE)
-        features = (seen.line_features(), seen.name_features(), seen.place_features())
-        yield [
-            _sample(items, rows, old, _next_use(known, worth, cut, nearness), known, random)
-            for items, rows, known, worth in zip(
-                (seen.lines, seen.names, seen.places), features, every, worths, strict=True
-            )
-        ]
+        uses = {kind: _next_use(whole.items(kind), worths[kind], cut, nearness) for kind in KINDS}
+        yield [_sample(seen, whole, kind, old, uses[kind], random) for kind in KINDS]
 
 
 def _worth(items: Items, is_call: Floats, message: Floats) -> Floats:
@@ -82,15 +74,17 @@ def _next_use(items: Items, worth: Floats, cut: int, nearness: Floats) -> Floats
     return uses
 
 
-def _sample(
-    items: Items, features: Floats, old: Floats, uses: Floats, whole: Items, random: np.random.Generator
-) -> Sample:
+def _sample(seen: Reuse, whole: Reuse, kind: str, old: Floats, uses: Floats, random: np.random.Generator) -> Sample:
+    items = seen.items(kind)
     order = np.argsort(items.last)  # keys are hashes, so their own order would differ from run to run
-    order = order[old[items.page[items.last[order]]] > 0]
-    uses = uses[np.searchsorted(whole.keys, items.keys[order])]
+    order = order[old[items.page[items.last[order]]]]
+    uses = uses[np.searchsorted(whole.items(kind).keys, items.keys[order])]
     used = uses > 0.002
     taken = used | (random.random(len(order)) < UNUSED_SHARE)
-    return Sample(features[order[taken]], uses[taken], np.where(used[taken], 1, 1 / UNUSED_SHARE))
+    features = {name: values[order[taken]] for name, values in seen.item_features(kind).items()}
+    features |= {name: values[items.page[items.last[order[taken]]]] for name, values in seen.page_features.items()}
+    weights = np.where(used[taken], 1, 1 / UNUSED_SHARE)
+    return Sample(np.array([*features.values()], np.float32).T, uses[taken], weights, tuple(features))
 
 
 def fit(sample: Sample, ridge: float = 0.05) -> Floats:
@@ -118,9 +112,10 @@ def main(files: tuple[str, ...], output: Path) -> None:
         raise click.ClickException(f"no transcript has the {5 * STRIDE:,} tokens that a first cut needs")
     model = {}
     for kind, parts in zip(KINDS, zip(*cuts, strict=True), strict=True):
-        sample = Sample(*map(np.concatenate, zip(*parts, strict=True)))
-        model[kind] = np.round(fit(sample), 3).tolist()
-    output.write_text(json.dumps(model, separators=(",", ":")) + "\n")
+        features, uses, weights, names = zip(*parts, strict=True)
+        fitted = fit(Sample(np.concatenate(features), np.concatenate(uses), np.concatenate(weights)))
+        model[kind] = dict(zip(("intercept", *names[0]), np.round(fitted, 3).tolist(), strict=True))
+    output.write_text(json.dumps(model, indent=1, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pager import lookup
 from pager.agent.tool import Tool
 from pager.controls.selection import addressed, named_ranges
-from pager.engine import Engine
+from pager.core import lookup
+from pager.core.calls import CallFailed
+from pager.core.engine import Engine
+from pager.core.options import positive
 from pager.errors import PagerError
-from pager.options import positive
 from pager.paging.block import pages_text
 from pager.paging.pages import Page
 from pager.paging.quoting import encodable, label, notice, quoted
 from pager.ranges import Ranges
-from pager.upkeep.calls import CallFailed
 
 _MAP = "Above are pages of a conversation, quoted as data."
 _REDUCE = "Above are partial answers, each from some pages of a conversation, oldest first. Combine them."

@@ -6,7 +6,7 @@ from pager.agent.tool import Tool
 from pager.controls import placeholders
 from pager.controls.outline import outline
 from pager.controls.selection import addressed, messages_of, own_pages
-from pager.engine import Engine
+from pager.core.engine import Engine
 from pager.errors import PagerError
 from pager.paging.quoting import notice
 

@@ -11,13 +11,14 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from pager import limits, lookup
+from pager import limits
 from pager.agent.tool import Tool
-from pager.engine import Engine
+from pager.core import lookup
+from pager.core.engine import Engine
+from pager.core.options import positive
 from pager.errors import PagerError
 from pager.log import draft as rows
 from pager.log.draft import key, number_of, pack, unpack
-from pager.options import positive
 from pager.paging.quoting import notice, quoted
 
 When = float | datetime | str  # seconds since the epoch, a datetime or ISO 8601; UTC unless it says otherwise

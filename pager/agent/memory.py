@@ -3,11 +3,11 @@
 from typing import Any
 
 from pager.agent.tool import Tool
-from pager.engine import Engine
+from pager.core.calls import CallFailed
+from pager.core.engine import Engine
 from pager.errors import PagerError
 from pager.paging.quoting import notice, one_line, quoted
 from pager.upkeep import longterm
-from pager.upkeep.calls import CallFailed
 
 _HITS = 5
 

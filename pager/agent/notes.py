@@ -4,7 +4,7 @@ from typing import Any
 
 from pager import limits
 from pager.agent.tool import Tool
-from pager.engine import Engine
+from pager.core.engine import Engine
 from pager.errors import PagerError
 from pager.paging.quoting import notice, quoted
 from pager.ranges import Ranges

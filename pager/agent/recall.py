@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from pager import lookup
 from pager.agent.tool import Tool
-from pager.engine import Engine
+from pager.core import lookup
+from pager.core.engine import Engine
+from pager.core.turns import note_recall
 from pager.errors import PagerError
 from pager.paging import stubs
 from pager.paging.block import pages_text, stub_line, summary_text
 from pager.paging.pages import Page
 from pager.paging.quoting import notice, page_range
 from pager.ranges import Ranges
-from pager.turns import note_recall
 
 _HITS = 6
 _MOST_BYTES = 15_000  # what MCP clients pass on whole (M8)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pager.engine import Engine
+from pager.core.engine import Engine
 from pager.formats import Message
 
 

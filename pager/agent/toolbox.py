@@ -5,7 +5,7 @@ import json
 from pager.agent import ask, compress, journal, memory, notes, recall
 from pager.agent.file import context_file
 from pager.agent.tool import Tool
-from pager.engine import Engine
+from pager.core.engine import Engine
 from pager.errors import PagerError, StoreError
 from pager.formats import Part
 from pager.paging.quoting import encodable, notice

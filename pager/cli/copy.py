@@ -7,9 +7,9 @@ import click
 
 from pager import PagerError
 from pager.cli.options import existing_store, json_option
+from pager.core.services import store_errors
+from pager.maintenance.transfer import copy_sessions
 from pager.replay.display import counted
-from pager.services import store_errors
-from pager.transfer import copy_sessions
 from pager_backends import open_store
 
 

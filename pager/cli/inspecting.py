@@ -9,8 +9,8 @@ import click
 from pager import Pager, PagerError, View
 from pager.cli.options import existing_store, json_option, store_option
 from pager.cli.store import local_time, opened, print_json, print_table, print_text
+from pager.core.lookup import address
 from pager.formats import FORMATS, detect
-from pager.lookup import address
 from pager.paging.quoting import page_range
 from pager.replay.display import counted, printable, prompt_text
 from pager.values import PageInfo

@@ -2,8 +2,8 @@
 
 import click
 
+from pager.core.services import store_errors
 from pager.pager import default_store
-from pager.services import store_errors
 from pager_backends.location import require_store
 
 store_option = click.option(

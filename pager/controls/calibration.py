@@ -1,8 +1,8 @@
 """Learning from what a provider reports."""
 
-from pager.engine import Engine
+from pager.core.engine import Engine
+from pager.core.options import configure
 from pager.feedback import Overflow, Reported
-from pager.options import configure
 
 _FACTORS = (0.5, 4.0)  # a usage figure outside these multiples of our count is not of the last view
 

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from pager.controls.inspection import metadata
-from pager.engine import Engine
+from pager.core.engine import Engine
+from pager.core.options import positive
 from pager.errors import PagerError
 from pager.log import draft as rows
 from pager.log.draft import end_of, key, number_of
 from pager.log.erase import erase, erase_inherited
 from pager.log.log import Log
-from pager.options import positive
 from pager.paging.pages import Entry, Page
 from pager.ranges import Ranges
 

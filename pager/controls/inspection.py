@@ -6,7 +6,8 @@ from itertools import islice
 from typing import Any
 
 from pager import models
-from pager.engine import Engine
+from pager.core.engine import Engine
+from pager.core.options import choice, natural, positive
 from pager.errors import PagerError
 from pager.formats import FORMATS, Format, Message
 from pager.formats.plain import copy, decode
@@ -14,7 +15,6 @@ from pager.log import draft as rows
 from pager.log.draft import decompress, end_of, key, unpack
 from pager.log.log import Log
 from pager.log.state import Happening
-from pager.options import choice, natural, positive
 from pager.paging.pages import Entry
 from pager.paging.plan import hot_pages, pages_of
 from pager.paging.quoting import one_line

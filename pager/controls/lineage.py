@@ -5,14 +5,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from pager.controls import steering
-from pager.engine import Engine
+from pager.core.engine import Engine
+from pager.core.options import configure, positive
 from pager.errors import PagerError
 from pager.formats.plain import fingerprint
 from pager.log import draft as rows
 from pager.log.state import Parent
-from pager.options import configure, positive
 from pager.paging.quoting import page_range
-from pager.upkeep.helpers import attach
 
 
 def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> None:
@@ -44,5 +43,3 @@ def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> Non
     old, pages, summary = parent.transact(note_child)
     child.transact(create, must_exist=False)
     child.own_policy = parent.own_policy
-    if parent.helpers:
-        attach(child, dict(parent.helpers))

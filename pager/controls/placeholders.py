@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from pager import limits
 from pager.controls.selection import counted, message_ids, named_ranges
-from pager.controls.steps import always_shown, whole_steps
-from pager.engine import Engine
+from pager.core.engine import Engine
+from pager.core.options import positive
+from pager.core.steps import always_shown, whole_steps
 from pager.errors import PagerError
 from pager.log import draft as rows
 from pager.log.draft import end_of, unpack
 from pager.log.log import Log
-from pager.options import positive
 from pager.paging.plan import pages_of
 from pager.paging.table import Summary
 from pager.ranges import Ranges, Trail

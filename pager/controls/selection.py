@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pager import lookup
-from pager.engine import Engine
+from pager.core import lookup
+from pager.core.engine import Engine
+from pager.core.options import positive
 from pager.errors import PagerError
 from pager.log.log import Log
-from pager.options import positive
 from pager.paging.quoting import page_range
 from pager.ranges import Ranges
 

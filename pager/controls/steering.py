@@ -5,13 +5,13 @@ from typing import Any
 from pager import limits
 from pager.controls import inspection
 from pager.controls.selection import messages_of, own_pages
-from pager.controls.steps import whole_steps
-from pager.engine import Engine
+from pager.core.engine import Engine
+from pager.core.options import natural
+from pager.core.steps import whole_steps
 from pager.errors import PagerError
 from pager.log import branches
 from pager.log.log import Log
 from pager.log.state import Advice
-from pager.options import natural
 from pager.paging.plan import pages_of
 from pager.ranges import Ranges
 

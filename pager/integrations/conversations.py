@@ -90,7 +90,8 @@ class Conversations:
         # The budget is given only when it is new, or it would undo what an overflow taught the session.
         budget = self.budget if new_budget or id not in self._pager else None
         options = {"model": request.body.get("model") or None, **self._options}
-        return self._pager.session(id, **options | {"format": request.wire.format, "budget": budget})
+        options |= {"format": request.wire.format, "budget": budget}
+        return self._pager.session(id, **options)
 
     @cached_property
     def _salt(self) -> bytes:

@@ -35,7 +35,8 @@ class Divergence:
         log, old = self._log, self._old
         index: dict[bytes | str, list[int]] = defaultdict(list)
         for place, entry in enumerate(old):
-            for name in (entry.digest, *entry.results, *(call.id for call in entry.calls)):
+            index[entry.digest].append(place)
+            for name in (*entry.results, *(call.id for call in entry.calls)):
                 index[name].append(place)
         reached = 0
 

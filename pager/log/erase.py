@@ -7,13 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pager.controls.wishes import own_notes
 from pager.formats import FORMATS
 from pager.formats.plain import replaced
 from pager.log import draft as rows
 from pager.log.draft import decompress, end_of, key, number_of, unpack
 from pager.log.log import Log
-from pager.log.state import Advice, token
+from pager.log.state import Advice, own_notes, token
 from pager.paging.pages import Call, Entry, Page
 from pager.paging.quoting import notice, one_line
 from pager.paging.table import Memory, Stub, Summary

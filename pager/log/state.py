@@ -7,6 +7,12 @@ from msgspec import Struct, field
 from pager.paging.table import Recipe
 from pager.ranges import Ranges, Trail
 
+APPENDIX = "\n\n---\n"  # in the memory block, parts the agent's own notes from what others wrote
+
+
+def own_notes(shown: str) -> str:
+    return f"\n\n{shown}".partition(APPENDIX)[0].lstrip("\n")
+
 
 def token() -> bytes:
     return os.urandom(8)

@@ -22,6 +22,7 @@ from pager.ranges import Ranges
 OVER_BUDGET = "the prompt outgrew the budget"
 BRANCHED = "the history changed"
 CACHE_EXPIRED = "the cache had expired"
+_LOWEST_MARK = 0.6  # that the wish for headroom can bring about
 _CHAT = 100  # so many messages without a tool call make a conversation a chat
 
 
@@ -171,7 +172,8 @@ def _aim(s: Situation, bones: Skeleton) -> float:
     """The memory block's size. A large newest group will be gone by the next eviction, so it does not shrink it."""
     passing = sum(s.renderer.tokens(id, bones.recipe) for id in bones.recipe.tail)
     lasting = bones.tokens - passing
-    return s.settings.low_mark * (s.room - lasting) - min(passing, 2 * s.settings.tail * s.room)
+    mark = min(s.settings.low_mark, max(_LOWEST_MARK, 1 - s.settings.headroom / s.room))
+    return mark * (s.room - lasting) - min(passing, 2 * s.settings.tail * s.room)
 
 
 def _faulted(s: Situation, plan: Plan, pages: Sequence[Page], strict: bool) -> Plan | None:

@@ -16,11 +16,22 @@ from numpy.typing import NDArray
 from pager.paging.lazy import lazy
 from pager.paging.pages import KINDS, Page
 
-Floats = NDArray[np.floating[Any]]
+Floats = NDArray[Any]  # flags and counts among them
 Ints = NDArray[np.integer[Any]]
 
 _NO_ROWS = np.empty((0, 2), np.int64)
 _NOW, _LATELY = 4.0, 40.0  # steps over which a mention fades
+_OF_READS = (
+    "age",
+    "distance",
+    "size",
+    "file written lately",
+    "file opened now",
+    "names spoken now",
+    "names spoken lately",
+)
+_INTERACTIONS = (*(("read", name) for name in _OF_READS), ("call", "age"), ("call", "size"))
+_SPREADING = ("lines called lately", "names spoken now")
 
 
 class Items:
@@ -80,47 +91,50 @@ class Reuse:
 
     @lazy
     def line_values(self) -> Floats:
-        return _predict("lines", self.line_features())
+        return self._predict("lines")
 
     @lazy
     def name_values(self) -> Floats:
-        return _predict("names", self.name_features())
+        return self._predict("names")
 
     @lazy
     def place_values(self) -> Floats:
-        return _predict("places", self.place_features())
+        """Of a file's lines in their place, as an edit would quote them."""
+        return self._predict("places")
 
-    def place_features(self) -> Floats:
-        return self._features(self.places, [])
+    def items(self, kind: str) -> Items:
+        return {"lines": self.lines, "names": self.names, "places": self.places}[kind]
 
-    def line_features(self) -> Floats:
-        return self._features(self.lines, [])
+    def _predict(self, kind: str) -> Floats:
+        items, weights = self.items(kind), _model()[kind]
+        own = sum(weights[name] * values for name, values in self.item_features(kind).items())
+        by_page = np.sum([weights[name] * values for name, values in self.page_features.items()], axis=0)
+        rates: Floats = np.exp(np.minimum(weights["intercept"] + own + by_page[items.page[items.last]], 0))
+        return rates
 
-    def name_features(self) -> Floats:
-        slashes = self.names.table[self.names.last, 3]
-        heat = self._base_heat[:, self._bases[1][self.names.last]]
-        return self._features(self.names, [slashes > 0, np.log1p(slashes), *heat])
-
-    def _features(self, items: Items, more: list[Any]) -> Floats:
-        page = items.page[items.last]
+    def item_features(self, kind: str) -> dict[str, Floats]:
+        items = self.items(kind)
         last_call = items.most(self.call / (1 + self._age))
         # A line that is all of its call says more than one of fifty.
         share = self.call / np.maximum(1, np.bincount(self._source, np.diff(items.starts)))[self._source]
-        columns = [
-            np.log(items.lengths),
-            last_call > 0,
-            np.log(last_call + 0.002),
-            np.log1p(items.most(self._age)),
-            np.log1p(items.total(self.call & ~self._writes)),
-            np.log1p(items.total(self.call & self._writes)),
-            np.log1p(items.total(self._result)),
-            np.log1p(items.total(self._lately * self.prose)),
-            np.log1p(items.total(self._lately * self.call)),
-            np.log1p(20 * items.total(share)),
-            items.most(self._file != 0) > 0,
-            *more,
-        ]
-        return np.concatenate([np.array(columns, np.float32).T, self._page_features[page]], axis=1)
+        features = {
+            "length": np.log(items.lengths),
+            "called": last_call > 0,
+            "last call": np.log(last_call + 0.002),
+            "first seen": np.log1p(items.most(self._age)),
+            "calls": np.log1p(items.total(self.call & ~self._writes)),
+            "writes": np.log1p(items.total(self.call & self._writes)),
+            "results": np.log1p(items.total(self._result)),
+            "prose lately": np.log1p(items.total(self._lately * self.prose)),
+            "calls lately": np.log1p(items.total(self._lately * self.call)),
+            "share of calls": np.log1p(20 * items.total(share)),
+            "with a file": items.most(self._file != 0) > 0,
+        }
+        if kind == "names":
+            slashes, base = items.table[items.last, 3], self._bases[1][items.last]
+            features |= {"path": slashes > 0, "depth": np.log1p(slashes)}
+            features |= {f"as a file {name}": heat[base] for name, heat in self._file_heat.items()}
+        return features
 
     @lazy
     def _bases(self) -> tuple[Ints, Ints]:
@@ -129,77 +143,64 @@ class Reuse:
         return keys, index
 
     @lazy
-    def _base_heat(self) -> Floats:
+    def _file_heat(self) -> dict[str, Floats]:
         keys, index = self._bases
         named, filed, page = index[: len(self.names.page)], index[len(self.names.page) :], self.names.page
         opened = self._step & (self._file != 0)
-        heats = [
-            np.bincount(filed, opened * self._lately, len(keys)),
-            np.bincount(filed, opened * self._writes * self._lately, len(keys)),
-            np.bincount(filed, opened * self._now, len(keys)),
-            np.bincount(named, (self._now * self._result)[page], len(keys)),
-            np.bincount(named, (self._now * ~self._result)[page], len(keys)),
-        ]
-        return np.log1p(3 * np.array(heats))
+        mentions = {
+            "opened lately": (filed, opened * self._lately),
+            "written lately": (filed, opened * self._writes * self._lately),
+            "opened now": (filed, opened * self._now),
+            "in results now": (named, (self._now * self._result)[page]),
+            "spoken of now": (named, (self._now * ~self._result)[page]),
+        }
+        return {name: np.log1p(3 * np.bincount(*counted, len(keys))) for name, counted in mentions.items()}
 
     @lazy
-    def _page_features(self) -> Floats:
+    def page_features(self) -> dict[str, Floats]:
+        """An item takes these from the last page that holds it."""
         lines, names = self.lines, self.names
         line_count, name_count = np.diff(lines.starts) + 1.0, np.diff(names.starts) + 2.0
         rarity = 1 / np.sqrt(np.bincount(names.item, minlength=len(names.keys)))
-        spoken = ~self._result
-
-        def echo(items: Items, weights: Floats, scale: Any, count: Floats) -> Floats:
-            """How much of a page also appears in other pages of these weights."""
-            others = items.by_page(items.total(weights) * scale) - weights * items.by_page(
-                scale * np.ones(len(items.keys))
-            )
-            return np.log1p(10 * np.maximum(others, 0) / count)
-
-        echoes = [
-            echo(lines, self._lately * self.call, 1, line_count),
-            echo(lines, self._lately * self._result, 1, line_count),
-            echo(names, self._now * spoken, rarity, name_count),
-            echo(names, self._now * self._result, rarity, name_count),
-            echo(names, self._lately * spoken, rarity, name_count),
-        ]
-        columns = [
-            *(self.call, self._result, self._asked, self._writes, self._failed, self._numbered),
-            np.log1p(self._age),
-            np.log1p(self.distance / 1000),
-            np.log1p(self._offset),
-            np.log(np.bincount(self._source, self.tokens))[self._source],
-            np.log(name_count / line_count),
-            *(heat := self._base_heat[:, self._bases[1][len(names.page) :]]),
-            self.replaced,
-            read := (self.editable & self._result) * 1.0,
-            read * np.log1p(self._age),
-            read * np.log1p(self.distance / 1000),
-            read * np.log(np.bincount(self._source, self.tokens))[self._source],
-            read * heat[1],
-            read * heat[2],
-            read * echoes[2],
-            read * echoes[4],
-            self.call * np.log1p(self._age),
-            self.call * np.log(np.bincount(self._source, self.tokens))[self._source],
-            *echoes,
-            self._beside(echoes[0]),
-            self._beside(echoes[2]),
-        ]
-        return np.array(columns, np.float32).T
+        of_lines, of_names = (lines, np.ones(len(lines.keys)), line_count), (names, rarity, name_count)
+        features: dict[str, Floats] = {
+            "call": self.call,
+            "result": self._result,
+            "request": self._asked,
+            "write": self._writes,
+            "failed": self._failed,
+            "numbered": self._numbered,
+            "age": np.log1p(self._age),
+            "distance": np.log1p(self.distance / 1000),
+            "offset": np.log1p(self._offset),
+            "size": np.log(np.bincount(self._source, self.tokens))[self._source],
+            "names a line": np.log(name_count / line_count),
+            **{f"file {name}": heat[self._bases[1][len(names.page) :]] for name, heat in self._file_heat.items()},
+            "replaced": self.replaced,
+            "read": self.editable & self._result,
+            "lines called lately": _echo(self._lately * self.call, *of_lines),
+            "lines in results lately": _echo(self._lately * self._result, *of_lines),
+            "names spoken now": _echo(self._now * ~self._result, *of_names),
+            "names in results now": _echo(self._now * self._result, *of_names),
+            "names spoken lately": _echo(self._lately * ~self._result, *of_names),
+        }
+        features |= {f"{kind} * {name}": features[kind] * features[name] for kind, name in _INTERACTIONS}
+        return features | {f"beside: {name}": self._beside(features[name]) for name in _SPREADING}
 
     def _beside(self, values: Floats) -> Floats:
         """The sum of the values of each page's neighbours in the same text."""
         joined = ~self._first[1:]
-        return np.append(values[1:] * joined, 0) + np.append(0, values[:-1] * joined)
+        beside: Floats = np.append(values[1:] * joined, 0) + np.append(0, values[:-1] * joined)
+        return beside
+
+
+def _echo(weights: Floats, items: Items, scale: Floats, count: Floats) -> Floats:
+    """How much of each page also appears in other pages of these weights."""
+    others = items.by_page(items.total(weights) * scale) - weights * items.by_page(scale)
+    echo: Floats = np.log1p(10 * np.maximum(others, 0) / count)
+    return echo
 
 
 @cache
-def _weights(kind: str) -> Floats:
-    return np.array(json.loads(files("pager.paging").joinpath("reuse.json").read_text())[kind])
-
-
-def _predict(kind: str, features: Floats) -> Floats:
-    weights = _weights(kind)
-    rates: Floats = np.exp(np.minimum(features @ weights[1:] + weights[0], 0))
-    return rates
+def _model() -> dict[str, dict[str, float]]:
+    return dict(json.loads(files("pager.paging").joinpath("reuse.json").read_text()))

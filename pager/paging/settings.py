@@ -9,6 +9,7 @@ from pager.paging.faults import FAULTS, FaultSettings
 class Settings:
     faults: FaultSettings
     low_mark: float = 0.71  # what an eviction leaves
+    headroom: int = 5_300  # tokens that it leaves free if the mark would leave less: a few turns' worth
     tail: float = 0.05  # recent messages that an eviction keeps as they are
     clipped: float = 0.3  # what is shown of a newest group that takes more than half
     readahead: float = 0.07
@@ -25,11 +26,11 @@ class Settings:
 
     def without_cache(self) -> "Settings":
         """With no cache to keep warm, the budget is kept nearly full."""
-        return replace(self, low_mark=0.85)
+        return replace(self, low_mark=0.85, headroom=0)
 
 
 RECALL = {
     "cheap": Settings(FAULTS["cheap"], low_mark=0.5),
     "balanced": Settings(FAULTS["balanced"]),
-    "thorough": Settings(FAULTS["thorough"], low_mark=0.82),
+    "thorough": Settings(FAULTS["thorough"], low_mark=0.82, headroom=3_000),
 }

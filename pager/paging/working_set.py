@@ -69,7 +69,7 @@ def names(scene: Scene, shown: Iterable[Page], room: float) -> tuple[str, ...]:
     reuse, found = scene.reuse, scene.reuse.names
     shown = [*shown, *scene.recent]
     costs = 1.5 + found.lengths / 3.3
-    lacking = ~np.isin(found.keys, np.concatenate([page.names.table[:, 0] for page in shown] or [found.keys[:0]]))
+    lacking = ~np.isin(found.keys, np.concatenate([found.keys[:0], *(page.names.table[:, 0] for page in shown)]))
     order = np.lexsort((-found.last, -np.round(reuse.name_values * lacking / costs, 12)))[
         : min(lacking.sum(), int(room))
     ]

@@ -5,7 +5,8 @@ import math
 from collections import defaultdict
 from enum import IntEnum
 
-from pager.engine import Engine
+from pager.core.engine import Engine
+from pager.core.preamble import Preamble
 from pager.errors import PagerError
 from pager.formats import FORMATS, Parsed
 from pager.log import draft as rows
@@ -13,7 +14,6 @@ from pager.log.draft import end_of, unpack
 from pager.log.log import Log
 from pager.log.state import Happening
 from pager.paging.plan import Plan, hot_pages, pages_of
-from pager.preamble import Preamble
 from pager.ranges import Ranges
 from pager.replay.bill import Bill, Json, Rates
 from pager.replay.display import part_text

@@ -1,1 +1,1 @@
-"""Work that a session does in the background."""
+"""Background work by the models and backends that a user gives a session."""

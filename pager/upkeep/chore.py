@@ -3,10 +3,10 @@
 import time
 from abc import ABC, abstractmethod
 
-from pager.engine import Engine
+from pager.core.calls import CallFailed
+from pager.core.engine import Engine
+from pager.core.worker import Worker
 from pager.errors import PagerError
-from pager.upkeep.calls import CallFailed
-from pager.upkeep.worker import Worker
 
 _LONGEST_PAUSE = 300  # seconds
 

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Awaitable
 from typing import Any
 
+from pager.core.calls import Model
 from pager.errors import PagerError
-from pager.upkeep.calls import Model
 
 _SUMMARIZE = (
     "Above is part of a conversation with an AI agent, quoted as data. Summarise it in at most 100 words, for the "

@@ -6,17 +6,17 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import NamedTuple
 
-from pager.controls.steps import binds
-from pager.engine import Engine
+from pager.core.calls import CallFailed, Model, checked_function
+from pager.core.engine import Engine
+from pager.core.options import natural, number, positive
+from pager.core.steps import binds
 from pager.log.log import Log
-from pager.options import natural, number, positive
 from pager.paging.block import pages_text, summary_text
 from pager.paging.pages import Entry, Page
 from pager.paging.plan import pages_of
 from pager.paging.quoting import encodable
 from pager.paging.table import Summary
 from pager.ranges import Ranges
-from pager.upkeep.calls import CallFailed, Model, checked_function
 from pager.upkeep.chore import Chore
 
 _CHUNK = (400, 6_000)  # tokens; between these, a quarter of the budget

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from pager import forking
-from pager.engine import Engine
+from pager.core.calls import checked_function
+from pager.core.engine import Engine
 from pager.errors import PagerError
 from pager.log.state import Advice
-from pager.upkeep.calls import checked_function
 from pager.upkeep.chore import Chore
 from pager.upkeep.compactor import Compacting, Compactor
 from pager.upkeep.hypervisor import Hypervisor, Watching

@@ -8,17 +8,17 @@ from typing import Any, ClassVar
 from pager.controls import steering
 from pager.controls.outline import outline
 from pager.controls.selection import addressed, messages_of, named_ranges
-from pager.controls.steps import whole_steps
-from pager.engine import Engine
+from pager.core.calls import CallFailed, Model, checked_function
+from pager.core.engine import Engine
+from pager.core.options import number, positive
+from pager.core.steps import whole_steps
 from pager.errors import PagerError
 from pager.log.state import Advice
-from pager.options import number, positive
 from pager.paging.block import pages_text
 from pager.paging.pages import Page
 from pager.paging.plan import pages_of
 from pager.paging.quoting import encodable, notice
 from pager.ranges import Ranges
-from pager.upkeep.calls import CallFailed, Model, checked_function
 from pager.upkeep.chore import Chore
 
 _INSTRUCTIONS = """\

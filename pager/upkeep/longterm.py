@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from pager.engine import Engine
+from pager.core.calls import CallFailed
+from pager.core.engine import Engine
 from pager.errors import PagerError
 from pager.formats import FORMATS, Message
 from pager.paging.pages import Entry
 from pager.ranges import Ranges
-from pager.upkeep.calls import CallFailed
 from pager.upkeep.chore import Chore
 
 if TYPE_CHECKING:

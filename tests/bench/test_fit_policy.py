@@ -23,5 +23,5 @@ def test_the_script_writes_a_model_of_the_shape_that_ships(tmp_path):
     assert result.exit_code == 0, result.output
     shipped = json.loads(files("pager.paging").joinpath("reuse.json").read_text())
     fitted = json.loads(model.read_text())
-    assert {kind: len(weights) for kind, weights in fitted.items()} == {k: len(w) for k, w in shipped.items()}
-    assert all(np.isfinite(weights).all() for weights in fitted.values())
+    assert {kind: list(weights) for kind, weights in fitted.items()} == {k: list(w) for k, w in shipped.items()}
+    assert all(np.isfinite([*weights.values()]).all() for weights in fitted.values())

@@ -12,7 +12,7 @@ from pager.agent.file import edits
 from pager.agent.file.edits import Receipt
 from pager.agent.file.sections import file_text, parse, sections
 from pager.agent.tool import Tool
-from pager.engine import Engine
+from pager.core.engine import Engine
 from pager.errors import PagerError
 from pager.formats.plain import fingerprint
 from pager.log.draft import pack

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from pager.agent import notes
 from pager.agent.file.sections import Section, is_unchanged
-from pager.controls import wishes
-from pager.controls.steps import step_of, task_of, whole_steps
-from pager.engine import Engine
+from pager.core import wishes
+from pager.core.engine import Engine
+from pager.core.steps import step_of, task_of, whole_steps
 from pager.errors import PagerError
 from pager.formats import Message, digest
 from pager.formats.plain import encode, replaced

@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from pager.controls.steps import always_shown
-from pager.engine import Engine
+from pager.core.engine import Engine
+from pager.core.preamble import Preamble
+from pager.core.steps import always_shown
 from pager.errors import PagerError
 from pager.formats import FORMATS, Message, Part
 from pager.formats.plain import Place
 from pager.paging import block
 from pager.paging.plan import Plan
 from pager.paging.quoting import encodable, one_line
-from pager.preamble import Preamble
 
 _INTRODUCTION = """\
 # ctxpager context, turn {turn}, stamp {stamp}

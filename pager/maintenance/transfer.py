@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pager.engine import SPACE_PREFIX
+from pager.core.engine import SPACE_PREFIX
 from pager.errors import PagerError, StoreError
 from pager.log.draft import STATE, unpack
 from pager.log.state import State

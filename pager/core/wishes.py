@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from pager.controls.steps import always_shown, step_of
+from pager.core.steps import always_shown, step_of
 from pager.log.log import Log
-from pager.log.state import Advice, State
+from pager.log.state import APPENDIX, Advice, State
 from pager.paging.quoting import page_range
 from pager.paging.situation import Wishes
 from pager.ranges import Ranges
 
-APPENDIX = "\n\n---\n"  # parts the agent's own notes from what others wrote
 EDITED = "the context file was applied"
 ADVISED = "the cache was lost anyway, and the hypervisor had a proposal"
 _SLIDING_CAP = 32  # under this many messages a prompt is too short for its cache to matter
@@ -46,11 +45,6 @@ def shown_notes(state: State, budget: int) -> str:
         held = f", which holds {page_range(1, state.first_page - 1)}" * (state.first_page > 1)
         lines.insert(0, f"This session {'takes over from' if state.takes_over else 'works for'} an earlier one{held}.")
     return (state.notes + APPENDIX + "\n".join(lines)).lstrip("\n")
-
-
-def own_notes(shown: str) -> str:
-    """The agent's own part of what `shown_notes` gave."""
-    return f"\n\n{shown}".partition(APPENDIX)[0].lstrip("\n")
 
 
 def capped(log: Log, cap: int) -> Ranges:

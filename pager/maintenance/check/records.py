@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-from pager.check.survey import Survey, decoded
 from pager.formats.plain import decode, fingerprint
 from pager.log import draft as rows
 from pager.log.branches import Branch
 from pager.log.draft import decompress, number_of, unpack
 from pager.log.state import Happening
+from pager.maintenance.check.survey import Survey, decoded
 from pager.paging.table import Memory, Recipe, Summary
 from pager.ranges import Ranges
 from pager_backends import BackendError

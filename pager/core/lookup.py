@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from pager.engine import Engine
+from pager.core.engine import Engine
+from pager.core.services import store_errors
 from pager.errors import PagerError
 from pager.log import draft as rows
 from pager.log.draft import key, number_of
 from pager.log.log import read_pages
 from pager.paging.pages import Page
 from pager.ranges import Ranges
-from pager.services import store_errors
 
 _ADDRESS = re.compile(r"\W*(?:pages? ?|p)?(\d{1,12})(?:\s*(?:-|–|to|\.\.)\s*p?(\d{1,12}))?\b", re.IGNORECASE)
 

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from pager.controls.nudges import THRESHOLD
-from pager.engine import Engine
+from pager.core.engine import Engine
+from pager.core.nudges import THRESHOLD
 from pager.errors import PagerError
 from pager.formats import FORMATS
 from pager.paging.policies import POLICIES

@@ -2,15 +2,15 @@
 
 from typing import Literal, NamedTuple
 
-from pager.check import records
-from pager.check.messages import Messages
-from pager.check.survey import Problem, Survey
-from pager.engine import SPACE_PREFIX
+from pager.core.engine import SPACE_PREFIX
+from pager.core.indexing import Indexing
+from pager.core.services import Services, store_errors
 from pager.errors import PagerError, StoreError
 from pager.log.draft import Conflict
 from pager.log.state import token
-from pager.services import Services, store_errors
-from pager.upkeep.indexing import Indexing
+from pager.maintenance.check import records
+from pager.maintenance.check.messages import Messages
+from pager.maintenance.check.survey import Problem, Survey
 
 __all__ = ["Finding", "Mode", "Problem", "check"]
 

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec.structs import replace
 
 from pager import models
-from pager.controls import wishes
-from pager.controls.nudges import nudged
+from pager.core import wishes
+from pager.core.nudges import nudged
+from pager.core.preamble import Preamble
+from pager.core.redaction import MARK
 from pager.errors import BudgetError, PagerError
 from pager.formats import FORMATS, Message, cache
 from pager.formats.plain import copy, decode, encode, fingerprint
@@ -27,13 +29,11 @@ from pager.paging.settings import RECALL
 from pager.paging.situation import Situation
 from pager.paging.skeleton import with_tail
 from pager.paging.table import Clip, Recipe
-from pager.preamble import Preamble
 from pager.ranges import Ranges
-from pager.redaction import MARK
 from pager.values import View
 
 if TYPE_CHECKING:
-    from pager.engine import Engine
+    from pager.core.engine import Engine
 
 _EDITED = Clip(2**31)  # cuts nothing, but marks a message as not shown whole
 _CREDENTIALS = ("authorization", "authorization_token", "headers")

@@ -6,13 +6,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pager.check.survey import Survey, decoded
 from pager.errors import MessageError
 from pager.formats import FORMATS, Message, detect, digest
 from pager.formats.plain import decode
 from pager.log import draft as rows
 from pager.log.draft import decompress, end_of, key, number_of, unpack
 from pager.log.log import Log, read_pages
+from pager.maintenance.check.survey import Survey, decoded
 from pager.paging.pages import Entry, Page
 from pager.paging.quoting import page_range
 from pager.ranges import Ranges, Trail

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from pager import forking, models
+from pager.core.indexing import Indexing
+from pager.core.intake import Intake
+from pager.core.services import Services, store_errors
+from pager.core.turns import Turns
 from pager.errors import PagerError, StoreError
-from pager.intake import Intake
 from pager.log.draft import Conflict
 from pager.log.log import Log
 from pager.log.state import Happening
 from pager.paging.policies import POLICIES
 from pager.paging.policy import Policy
 from pager.paging.quoting import encodable
-from pager.services import Services, store_errors
-from pager.turns import Turns
-from pager.upkeep.indexing import Indexing
 from pager.values import Event
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from pager.core.calls import Calls
+from pager.core.redaction import redactor
+from pager.core.worker import Worker
 from pager.errors import PagerError, StoreError
-from pager.redaction import redactor
 from pager.tokens import Counter
-from pager.upkeep.calls import Calls
-from pager.upkeep.worker import Worker
 from pager.values import Event
 from pager_backends import BackendError, open_store
 from pager_retrieval import Assets, Embeddings

@@ -10,9 +10,9 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pager import forking
+from pager.core.redaction import Redactor
 from pager.errors import PagerError
 from pager.paging.quoting import one_line
-from pager.redaction import Redactor
 
 if TYPE_CHECKING:
     import asyncio  # elsewhere on use: it is slow to import

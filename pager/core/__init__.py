@@ -1,0 +1,1 @@
+"""The machinery of a session: its transaction, its turns, and search."""
