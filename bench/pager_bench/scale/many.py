@@ -1,10 +1,11 @@
 """Many short sessions in one store, and the rate of turns that a store sustains."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from statistics import median
 from uuid import uuid4
 
 from pager import Pager, View
@@ -22,7 +23,7 @@ class Crowd:
     megabytes_at_the_end: float | None
     bytes_per_session: int
     listing: Time
-    expiry: Time
+    expiry: Time  # of the oldest tenth
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Rate:
     hosts: int  # pagers that serve the session's turns in rotation
     turn: Time | None  # `fit`, with a reply and a result that are new
     whole: Time  # the mean turn, with evictions and background indexing
-    round_trips: float | None  # in the mean turn, with those too
+    fit_round_trips: float | None  # the median
+    round_trips: float | None  # in the mean turn, with evictions and indexing
 
 
 def crowd(folder: Path, requests: list[str], sessions: int) -> Crowd:
@@ -42,14 +44,16 @@ def crowd(folder: Path, requests: list[str], sessions: int) -> Crowd:
             session = pager.session(f"user-{number}", budget=BUDGET)
             return session.fit([{"role": "user", "content": requests[number % len(requests)]}])
 
-        times, early = [], None
+        times, early, tenth_ended = [], None, 0.0
         for number in range(sessions):
             times.append(timed(partial(start, number))[0])
-            pager.session(f"user-{number}").flush()
-            early = own_megabytes() if number + 1 == tenth else early
+            if number + 1 in (tenth, sessions):
+                pager.session(f"user-{number}").flush()  # jobs run in order, so this waits for all
+            if number + 1 == tenth:
+                early, tenth_ended = own_megabytes(), time.time()
             advance(1)
         late, size = own_megabytes(), file_bytes(folder)
-        listing, expiry = timed(pager.sessions)[0], timed(lambda: pager.expire(timedelta(0)))[0]
+        listing, expiry = timed(pager.sessions)[0], timed(lambda: pager.expire(time.time() - tenth_ended))[0]
     return Crowd(
         sessions, middle(times[:tenth]), middle(times[-tenth:]), early, late, size // sessions, listing, expiry
     )
@@ -65,19 +69,25 @@ def rate(location: str, name: str, hosts: int, history: list[Message], advance: 
             session.fit(history[:2])
             session.flush()
         times: list[Time] = []
+        fit_trips: list[int] = []
+
+        def trips() -> int:
+            return sum(pool.round_trips for pool in pools)
 
         def run() -> None:
             for turn, end in enumerate(range(4, len(history) + 1, 2)):
+                before = trips()
                 times.append(timed(partial(sessions[turn % hosts].fit, history[:end]))[0])
+                fit_trips.append(trips() - before)
                 sessions[turn % hosts].flush()
                 advance(2)
 
-        trips = -sum(pool.round_trips for pool in pools)
+        at_start = trips()
         total, _ = timed(run)
-        trips += sum(pool.round_trips for pool in pools)
+        counts = (median(fit_trips), (trips() - at_start) / len(times)) if pools else (None, None)
         pagers[0]._store.remove(sessions[0]._log.draft.space)
     finally:
         for pager in pagers:
             pager.close()
     whole = Time(total.wall / len(times), total.cpu / len(times))
-    return Rate(name, hosts, middle(times), whole, trips / len(times) if pools else None)
+    return Rate(name, hosts, middle(times), whole, *counts)

@@ -61,12 +61,15 @@ def of_crowd(crowd: Crowd) -> Sheet:
         ["own memory, MB", _number(crowd.megabytes_at_a_tenth), _number(crowd.megabytes_at_the_end)],
         ["store, bytes a session", "", _number(crowd.bytes_per_session)],
         ["list all, ms (of CPU)", "", _ms(crowd.listing)],
-        ["expire all, ms (of CPU)", "", _ms(crowd.expiry)],
+        ["expire a tenth, ms (of CPU)", "", _ms(crowd.expiry)],
     ]
     return Sheet(f"{crowd.sessions:,} sessions of one request", ["", "at a tenth", "at the end"], rows)
 
 
 def of_rates(rates: Sequence[Rate]) -> Sheet:
-    rows = [[r.store, str(r.hosts), _ms(r.turn), _ms(r.whole), _number(r.round_trips)] for r in rates]
-    headings = ["ms (of CPU)", "pagers", "fit, median", "mean, with indexing", "round trips"]
+    rows = [
+        [r.store, str(r.hosts), _ms(r.turn), _ms(r.whole), _number(r.fit_round_trips), _number(r.round_trips)]
+        for r in rates
+    ]
+    headings = ["ms (of CPU)", "pagers", "fit, median", "mean, with indexing", "trips, fit", "trips, all"]
     return Sheet("Turns of one session", headings, rows)
