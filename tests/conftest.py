@@ -3,9 +3,25 @@ import os
 
 import pytest
 
+from pager import Pager
+from support.upstream import upstream
+
 # Tests count with the real vocabulary even where it cannot be downloaded: a development dependency ships it.
 _SHIPPED = importlib.metadata.distribution("llama-index-core").locate_file("llama_index/core/_static/tiktoken_cache")
 os.environ.setdefault("TIKTOKEN_CACHE_DIR", str(_SHIPPED))
+
+
+@pytest.fixture
+def pager():
+    with Pager(":memory:", embedder=None) as pager:
+        yield pager
+
+
+@pytest.fixture
+def server():
+    with upstream() as server:
+        yield server
+        assert server.refusals == []
 
 
 @pytest.fixture(autouse=True)

@@ -83,7 +83,7 @@ def test_stubs_stay_a_bounded_share_of_the_prompt(chat, checked):
     session, shares = checked(4_000), []
     chat.user("Start.")
     for _ in range(4):
-        text = text_of(session.fit(chat.work(500 if chat.format == "openai" else 60, words=5).messages))
+        text = text_of(session.fit(chat.work(500 if chat.format == "openai" else 150, words=5).messages))
         shares.append(providers.token_floor(re.findall(r"(?m)^\[p\d+(?:-p\d+)?\] .*", text)))
     assert min(shares) > 0 and max(shares) < 600
 

@@ -1,6 +1,5 @@
 import pytest
 
-from pager import Pager
 from support.upstream import upstream
 
 
@@ -14,9 +13,3 @@ def server(monkeypatch):
         monkeypatch.setenv("LANGSMITH_TRACING", "false")
         yield server
         assert not server.refusals
-
-
-@pytest.fixture
-def pager():
-    with Pager(":memory:", embedder=None) as pager:
-        yield pager

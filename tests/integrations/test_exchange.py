@@ -7,28 +7,15 @@ from itertools import pairwise
 
 import pytest
 
-from pager import Pager, StoreError
+from pager import StoreError
 from pager.integrations.exchange import HIDDEN_ROUNDS
 from pager.session import Session
 from pager.tokens import Counter
 from support.clients import API_ERRORS, FORMATS, Agent, client_for, filler, proxy_for
-from support.upstream import Call, Overflow, Raw, Reply, upstream
+from support.upstream import Call, Overflow, Raw, Reply
 
 BUDGET = 3000
 SECRET = "The vault code is zebra-4471."
-
-
-@pytest.fixture
-def server():
-    with upstream() as server:
-        yield server
-        assert server.refusals == []
-
-
-@pytest.fixture
-def pager():
-    with Pager(":memory:", embedder=None) as pager:
-        yield pager
 
 
 @pytest.fixture(params=["wrapper", "async wrapper", "proxy"])

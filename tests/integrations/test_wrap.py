@@ -21,12 +21,6 @@ def server():
         yield server
 
 
-@pytest.fixture
-def pager():
-    with Pager(":memory:", embedder=None) as pager:
-        yield pager
-
-
 def wrapped(pager, server, format="openai", **options):
     return pager.wrap(client_for(format, server.url, **options), session="chat", budget=4000)
 

@@ -12,7 +12,7 @@ CONTEXT = 1024
 
 @pytest.fixture(scope="module")
 def llama():
-    with llama_server(context=CONTEXT) as llama:
+    with llama_server(context=CONTEXT, flags=["--temp", "0", "--ignore-eos"]) as llama:
         yield llama
 
 

@@ -49,12 +49,6 @@ def place(page, turn):
 
 
 @pytest.fixture
-def pager():
-    with Pager(":memory:", embedder=None) as pager:
-        yield pager
-
-
-@pytest.fixture
 def path(tmp_path):
     return tmp_path / "map.html"
 

@@ -143,6 +143,8 @@ class Agent:
             return list(endpoint.create(**fields, stream=True))[-1].response
         with endpoint.stream(**fields) as stream:
             self.events = list(stream)
+            if self.format == "openai" and stream.current_completion_snapshot.choices[0].finish_reason == "length":
+                return stream.current_completion_snapshot  # which the SDK refuses to call final
             return getattr(stream, final)()
 
     async def _call_async(self):
