@@ -19,7 +19,8 @@ Invariants, which `tests/support/invariants.py` checks:
 6. Between evictions each view starts with the whole view before it, cache markers aside, also across a restart. A
    removal, edit, drop or change of budget counts as an eviction.
 7. What a call stored survives a crash once it has returned. A call that fails stores nothing.
-8. A turn's cost depends on the budget and on what is new, not on the length of the history.
+8. A turn's cost depends on the budget and on what is new, not on the length of the history. The exceptions are one
+   comparison of the history in `fit`, and one search when the user speaks (docs/scale.md).
 """
 
 import os
