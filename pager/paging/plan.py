@@ -159,7 +159,7 @@ def _evicted(s: Situation, last: Recipe, memories: tuple[Memory, ...], reason: s
         recipe = replace(recipe, unsigned=s.path.as_set())
     # Sizes are planned from estimates, so a plan can come out too large. Each further try aims lower.
     for room in (s.room - 40, s.room * 0.85 - 40, s.room * 0.6 - 40, s.room * 0.3, 0):
-        bones = tidied(s, skeleton(s, recipe, 0, s.settings.tail * s.room, int(room)))
+        bones = tidied(s, skeleton(s, recipe, s.settings.tail * s.room, int(room)))
         free = int(room - bones.tokens)
         memory = remember(s, bones, resident, int(min(_aim(s, bones), 0.8 * (free - reserve))), free)
         parts = (memory,) if memory.cold or memory.notes else ()

@@ -30,12 +30,12 @@ class Skeleton:
     unshown_step: tuple[int, ...]  # the newest group, if it could not be made to fit
 
 
-def skeleton(s: Situation, recipe: Recipe, floor: int, tail_tokens: float, room: int) -> Skeleton:
-    """Keep the task, the latest request, the newest group and older groups after `floor`, all within `room`."""
+def skeleton(s: Situation, recipe: Recipe, tail_tokens: float, room: int) -> Skeleton:
+    """Keep the task, the latest request, the newest group and older groups, all within `room`."""
     task, injected = find_task(s)
     request = latest_request(s)
     omitted = s.wishes.omitted - Ranges.of([task, request])
-    recent = groups(s.live.after(floor or task).without(omitted), s)
+    recent = groups(s.live.after(task).without(omitted), s)
     newest = _ids(next(recent, []))
     spare = room - min(LEAST_MEMORY + s.counter.text(s.wishes.notes), room // 3)
     sizes = _Sizes(s, replace(recipe, clips={}))
