@@ -132,3 +132,13 @@ with Pager(":memory:", embedder=None) as pager:
     }
     assert len(views) == 1
     assert b"excerpts" in views.pop()
+
+
+def test_the_pages_after_an_edit_are_read_ahead(pager):
+    lines = [f"def step_{n}(value): return scale_{n}(value, limit={n * 7})" for n in range(400)]
+    session = pager.session("s", budget=8_000, policy="fifo")
+    chat = Conversation("openai").user("Lower the limits.").round("read", {"path": "steps.py"}, "\n".join(lines))
+    assert lines[106] not in text_of(session.fit(chat.work(40).messages))
+    chat.round("edit", {"path": "steps.py", "old_string": "\n".join(lines[100:103]), "new_string": "pass"}, "Done.")
+    view = session.fit(chat.messages)
+    assert view.faulted and lines[106] in view.messages[-1]["content"]
