@@ -116,7 +116,9 @@ class Session:
 
     def append(self, message: Any, *, metadata: Any = None) -> int:
         """Add a message to a history that the session owns, and return its id. No model is shown `metadata`."""
-        metadata = metadata if metadata is None else self._engine.services.clean(plain(metadata))
+        metadata = plain(metadata)
+        if redactor := self._engine.services.redactor:
+            metadata = redactor.data(metadata)
 
         def append() -> int:
             id = self._engine.intake.append(message)

@@ -15,7 +15,7 @@ _HITS = 5
 def recollections(engine: Engine, query: str, limit: int) -> list[longterm.Recollection] | None:
     """None if the backend failed, which is reported as an event."""
     try:
-        return longterm.search(engine, query, limit)
+        return longterm.search(engine, engine.services.clean(query), limit)
     except CallFailed as error:
         engine.services.degraded(f"session {engine.id!r}: long-term memory failed, as {error}")
         return None

@@ -84,7 +84,7 @@ class Engine:
 
     def _rebuild_if_outdated(self) -> None:
         if self._built_for != (current := (self.log.generation, self.log.state.config.format)):
-            self.intake, self.turns = Intake(self.log, self.services.clean), Turns(self)
+            self.intake, self.turns = Intake(self.log, self.services.redactor), Turns(self)
             self._built_for = current
 
     def run(self, work: Callable[Concatenate["Engine", P], T], *arguments: P.args, **options: P.kwargs) -> T:

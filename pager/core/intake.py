@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import takewhile
 from typing import Any
 
+from pager.core.redaction import Redactor
+from pager.core.redaction.earlier import Earlier
 from pager.errors import MessageError
 from pager.formats import Message, digest
 from pager.formats.plain import encode, fingerprint, plain
@@ -15,12 +17,14 @@ from pager.ranges import Ranges
 
 
 class Intake:
-    def __init__(self, log: Log, clean: Callable[[Any], Any]) -> None:
-        self._log, self._clean = log, clean
+    def __init__(self, log: Log, redactor: Redactor | None) -> None:
+        self._log = log
+        self._clean: Callable[[Any], Any] = redactor or (lambda value: value)
+        self._earlier = Earlier(log, redactor.patterns) if redactor else None
         self.follower = Follower(log)
         self._head: tuple[list[Any], tuple[tuple[int, bytes], ...]] | None = None
 
-    def receive(self, raw: Any, what: str = "the message") -> Sent:
+    def receive(self, raw: Any, what: str = "the message", *, is_new: bool = False) -> Sent:
         try:
             message = plain(raw)
             if not isinstance(message, dict):
@@ -28,7 +32,8 @@ class Intake:
             self._log.parse(message)
         except MessageError as error:
             raise MessageError(f"{what} is not valid: {error}") from None
-        message = self._clean(message)
+        cleaned = self._clean(message)
+        message = self._earlier.known_wording(message, cleaned) if self._earlier and not is_new else cleaned
         return Sent(message, digest(message))
 
     def follow(self, messages: Iterable[Any], diverged: str | None, has_system: bool = False) -> None:
@@ -69,7 +74,7 @@ class Intake:
         return self._log.state.next_id - 1
 
     def append(self, raw: Any, hidden: bool = False) -> int:
-        log, state, sent = self._log, self._log.state, self.receive(raw)
+        log, state, sent = self._log, self._log.state, self.receive(raw, is_new=True)
         if _is_system(sent.message) and not state.path:
             state.head += ((self._new_id(), log.put_text(sent.message)),)
             return state.head[-1][0]

@@ -45,7 +45,8 @@ class Services:
         except TypeError as error:
             raise PagerError(str(error)) from None
         self.redacts = redact is not False and redact is not None
-        self.clean: Callable[[Any], Any] = redactor(redact) if self.redacts else lambda value: value
+        self.redactor = redactor(redact) if self.redacts else None
+        self.clean: Callable[[Any], Any] = self.redactor or (lambda value: value)
         # Two threads, so that waiting for the embedder never holds up the word index.
         self.words, self.vectors = Worker("ctxpager-words"), Worker("ctxpager-vectors")
         self.models, self.mirror = Worker("ctxpager-models"), Worker("ctxpager-memory")

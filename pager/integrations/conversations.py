@@ -64,6 +64,7 @@ class Conversations:
     def __init__(self, pager: Pager, options: Mapping[str, Any]) -> None:
         self.store: Store = pager._store
         self.budget: int | None = options.get("budget")
+        self.redactor = pager._services.redactor
         self._pager = pager
         self._options = {key: value for key, value in options.items() if key != "budget"}
 

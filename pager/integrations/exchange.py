@@ -17,6 +17,7 @@ from pager.integrations.quirks import Quirks
 from pager.integrations.request import Request
 from pager.integrations.savings import Savings
 from pager.integrations.steps import BODY_HEADERS, Head, Read, Send, Start, Steps, Work
+from pager.integrations.unpaged import redacted
 from pager.integrations.wires.base import MALFORMED, Relay, Reply, tool_name
 from pager.integrations.wires.codec import Json, decode, encode
 from pager.session import Session
@@ -171,8 +172,8 @@ class Exchange:
         return request
 
     def _windowed_request(self) -> Json:
-        wire, request = self._wire, self._body
-        history = self._request.history
+        wire, request = self._wire, redacted(self._body, self._wire, self._conversations.redactor)
+        history = wire.history(request)
         try:
             budget = self._conversations.budget or (self._session and self._session.budget)
             if not (budget := budget or models.default_budget(request.get("model"))):

@@ -7,12 +7,15 @@ from functools import cache
 from types import ModuleType
 from typing import Any, TypeVar
 
+from pager.core.redaction import Redactor
 from pager.errors import PagerError
 from pager.integrations.conversations import Caller, Conversations
 from pager.integrations.exchange import Exchange
 from pager.integrations.request import Request
 from pager.integrations.steps import Head, Response, Start, drive, drive_async
+from pager.integrations.unpaged import redacted
 from pager.integrations.wires import wire_for
+from pager.integrations.wires.codec import decode, encode
 from pager.pager import Pager
 
 Client = TypeVar("Client")
@@ -43,7 +46,7 @@ def wrap(pager: Pager, client: Client, session: str | None = None, *, tools: boo
     http = sys.modules[base.__module__.split(".")[0]]
     blocking = isinstance(inner, http.Client)
     outer = (http.Client if blocking else http.AsyncClient)(
-        transport=(_Blocking if blocking else _Async)(http, inner, exchange),
+        transport=(_Blocking if blocking else _Async)(http, inner, exchange, conversations.redactor),
         trust_env=False,  # the inner client has the proxies, the certificates and the hooks
         **{name: getattr(inner, name) for name in ("base_url", "headers", "params", "timeout", "follow_redirects")},
     )
@@ -55,10 +58,25 @@ def wrap(pager: Pager, client: Client, session: str | None = None, *, tools: boo
 class _Transport:
     """An httpx transport that sends through the SDK's own client. `http` is httpx or httpx2, as that client uses."""
 
-    def __init__(self, http: ModuleType, unpaged: Any, exchange: Callable[[Any, bytes], Exchange | None]) -> None:
+    def __init__(
+        self,
+        http: ModuleType,
+        unpaged: Any,
+        exchange: Callable[[Any, bytes], Exchange | None],
+        redactor: Redactor | None,
+    ) -> None:
         self.unpaged = unpaged
         self._http = http
         self._exchange = exchange
+        self._redactor = redactor
+
+    def _redacted(self, request: Any) -> Any:
+        """A request that is not paged, such as one whose history the provider holds."""
+        wire = wire_for(request.method, request.url.path)
+        if not (self._redactor and wire and (body := decode(request.content))):
+            return request
+        cleaned = redacted(body, wire, self._redactor)
+        return request if cleaned is body else self._with_content(request, encode(cleaned))
 
     def _with_content(self, request: Any, content: bytes) -> Any:
         headers = [
@@ -81,7 +99,7 @@ class _Blocking(_Transport):
     def handle_request(self, request: Any) -> Any:
         paged = wire_for(request.method, request.url.path)
         if not paged or (exchange := self._exchange(request, request.read())) is None:
-            return self.unpaged.send(request, stream=True, follow_redirects=False)
+            return self.unpaged.send(self._redacted(request), stream=True, follow_redirects=False)
 
         @contextmanager
         def send(content: bytes) -> Iterator[Response[Iterator[bytes]]]:
@@ -107,7 +125,7 @@ class _Async(_Transport):
 
         paged = wire_for(request.method, request.url.path)
         if not paged or (exchange := self._exchange(request, await request.aread())) is None:
-            return await self.unpaged.send(request, stream=True, follow_redirects=False)
+            return await self.unpaged.send(self._redacted(request), stream=True, follow_redirects=False)
 
         @asynccontextmanager
         async def send(content: bytes) -> AsyncIterator[Response[AsyncIterator[bytes]]]:
