@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from pager.errors import PagerError
+from pager.errors import MessageError, PagerError, named
 from pager.formats.plain import plain
 
 
@@ -20,7 +20,10 @@ class Reported:
 
 def read_usage(usage: Any) -> Reported:
     """Anthropic counts cached tokens beside the prompt's (T4); OpenAI counts them within it (T5)."""
-    fields = plain(getattr(usage, "usage", None) or usage)
+    try:
+        fields = plain(getattr(usage, "usage", None) or usage)
+    except MessageError as error:
+        raise MessageError(f"usage is not valid: {error}") from None
     if isinstance(fields, dict) and isinstance(fields.get("usage"), dict):
         fields = fields["usage"]
     if not isinstance(fields, dict) or not {"prompt_tokens", "input_tokens"} & fields.keys():
@@ -36,8 +39,8 @@ def read_usage(usage: Any) -> Reported:
 
 def _number(fields: Any, key: str) -> int:
     value = (fields.get(key) or 0) if isinstance(fields, dict) else None
-    if not isinstance(value, int) or value < 0:
-        raise PagerError(f"usage has {value!r} for '{key}', which is not a count")
+    if not isinstance(value, int) or not 0 <= value < 2**40:
+        raise PagerError(f"usage has {named(value)} for '{key}', which is not a count")
     return value
 
 

@@ -13,9 +13,9 @@ from weakref import WeakValueDictionary
 from pager import forking
 from pager.core.calls import Model
 from pager.core.engine import SPACE_PREFIX, Engine
-from pager.core.options import configure, positive
+from pager.core.options import configure, flag, positive
 from pager.core.services import Services, store_errors
-from pager.errors import PagerError, StoreError
+from pager.errors import PagerError, StoreError, named
 from pager.formats.media import PDF_PAGE
 from pager.maintenance.expiry import expire
 from pager.paging.policy import Policy
@@ -59,7 +59,7 @@ class Pager:
     ) -> None:
         for name, place in (("store", store), ("assets", assets)):
             if place is not None and not (isinstance(place, str | os.PathLike) and os.fspath(place)):
-                raise PagerError(f"{name} must be a path, not {place!r}")
+                raise PagerError(f"{name} must be a path, not {named(place)}")
         if on_event is not None and not callable(on_event):
             raise PagerError(f"on_event must be a function, not {type(on_event).__name__}")
         self._services = Services(
@@ -105,14 +105,16 @@ class Pager:
         engine = session._engine
         options = {"budget": budget, "format": format, "model": model, "policy": policy, "recall": recall}
         controls = {"offload": offload, "nudge": nudge, "tidy": tidy}
-        engine.transact(lambda: configure(engine, **options, **controls), must_exist=not create)
+        engine.transact(lambda: configure(engine, **options, **controls), must_exist=not flag("create", create))
+        if policy is not None:  # only now, as a rollback would not take it back
+            engine.own_policy = None if isinstance(policy, str) else policy
         if given:
             helpers.attach(engine, given)
         return session
 
     def _session(self, id: str) -> Session:
         if not isinstance(id, str) or not id:
-            raise PagerError(f"a session's id must be a non-empty string, not {id!r}")
+            raise PagerError(f"a session's id must be a non-empty string, not {named(id)}")
         with self._lock:
             if (session := self._open.get(id)) is None:
                 engine = Engine(id, self._services, lambda other: self._session(other)._engine)
@@ -148,7 +150,7 @@ class Pager:
         The ancestors of a session that stays, stay.
         """
         with store_errors():
-            return expire(self._store, SPACE_PREFIX, older_than, dry_run)
+            return expire(self._store, SPACE_PREFIX, older_than, flag("dry_run", dry_run))
 
     def wrap(self, client: Client, session: str | None = None, **options: Any) -> Client:
         """An OpenAI or Anthropic client whose requests are paged. `options` are those of `session`."""

@@ -24,7 +24,8 @@ Invariants, which `tests/support/invariants.py` checks:
 """
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal
 
 from pager.agent import ask, memory, toolbox
@@ -36,12 +37,12 @@ from pager.controls import calibration, deletion, inspection, lineage, placehold
 from pager.controls.selection import Pages, addressed, message_ids
 from pager.core import lookup
 from pager.core.engine import Engine
-from pager.core.options import choice, configure, number, positive
+from pager.core.options import choice, configure, flag, json_value, number, positive, string
 from pager.core.turns import Asked
-from pager.errors import MessageError, PagerError
+from pager.errors import MessageError, PagerError, named
 from pager.feedback import Reported, read_overflow, read_usage
 from pager.formats import FORMATS, Format, Message
-from pager.formats.plain import copy, plain
+from pager.formats.plain import copy
 from pager.paging.quoting import page_range
 from pager.upkeep import helpers
 from pager.upkeep.longterm import Recollection
@@ -93,30 +94,36 @@ class Session:
         `recent_n` caps the messages shown. `fill_ratio` is your own measure of how full the context is, for nudges.
         """
         asked = _asked(system, tools, mark_cache, cache, True, recent_n, fill_ratio)
-        follow = self._following(messages, diverged, bool(system))
+        messages = _listed(messages)
+        follow = self._following(messages, diverged, _is_given(system))
 
         def fit() -> View:
             follow()
             return self._engine.turns.next(asked)
 
-        return self._engine.transact(fit)
+        with _comparing(messages, system, tools):
+            return self._engine.transact(fit)
 
     def store(self, messages: Iterable[Any], *, system: Any = None, diverged: Diverged | None = None) -> None:
         """Store a history as `fit` does, but build no view. `system` becomes its first message."""
-        head = [{"role": "system", "content": system}] if system else []
-        self._engine.transact(self._following([*head, *messages] if head else messages, diverged))
+        head, messages = [{"role": "system", "content": system}] if _is_given(system) else [], _listed(messages)
+        follow = self._following([*head, *messages] if head else messages, diverged)
 
-    def _following(
-        self, messages: Iterable[Any], diverged: Diverged | None, system: bool = False
-    ) -> Callable[[], None]:
-        choice("diverged", diverged, (None, "branch", "continue"))
-        if hasattr(messages, "__next__"):  # the work may have to run twice
-            messages = list(messages)
+        def store() -> None:
+            for message in head:
+                self._engine.intake.receive(message, "system")
+            follow()
+
+        with _comparing(messages):
+            self._engine.transact(store)
+
+    def _following(self, messages: list[Any], diverged: Diverged | None, system: bool = False) -> Callable[[], None]:
+        diverged = choice("diverged", diverged, (None, "branch", "continue"))
         return lambda: self._engine.intake.follow(messages, diverged, system)
 
     def append(self, message: Any, *, metadata: Any = None) -> int:
         """Add a message to a history that the session owns, and return its id. No model is shown `metadata`."""
-        metadata = plain(metadata)
+        metadata = json_value("metadata", metadata)
         if redactor := self._engine.services.redactor:
             metadata = redactor.data(metadata)
 
@@ -130,7 +137,7 @@ class Session:
 
     def interject(self, messages: Iterable[Any]) -> None:
         """Add messages that the owner of the history never sees. Later views show them in place."""
-        hidden = list(messages)
+        hidden = _listed(messages)
         self._engine.transact(lambda: [self._engine.intake.append(message, hidden=True) for message in hidden])
 
     def build(
@@ -145,11 +152,12 @@ class Session:
     ) -> View:
         """A prompt for the stored history. The options are those of `fit`."""
         asked = _asked(system, tools, mark_cache, cache, False, recent_n, fill_ratio)
-        return self._engine.transact(lambda: self._engine.turns.next(asked))
+        with _comparing([], system, tools):
+            return self._engine.transact(lambda: self._engine.turns.next(asked))
 
     def view(self, turn: int) -> View:
         """Build the view of an earlier turn again. Turns count from 1."""
-        positive("turn", turn)
+        turn = positive("turn", turn)
         return self._engine.transact(lambda: self._engine.turns.past(turn))
 
     def history(self, last: int | None = None) -> list[Message]:
@@ -172,9 +180,7 @@ class Session:
 
     def search(self, query: str, limit: int = 5, *, exact: bool = False) -> list[Hit]:
         """The pages that best match, hot or cold. With `exact`, the newest that hold this very text."""
-        if not isinstance(query, str):
-            raise PagerError(f"query must be a string, not {type(query).__name__}")
-        found = lookup.search(self._engine, query, positive("limit", limit), exact)
+        found = lookup.search(self._engine, string("query", query), positive("limit", limit), flag("exact", exact))
         return [Hit(page.id, page.text, score, page.label) for page, score in found]
 
     def read(self, page: int | str) -> str:
@@ -187,9 +193,7 @@ class Session:
 
     def search_memory(self, query: str, limit: int = 5) -> list[Recollection]:
         """Search the long-term memory that `memory=` gave. If it fails, that is an event, and the list is empty."""
-        if not isinstance(query, str):
-            raise PagerError(f"query must be a string, not {type(query).__name__}")
-        return memory.recollections(self._engine, query, positive("limit", limit)) or []
+        return memory.recollections(self._engine, string("query", query), positive("limit", limit)) or []
 
     def ask(self, question: str, pages: Pages | None = None, *, chunk: int | None = None) -> Answer:
         """Have the model that `ask=` gave read these pages, by default all, `chunk` tokens at a time."""
@@ -214,11 +218,11 @@ class Session:
         return [self._format.tool(tool.name, tool.description, copy(tool.schema)) for tool in tools]
 
     def owns(self, tool_name: str) -> bool:
-        return toolbox.find(tool_name) is not None
+        return toolbox.find(string("tool_name", tool_name)) is not None
 
     def handle(self, call: Any) -> Message | None:
         """The result of a call to one of ctxpager's tools, in the session's format. None for any other call."""
-        call = plain(call)
+        call = json_value("the tool call", call)
         if not isinstance(call, dict):
             raise MessageError(f"a tool call must be an object, not {type(call).__name__}")
         body = call.get("function") or call
@@ -240,7 +244,11 @@ class Session:
 
     def shrink(self, error: Any) -> bool:
         """If `error` says that the prompt overflowed the model's window, lower the budget to suit and return True."""
-        if overflow := read_overflow(error):
+        try:
+            overflow = read_overflow(error)
+        except (TypeError, ValueError, RecursionError):
+            raise PagerError(f"error must be an exception, a reply or its text, not {named(error)}") from None
+        if overflow:
             self._engine.run(calibration.shrink, overflow)
         return bool(overflow)
 
@@ -325,8 +333,35 @@ class Session:
         return child
 
 
+def _listed(messages: Any) -> list[Any]:
+    """An iterator would not do, as the work may have to run twice."""
+    if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
+        raise MessageError(f"messages must be a list of messages, not {type(messages).__name__}")
+    return messages if isinstance(messages, list) else list(messages)
+
+
+def _is_given(system: Any) -> bool:
+    try:
+        return bool(system)
+    except (TypeError, ValueError):
+        raise MessageError(f"system must be a string or a list of text blocks, not {named(system)}") from None
+
+
+@contextmanager
+def _comparing(messages: list[Any], system: Any = None, tools: Any = None) -> Iterator[None]:
+    """Input is compared with the last before it is checked, and some values, such as arrays, cannot be compared."""
+    try:
+        yield
+    except ValueError:
+        for index, message in enumerate(messages):
+            json_value(f"messages[{index}]", message)
+        json_value("system", system)
+        json_value("tools", tools)
+        raise
+
+
 def _asked(system: Any, tools: Any, mark_cache: bool, cache: str, follows: bool, recent: Any, fill: Any) -> Asked:
-    choice("cache", cache, ("warm", "expired", "none"))
+    mark_cache, cache = flag("mark_cache", mark_cache), choice("cache", cache, ("warm", "expired", "none"))
     recent = 0 if recent is None else positive("recent_n", recent)
     return Asked(
         system, tools, mark_cache, cache, follows, recent, fill if fill is None else number("fill_ratio", fill)

@@ -16,7 +16,7 @@ from pager.agent.tool import Tool
 from pager.core import lookup
 from pager.core.engine import Engine
 from pager.core.options import positive
-from pager.errors import PagerError
+from pager.errors import PagerError, named
 from pager.log import draft as rows
 from pager.log.draft import key, number_of, pack, unpack
 from pager.paging.quoting import notice, quoted
@@ -83,6 +83,8 @@ class Journal:
     def export(self, path: str | os.PathLike[str]) -> int:
         """Write every entry as a line of JSON, and return how many there were."""
         entries = self.query()
+        if not isinstance(path, str | bytes | os.PathLike):
+            raise PagerError(f"path must be a path, not {named(path)}")
         try:
             with open(os.fspath(path), "w", encoding="utf-8") as file:
                 file.writelines(json.dumps(asdict(entry) | {"time": _iso(entry.time)}) + "\n" for entry in entries)
@@ -108,7 +110,7 @@ def _seconds(name: str, when: Any) -> float:
         moment = when if isinstance(when, datetime) else datetime.fromisoformat(when)
         return _seconds(name, (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
     except (TypeError, ValueError, OverflowError, OSError):
-        raise PagerError(f"{name} must be a time such as 2026-03-01T09:30, not {str(when)[:40]!r}") from None
+        raise PagerError(f"{name} must be a time such as 2026-03-01T09:30, not {named(when)}") from None
 
 
 def _iso(seconds: float, timespec: str = "auto") -> str:

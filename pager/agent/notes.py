@@ -5,6 +5,7 @@ from typing import Any
 from pager import limits
 from pager.agent.tool import Tool
 from pager.core.engine import Engine
+from pager.core.options import flag
 from pager.errors import PagerError
 from pager.paging.quoting import notice, quoted
 from pager.ranges import Ranges
@@ -27,7 +28,7 @@ class Notes:
 
         def show() -> None:
             state, before = self._engine.log.state, self._engine.log.state.notes
-            write(self._engine, text, append)
+            write(self._engine, text, flag("append", append))
             state.stale = "the notes changed" if state.notes != before else state.stale
 
         self._engine.transact(show)

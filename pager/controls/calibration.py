@@ -5,12 +5,13 @@ from pager.core.options import configure
 from pager.feedback import Overflow, Reported
 
 _FACTORS = (0.5, 4.0)  # a usage figure outside these multiples of our count is not of the last view
+_LARGEST_TOTAL = 2**64 - 1  # that a record can hold
 
 
 def record_usage(engine: Engine, reported: Reported) -> None:
     state = engine.log.state
-    state.reported_tokens += reported.prompt_tokens
-    state.reported_cached += reported.cached_tokens
+    state.reported_tokens = min(state.reported_tokens + reported.prompt_tokens, _LARGEST_TOTAL)
+    state.reported_cached = min(state.reported_cached + reported.cached_tokens, _LARGEST_TOTAL)
     ratio = reported.prompt_tokens / (state.counted or 1)
     if state.countable and not reported.used_server_tools and _FACTORS[0] <= ratio <= _FACTORS[1]:
         # Up at once and down by halves, and never below our own count: an overflow costs more than slack.

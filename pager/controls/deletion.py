@@ -7,19 +7,20 @@ from typing import Any
 from pager.controls.inspection import metadata
 from pager.core.engine import Engine
 from pager.core.options import positive
-from pager.errors import PagerError
+from pager.errors import PagerError, named
 from pager.log import draft as rows
 from pager.log.draft import end_of, key, number_of
 from pager.log.erase import erase, erase_inherited
 from pager.log.log import Log
 from pager.paging.pages import Entry, Page
+from pager.paging.quoting import encodable
 from pager.ranges import Ranges
 
 
 def drop(engine: Engine, ids: Ranges, tool: Any, first: Any, last: Any) -> list[int]:
     """Runs its own transactions: one for this session, then one for each session that descends from it."""
     if tool is not None and not (isinstance(tool, str) and tool):
-        raise PagerError(f"tool must be a tool's name, not {tool!r}")
+        raise PagerError(f"tool must be a tool's name, not {named(tool)}")
     if (first is None) != (last is None):
         raise PagerError("a range needs both its first and its last message id")
     span = None if first is None else (positive("first", first), positive("last", last) + 1)
@@ -47,7 +48,7 @@ def _drop(engine: Engine, ids: Ranges, tool: str | None, span: tuple[int, int] |
     if tool:
         whole, pieces = _uses_of(log, tool)
         ids |= whole
-        reasons.append(f"by tool ({tool})")
+        reasons.append(f"by tool ({engine.services.clean(encodable(tool))})")
     if not (ids or pieces):
         return [], Ranges()
     dropped = state.dropped

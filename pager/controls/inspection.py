@@ -7,7 +7,7 @@ from typing import Any
 
 from pager import models
 from pager.core.engine import Engine
-from pager.core.options import choice, natural, positive
+from pager.core.options import choice, flag, natural, positive
 from pager.errors import PagerError
 from pager.formats import FORMATS, Format, Message
 from pager.formats.plain import copy, decode
@@ -34,9 +34,10 @@ def history(engine: Engine, last: Any) -> list[Message]:
     return head[older:] + log.messages(list(branch.slice(older - len(head), len(branch))))
 
 
-def export(engine: Engine, format: str | None) -> Message:
+def export(engine: Engine, format: Any) -> Message:
     log, state = engine.log, engine.log.state
-    target = FORMATS[choice("format", format or state.config.format, FORMATS)]
+    name = format if flag("format", format) else state.config.format
+    target = FORMATS[choice("format", name, FORMATS)]
     system, tools = map(log.text, state.recipe.preamble[:2]) if state.recipe else (None, None)
     heads = [{"role": "system", "content": system}] * bool(system) + [log.text(name) for _, name in state.head]
     messages = [_system_in(target, message) for message in heads if "content" in message or target.name == "responses"]

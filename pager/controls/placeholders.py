@@ -72,7 +72,8 @@ def compress(engine: Engine, text: Any, named: Ranges, is_range: bool, reason: s
 
 def deactivate(engine: Engine, id: Any, reason: str) -> Placeholder:
     """The placeholders that were nested in this one take its place."""
-    log, summary = engine.log, engine.log.summary(positive("a placeholder's id", id))
+    log, id = engine.log, positive("a placeholder's id", id)
+    summary = log.summary(id)
     if not (summary and summary.replaces):
         raise PagerError(f"session {engine.id!r} has no placeholder {id}")
     if summary.deactivated is None:

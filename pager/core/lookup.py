@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pager.core.engine import Engine
 from pager.core.services import store_errors
-from pager.errors import PagerError
+from pager.errors import PagerError, named
 from pager.log import draft as rows
 from pager.log.draft import key, number_of
 from pager.log.log import read_pages
@@ -37,9 +37,9 @@ def lineage(engine: Engine) -> Iterator[tuple[Engine, Ranges]]:
 
 def address(page: object) -> tuple[int, int]:
     """The span of page ids that 12, "p12" or "p12-p40" names."""
-    found = _ADDRESS.match(str(page)) if isinstance(page, int | str) and not str(page).startswith("-") else None
-    if not found:
-        raise PagerError(f"{str(page)[:40]!r} is not a page or a range of pages, such as p12 or p12-p40")
+    text = page if isinstance(page, str) else named(page) if isinstance(page, int) else ""
+    if text.startswith("-") or not (found := _ADDRESS.match(text)):
+        raise PagerError(f"{named(page)} is not a page or a range of pages, such as p12 or p12-p40")
     first, last = sorted((int(found[1]), int(found[2] or found[1])))
     return first, last + 1
 

@@ -160,7 +160,10 @@ class Draft:
     @property
     def changed(self) -> bool:
         """Whether there is anything to commit. A session that does not exist comes to exist through `create`."""
-        return bool(self._pending or self._steps) or (self.exists and pack(self.state) != self._base)
+        try:
+            return bool(self._pending or self._steps) or (self.exists and pack(self.state) != self._base)
+        except Exception:  # a state that cannot be written is not the stored one, and must not stop its own rollback
+            return True
 
     def create(self) -> None:
         self._pending[STATE] = b""

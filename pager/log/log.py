@@ -97,8 +97,9 @@ class Log:
             self._requests = None
 
     def rollback(self) -> None:
-        if self.draft.changed:
-            self.draft.rollback()
+        changed = self.draft.changed
+        self.draft.rollback()  # in any case, as changes to a session that does not exist yet do not count
+        if changed:
             self._forget()
 
     def start_afresh(self) -> None:

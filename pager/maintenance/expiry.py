@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
 
-from pager.errors import PagerError, StoreError
+from pager.errors import PagerError, StoreError, named
 from pager.log.draft import STATE, unpack
 from pager.log.state import State
 from pager_backends import Reader, Store
@@ -15,7 +15,7 @@ def expire(store: Store, prefix: str, age: timedelta | float, dry_run: bool) -> 
     """A session that stays keeps its ancestors, whose pages it can read. So the youngest go first."""
     seconds = age.total_seconds() if isinstance(age, timedelta) else age
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
-        raise PagerError(f"the age must be a timedelta or a number of seconds, not below 0; got {age!r}")
+        raise PagerError(f"the age must be a timedelta or a number of seconds, not below 0; got {named(age)}")
     cutoff, spaces = time.time() - min(seconds, 1e12), store.spaces(prefix)
     old: dict[str, bytes] = {}  # space -> birth
     parents: dict[bytes, bytes] = {}  # by birth, as a name may be used again

@@ -1,13 +1,13 @@
 """Attaching a user's models and backends to a session. They are objects, so each process attaches its own."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from pager import forking
 from pager.core.calls import checked_function
 from pager.core.engine import Engine
-from pager.errors import PagerError
+from pager.core.options import file_path
+from pager.errors import PagerError, named
 from pager.log.state import Advice
 from pager.upkeep.chore import Chore
 from pager.upkeep.compactor import Compacting, Compactor
@@ -35,9 +35,9 @@ def _checked(name: str, value: Any) -> Any:
         case "ask":
             checked_function(name, value)
         case "files" if not (isinstance(value, str | os.PathLike) and os.fspath(value)):
-            raise PagerError(f"files must be a folder's path, not {value!r}")
+            raise PagerError(f"files must be a folder's path, not {named(value)}")
         case "files":
-            return Path(value).expanduser().absolute()
+            return file_path(name, value).absolute()
     return value
 
 

@@ -3,6 +3,7 @@
 import codecs
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,6 +14,7 @@ from pager.agent.file.edits import Receipt
 from pager.agent.file.sections import file_text, parse, sections
 from pager.agent.tool import Tool
 from pager.core.engine import Engine
+from pager.core.options import file_path
 from pager.errors import PagerError
 from pager.formats.plain import fingerprint
 from pager.log.draft import pack
@@ -55,20 +57,24 @@ def _stamp(engine: Engine) -> str:
 
 
 def _write(engine: Engine, path: Path, fresh: bool) -> Path:
-    def text() -> str:
+    """The file is drafted before a fresh view is committed, so that a path which will not do stores nothing."""
+
+    def write(draft: Path) -> None:
         if fresh:
             engine.turns.again()
         state = engine.log.state
         if not state.turn or state.stale or state.amended:
             raise PagerError("the context is empty, or about to be rearranged; ask again in your next step")
-        return file_text(sections(engine, *engine.turns.recorded(state.turn)), state.turn, _stamp(engine))
+        text = file_text(sections(engine, *engine.turns.recorded(state.turn)), state.turn, _stamp(engine))
+        draft.touch(0o600)
+        draft.write_bytes(text.encode())
 
-    data = engine.transact(text).encode()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # an editor never sees half a file
-            (draft := Path(folder, "context")).touch(0o600)
-            draft.write_bytes(data)
+            if path.is_dir():
+                raise PagerError(f"cannot write {path}: it is a folder")
+            engine.transact(partial(write, draft := Path(folder, path.name)))
             draft.replace(path)
     except OSError as error:
         raise PagerError(f"cannot write {path}: {error.strerror}") from None
@@ -92,9 +98,7 @@ def _path(engine: Engine, path: Place) -> Path:
         raise PagerError(
             f"session {engine.id!r} has no folder for its context file: give a path, or open it with files="
         )
-    if not isinstance(path, str | os.PathLike | None) or "\0" in str(path):
-        raise PagerError(f"path must be a path, not {path!r}")
-    place: Path = engine.helpers["files"] if path is None else Path(path).expanduser()
+    place: Path = engine.helpers["files"] if path is None else file_path("path", path)
     if path is not None and not os.path.isdir(place):
         return place
     id = engine.id.encode("utf-8", "surrogatepass")
