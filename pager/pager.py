@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from pager import forking
+from pager.controls import lineage
 from pager.core.calls import Model
 from pager.core.engine import SPACE_PREFIX, Engine
 from pager.core.options import configure, flag, positive
@@ -141,6 +142,7 @@ class Pager:
     def delete(self, id: str) -> None:
         """Delete a session for good. Its forks and successors can no longer read its pages."""
         engine = self._session(id)._engine
+        lineage.hand_over_children(engine)
         engine.transact(lambda: self._store.remove(engine.log.draft.space))
         helpers.detach(engine)
 

@@ -1,12 +1,14 @@
 """Sets and sequences of ids, held as runs so that their cost does not grow with the length of a conversation."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 from msgspec import Struct
 
 Span = tuple[int, int]  # half open
+_COMPARED_AT_ONCE = 512
 
 
 def _joined(spans: Iterable[Span]) -> tuple[Span, ...]:
@@ -17,6 +19,16 @@ def _joined(spans: Iterable[Span]) -> tuple[Span, ...]:
             runs.append((runs.pop()[0], span[1]) if span[0] == reached else span)
             reached = span[1]
     return tuple(runs)
+
+
+def common_prefix(first: Sequence[Any], second: Sequence[Any]) -> int:
+    """How many first items are equal. Comparing slices keeps the loop out of Python."""
+    end = min(len(first), len(second))
+    for start in range(0, end, _COMPARED_AT_ONCE):
+        stop = min(start + _COMPARED_AT_ONCE, end)
+        if first[start:stop] != second[start:stop]:
+            return next(index for index in range(start, stop) if first[index] != second[index])
+    return end
 
 
 class Ranges(Struct, frozen=True, array_like=True):

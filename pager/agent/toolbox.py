@@ -1,6 +1,7 @@
 """The groups of tools that a session can offer, and running a call to one of them."""
 
 import json
+from collections.abc import Callable
 
 from pager.agent import ask, compress, journal, memory, notes, recall
 from pager.agent.file import context_file
@@ -8,6 +9,7 @@ from pager.agent.tool import Tool
 from pager.core.engine import Engine
 from pager.errors import PagerError, StoreError
 from pager.formats import Part
+from pager.log.admission import vouch_for
 from pager.paging.quoting import encodable, notice
 
 GROUPS: dict[str, tuple[Tool, ...]] = {
@@ -40,8 +42,17 @@ def run(engine: Engine, tool: Tool, call: Part) -> tuple[str, bool]:
             f"the arguments must be a JSON object with {', '.join(tool.required or tool.properties) or 'no fields'}"
         ), True
     try:
-        return encodable(tool.run(engine, arguments)), False
+        return _vouched(engine, lambda: encodable(tool.run(engine, arguments))), False
     except StoreError:
         raise
     except PagerError as error:
         return encodable(notice(str(error))), True
+
+
+def _vouched(engine: Engine, answer: Callable[[], str]) -> str:
+    """An answer that names dropped pages is stored only if no drop has come since it was begun."""
+    erased = engine.transact(lambda: engine.log.state.erased)
+    text = answer()
+    if erased:
+        engine.transact(lambda: vouch_for(engine.log, text) if engine.log.state.erased == erased else None)
+    return text

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from pager.controls import lineage
 from pager.controls.inspection import metadata
 from pager.core.engine import Engine
 from pager.core.options import positive
 from pager.errors import PagerError, named
 from pager.log import draft as rows
-from pager.log.draft import end_of, key, number_of
+from pager.log.draft import key, number_of
 from pager.log.erase import erase, erase_inherited
 from pager.log.log import Log
 from pager.paging.pages import Entry, Page
@@ -26,15 +27,19 @@ def drop(engine: Engine, ids: Ranges, tool: Any, first: Any, last: Any) -> list[
     span = None if first is None else (positive("first", first), positive("last", last) + 1)
     if span and span[0] >= span[1]:
         raise PagerError(f"message {last} comes before message {first}")
-    changed, pages = engine.transact(partial(_drop, engine, ids, tool, span))
-    waiting = engine.transact(partial(_children, engine)) if pages else []
+    changed = engine.transact(partial(_drop, engine, ids, tool, span))
+    # Descendants are told of all that was ever dropped, so that repeating a drop completes one that was cut short.
+    waiting, seen = engine.transact(partial(_heirs, engine)), {engine.id}
     while waiting:
-        child = engine.sibling(waiting.pop())
-        waiting += child.transact(partial(_drop_inherited, child, pages), must_exist=False)
+        id, pages = waiting.pop()
+        if id not in seen:
+            seen.add(id)
+            child = engine.sibling(id)
+            waiting += child.transact(partial(_drop_inherited, child, pages), must_exist=False)
     return changed
 
 
-def _drop(engine: Engine, ids: Ranges, tool: str | None, span: tuple[int, int] | None) -> tuple[list[int], Ranges]:
+def _drop(engine: Engine, ids: Ranges, tool: str | None, span: tuple[int, int] | None) -> list[int]:
     log, state = engine.log, engine.log.state
     head = Ranges.of(id for id, _ in state.head)
     for id in ids - head:
@@ -50,18 +55,17 @@ def _drop(engine: Engine, ids: Ranges, tool: str | None, span: tuple[int, int] |
         ids |= whole
         reasons.append(f"by tool ({engine.services.clean(encodable(tool))})")
     if not (ids or pieces):
-        return [], Ranges()
+        return []
     dropped = state.dropped
     gone = erase(log, set(ids), pieces)
-    pages = _forget(engine, gone, f"asked for {' and '.join(reasons)}")
-    return list(ids | (state.dropped - dropped) | Ranges.of(page.message for page in gone)), pages
+    _forget(engine, gone, f"asked for {' and '.join(reasons)}")
+    return list(ids | (state.dropped - dropped) | Ranges.of(page.message for page in gone))
 
 
-def _forget(engine: Engine, gone: list[Page], reason: str) -> Ranges:
+def _forget(engine: Engine, gone: list[Page], reason: str) -> None:
     pages = Ranges.of(page.id for page in gone)
     engine.log.draft.on_commit(lambda writer: engine.indexing.forget(writer, gone))
     engine.log.record("drop", pages, reason)
-    return pages
 
 
 def _stored_ids(log: Log, start: int, stop: int) -> Iterator[int]:
@@ -94,15 +98,15 @@ def _names_itself(log: Log, entry: Entry, tool: str) -> bool:
     return any(isinstance(holder, dict) and tool in (holder.get("name"), holder.get("tool_name")) for holder in holders)
 
 
-def _children(engine: Engine) -> list[str]:
-    found = engine.log.draft.scan(rows.CHILD, end_of(rows.CHILD))
-    return [id.decode("utf-8", "surrogatepass") for _, id in found]
+def _heirs(engine: Engine) -> list[tuple[str, Ranges]]:
+    """The sessions that may hold copies of this one's erased pages, each with those pages."""
+    erased = engine.log.state.erased
+    return [(id, erased) for id in lineage.children(engine.log)] if erased else []
 
 
-def _drop_inherited(child: Engine, pages: Ranges) -> list[str]:
-    state = child.log.state
-    if not (state.parent and pages.spans[0][0] < state.first_page):
+def _drop_inherited(child: Engine, pages: Ranges) -> list[tuple[str, Ranges]]:
+    if not child.log.state.parent:
         return []
     if gone := erase_inherited(child.log, pages):
         _forget(child, gone, "they quoted pages that an earlier session dropped")
-    return _children(child)
+    return _heirs(child)

@@ -10,6 +10,8 @@ from pager.core.options import configure, positive
 from pager.errors import PagerError
 from pager.formats.plain import fingerprint
 from pager.log import draft as rows
+from pager.log.draft import end_of
+from pager.log.log import Log
 from pager.log.state import Parent
 from pager.paging.quoting import page_range
 
@@ -23,8 +25,7 @@ def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> Non
             raise PagerError(f"session {child.id!r} already exists")
 
     def note_child() -> Any:
-        name = child.id.encode("utf-8", "surrogatepass")
-        parent.log.draft.put(rows.CHILD + fingerprint(name), name)
+        _adopt(parent.log, child.id)
         return replace(parent.log.state), parent.log.visible_pages(), steering.summary(parent)
 
     def create() -> None:
@@ -32,6 +33,7 @@ def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> Non
         new = child.log.state
         new.config, new.factor = old.config, old.factor
         new.first_page = new.next_page = old.next_page
+        new.erased = old.erased
         new.parent = Parent(parent.id.encode("utf-8", "surrogatepass"), old.birth, pages, old.next_journal)
         new.brief = summary or (old.brief if takes_over else "")
         new.notes, new.takes_over = old.notes * takes_over, takes_over
@@ -43,3 +45,31 @@ def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> Non
     old, pages, summary = parent.transact(note_child)
     child.transact(create, must_exist=False)
     child.own_policy = parent.own_policy
+
+
+def children(log: Log) -> list[str]:
+    return [id.decode("utf-8", "surrogatepass") for _, id in log.draft.scan(rows.CHILD, end_of(rows.CHILD))]
+
+
+def hand_over_children(engine: Engine) -> None:
+    """Before a session is deleted its parent takes on its children, so that later drops still reach their copies."""
+    parent, orphans = engine.transact(lambda: (engine.log.state.parent, children(engine.log)))
+    if not parent:
+        return
+    elder = engine.sibling(parent.id.decode("utf-8", "surrogatepass"))
+
+    def adopt() -> None:
+        if elder.log.state.birth == parent.birth:
+            elder.log.draft.delete(_child_key(engine.id))  # another session may come to have this name
+            for id in orphans:
+                _adopt(elder.log, id)
+
+    elder.transact(adopt, must_exist=False)
+
+
+def _adopt(log: Log, child: str) -> None:
+    log.draft.put(_child_key(child), child.encode("utf-8", "surrogatepass"))
+
+
+def _child_key(child: str) -> bytes:
+    return rows.CHILD + fingerprint(child.encode("utf-8", "surrogatepass"))

@@ -9,8 +9,10 @@ from pager.core.redaction.earlier import Earlier
 from pager.errors import MessageError
 from pager.formats import Message, digest
 from pager.formats.plain import encode, fingerprint, plain
+from pager.log import admission
 from pager.log import draft as rows
 from pager.log.follow import Follower
+from pager.log.head import is_dropped
 from pager.log.log import Log
 from pager.paging.render import Sent
 from pager.ranges import Ranges
@@ -64,7 +66,7 @@ class Intake:
         if self._head == (head, state.head):
             return
         messages = [self.receive(raw, f"messages[{index}]").message for index, raw in enumerate(head)]
-        kept = [m for m in messages if log.draft.get(rows.REFUSED + fingerprint(encode(m))) is None]
+        kept = [m for m in messages if not is_dropped(log, m)]
         ids = [id for id, _ in state.head]
         state.head = tuple((ids[i] if i < len(ids) else self._new_id(), log.put_text(m)) for i, m in enumerate(kept))
         self._head = (plain(head), state.head)
@@ -78,7 +80,7 @@ class Intake:
         if _is_system(sent.message) and not state.path:
             state.head += ((self._new_id(), log.put_text(sent.message)),)
             return state.head[-1][0]
-        id = log.append(*sent).id
+        id = admission.append(log, sent)
         if hidden:
             state.hidden |= Ranges.of([id])
         return id

@@ -19,7 +19,6 @@ from pager.formats import FORMATS, Message, cache
 from pager.formats.plain import copy, decode, encode, fingerprint
 from pager.log import draft as rows
 from pager.log.draft import compress, decompress, key, pack, unpack
-from pager.log.follow import common_prefix
 from pager.paging import faults
 from pager.paging.mend import Item
 from pager.paging.pages import Page, own_words
@@ -29,7 +28,7 @@ from pager.paging.settings import RECALL
 from pager.paging.situation import Situation
 from pager.paging.skeleton import with_tail
 from pager.paging.table import Clip, Recipe
-from pager.ranges import Ranges
+from pager.ranges import Ranges, common_prefix
 from pager.values import View
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from pager.log import draft as rows
+from pager.log.admission import admit
 from pager.log.divergence import Divergence
 from pager.log.draft import end_of, key, number_of, pack, unpack
 from pager.log.log import Log
@@ -20,17 +21,22 @@ class Branch(Struct, frozen=True, array_like=True):
     retired: Ranges = Ranges()
 
 
-def diverge(log: Log, after: int, arrivals: Sequence[Sent], diverged: str | None) -> list[int]:
-    """Put `arrivals` in place of what follows the message `after`, reusing what is stored. Returns their ids."""
-    state, change = log.state, Divergence(log, after, arrivals, rewordings=diverged != "branch")
+def diverge(log: Log, after: int, arrivals: Sequence[Sent], diverged: str | None, paged_out: Ranges) -> list[int]:
+    """Put `arrivals` in place of what follows the message `after`, reusing what is stored. Returns their ids.
+
+    The history lacks the messages `paged_out` because it is one of our views, and not because it has removed them.
+    """
+    state, change = log.state, Divergence(log, after, arrivals, paged_out, rewordings=diverged != "branch")
     continues = diverged == "continue" if diverged else change.is_tidying()
     if not continues:
         _set_aside(log, after)
     path, ids = state.path.through(after), []
-    for passed, arrival, id in change.merged(continues):
+    steps = list(change.merged(continues))
+    staying = Ranges.of(id for passed, _, matched in steps for id in (*passed, matched))
+    for passed, arrival, id in steps:
         path += passed
         if arrival:
-            ids.append(id or log.add(*arrival, path).id)
+            ids.append(id or admit(log, arrival, path, staying, newest=arrival is arrivals[-1]))
             path += Trail.of(ids[-1:])
     state.retired = (state.retired | Ranges.of(change.gone if continues else ())) - Ranges.of(ids)
     log.reshape(path, BRANCHED)

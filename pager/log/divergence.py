@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from pager.log import likeness
+from pager.formats import Parsed
+from pager.log import echoes, likeness, tombstones
 from pager.log.log import Log
+from pager.paging.lazy import lazy
 from pager.paging.pages import Entry
 from pager.paging.render import Sent
-from pager.ranges import Trail
+from pager.ranges import Ranges, Trail
 
 _HEAD = 4  # a divergence among this many first messages may be a compaction
 _TWINS = 1_000  # how many equal messages are considered for one arrival
@@ -18,11 +20,11 @@ _TWINS = 1_000  # how many equal messages are considered for one arrival
 class Divergence:
     """`old` is the path beyond the message `after`, and `arrivals` are what the history has there instead."""
 
-    def __init__(self, log: Log, after: int, arrivals: Sequence[Sent], rewordings: bool) -> None:
+    def __init__(self, log: Log, after: int, arrivals: Sequence[Sent], paged_out: Ranges, rewordings: bool) -> None:
         self._log, self._after, self._arrivals = log, after, arrivals
         state = log.state
         self._old = list(log.entries(state.path.after(after)))
-        absent = state.retired | state.hidden | state.dropped
+        absent = state.retired | state.hidden | state.dropped | paged_out
         self._visible = [place for place, entry in enumerate(self._old) if entry.id not in absent]
         self._places = list(self._aligned(rewordings))  # for each arrival, its place in `old`
         self._matched = {place for place in self._places if place is not None}
@@ -38,7 +40,9 @@ class Divergence:
             index[entry.digest].append(place)
             for name in (*entry.results, *(call.id for call in entry.calls)):
                 index[name].append(place)
-        reached = 0
+            for fingerprint in entry.erased:
+                index[fingerprint].append(place)
+        reached, follows_a_match = 0, True
 
         def ahead(places: Sequence[int], count: int) -> Sequence[int]:
             return places[(start := bisect_left(places, reached)) : start + count]
@@ -48,13 +52,28 @@ class Divergence:
             # Of several equal messages, take one that is next in line, or is followed by the right thing.
             runs_on = (p for p in twins if not following or p + 1 == len(old) or old[p + 1].digest == following.digest)
             found = next(runs_on, twins[0] if len(twins) == 1 or twins[:1] == [reached] else None)
-            if found is None and reached < len(old):
+            if found is not None and not follows_a_match and self._is_said_anew(arrival, old[found]):
+                found = None
+            elif found is None and reached < len(old):
                 parsed = log.parse(arrival.message)
                 same_call = ahead(index.get(next((part.call for part in parsed.parts if part.call), ""), ()), 2)
-                candidates = (*same_call, *ahead(self._visible, 1))
+                # After another call, a result with the id of a dropped one is another result.
+                may_be_erased = log.tombstones() and (follows_a_match or tombstones.is_distinctive(parsed))
+                names = likeness.identity(parsed) if may_be_erased else ()
+                erased = sorted(place for name in names for place in ahead(index.get(name, ()), 1))
+                candidates = (*same_call, *ahead(self._visible, 1), *erased)
                 found = next((p for p in candidates if likeness.is_variant(log, old[p], parsed, rewordings)), None)
+                if found is None and echoes.cut_page(parsed) is not None:
+                    cut = (p for p in range(reached, len(old)) if likeness.is_cut_copy(log, old[p], parsed))
+                    found = next(cut, None)
+            follows_a_match = found is not None
             reached = reached if found is None else found + 1
             yield found
+
+    def _is_said_anew(self, arrival: Sent, twin: Entry) -> bool:
+        """Whether a dropped twin says too little to be the same message, now that it follows something else."""
+        dropped = twin.id in self._log.state.dropped and twin.role != "tool"
+        return dropped and not tombstones.is_distinctive(self._log.parse(arrival.message))
 
     def _hidden_rounds(self) -> Iterator[tuple[list[Entry], bool]]:
         """Each run of hidden messages that the history has no part of, and whether it keeps its surroundings."""
@@ -67,8 +86,8 @@ class Divergence:
 
     def is_tidying(self) -> bool:
         """Whether the caller has only tidied its history (P7, P8), rather than changed what was said."""
-        if all(entry.role in ("user", "system") and not entry.request for entry in self._removed):
-            return True  # reminders come and go
+        if all(self._is_reminder(entry) or self._may_be_blanked(entry) for entry in self._removed):
+            return True
         if len(self._removed) < 2:
             return False
         log, state = self._log, self._log.state
@@ -83,6 +102,22 @@ class Divergence:
         # With no summary to recognise, the sign is that a few messages, or none at the very start, stand for many.
         inserted = bisect_left(new, self._places.index(self._visible[-1]))
         return len(self._removed) > inserted + 1 if inserted else len(before) <= 1
+
+    @staticmethod
+    def _is_reminder(entry: Entry) -> bool:
+        return entry.role in ("user", "system") and not entry.request
+
+    def _may_be_blanked(self, entry: Entry) -> bool:
+        """Where it is in doubt whether a result was blanked or has changed, both texts stay searchable."""
+        return any(likeness.may_be_variant(self._log, entry, sent) for sent in self._new_results.get(entry.results, ()))
+
+    @lazy
+    def _new_results(self) -> dict[tuple[str, ...], list[Parsed]]:
+        found = defaultdict(list)
+        for arrival, place in zip(self._arrivals, self._places, strict=True):
+            if place is None and (parsed := self._log.parse(arrival.message)).results:
+                found[tuple(parsed.results)].append(parsed)
+        return found
 
     def merged(self, continues: bool) -> Iterator[tuple[Trail, Sent | None, int]]:
         """The new path in steps: old messages that stay though the history lacks them, an arrival, its id or 0."""

@@ -26,6 +26,7 @@ BRANCH = b"b"  # message id + digest of the first message -> the trail that foll
 CITES = b"c"  # message id -> the pages that a recall tool's answer quotes
 CHILD = b"d"  # fingerprint -> the id of a session that descends from this one
 ENTRY = b"e"  # message id
+FRESH = b"f"  # fingerprint of a recall tool's answer that names erased pages, and was made after the last drop
 MEMORY = b"g"  # number
 EVENT = b"h"  # number
 JOURNAL = b"j"  # number

@@ -1,4 +1,4 @@
-"""Deleting messages for good, with everything derived from them. Only a digest stays, to refuse a resent copy."""
+"""Deleting messages for good, with everything derived from them. Only fingerprints stay, to refuse a resent copy."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace as changed
@@ -7,10 +7,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pager.formats import FORMATS
+from pager.errors import MessageError, StoreError
+from pager.formats import FORMATS, Part
 from pager.formats.plain import replaced
 from pager.log import draft as rows
+from pager.log import head, likeness, tombstones
 from pager.log.draft import decompress, end_of, key, number_of, unpack
+from pager.log.likeness import WORDS
 from pager.log.log import Log
 from pager.log.state import Advice, own_notes, token
 from pager.paging.pages import Call, Entry, Page
@@ -27,33 +30,26 @@ def erase(log: Log, ids: Collection[int], pieces: Collection[tuple[int, str]] = 
 
     Calls and results stay paired: a call takes its results along, and a result leaves a notice in its place.
     """
-    state = log.state
-    for id, name in state.head:
-        if id in ids:
-            log.draft.delete(rows.TEXT + name)
-            log.draft.put(rows.REFUSED + name, b"")
-            log.draft.delete(key(rows.METADATA, id))
-    ids = set(ids) - {id for id, _ in state.head}
-    state.head = tuple((id, name) for id, name in state.head if log.draft.get(rows.TEXT + name))
+    state, erased_before = log.state, log.state.dropped | log.state.hollowed
+    ids = set(ids) - head.erase(log, ids)
     whole = {id for entry in log.entries(i for i in ids if i not in state.dropped) for id in _turn_of(log, entry)}
-    hollow: dict[int, set[str]] = {}
+    partly: dict[int, set[str]] = {}
     for id, call_id in pieces:
-        hollow.setdefault(id, set()).add(call_id)
+        partly.setdefault(id, set()).add(call_id)
     for entry in list(log.entries(whole)):
         for answer in _answers(log, entry):
             if answer.request:  # the user's words beside the results stay
-                hollow.setdefault(answer.id, set()).update(answer.results)
+                partly.setdefault(answer.id, set()).update(answer.results)
             else:
                 whole.add(answer.id)
     answered = {answer.id for entry in log.entries(whole) for answer in _answers(log, entry)}
     for entry in list(log.entries(whole - answered)):
         if entry.results and _has_call(log, entry):
             whole.remove(entry.id)
-            hollow[entry.id] = {*entry.results, ""}
-
+            partly[entry.id] = {*entry.results, WORDS}
     gone = [page for entry in log.entries(sorted(whole)) for page in _remove(log, entry)]
-    gone += [page for id in sorted(hollow.keys() - whole) for page in _hollow(log, log.entry(id), hollow[id])]
-    state.dropped |= Ranges.of(whole)
+    gone += [page for id in sorted(partly.keys() - whole) for page in hollow(log, log.entry(id), partly[id])]
+    gone += _erase_twins(log, ((state.dropped | state.hollowed) - erased_before) | Ranges.of(partly))
     gone += _erase_recalls(log, Ranges.of(page.id for page in gone))
     _erase_derived(log, gone)
     return gone
@@ -61,11 +57,43 @@ def erase(log: Log, ids: Collection[int], pieces: Collection[tuple[int, str]] = 
 
 def erase_inherited(log: Log, pages: Ranges) -> list[Page]:
     """Delete this session's copies of pages that an ancestor has dropped."""
-    gone = list(_erase_recalls(log, pages))
-    if gone or log.state.brief:
-        log.state.brief = ""
+    state = log.state
+    if not (pages := (pages & Ranges(((0, state.first_page),))) - state.erased):
+        return []
+    state.erased |= pages
+    gone = _erase_recalls(log, pages)
+    if gone or state.brief:
+        state.brief = ""
         _erase_derived(log, gone)
+    else:
+        _withdraw_vouchers(log)
     return gone
+
+
+def _erase_twins(log: Log, erased: Ranges) -> Iterator[Page]:
+    """A message is stored again when it is sent on another branch, or after the caller has compacted it away.
+
+    Two messages that the current history holds side by side are not twins: someone wrote the second.
+    """
+    state, branches = log.state, tombstones.all_branches(log)
+    live = state.path.as_set() - state.retired
+    stored = Ranges.of(number_of(name) for name, _ in log.draft.scan(rows.ENTRY, end_of(rows.ENTRY)) if state.shape)
+    for entry in log.entries((stored if erased - live else stored - live) - state.dropped - erased):
+        branch = tombstones.branch_of(entry.id, branches)
+        twins = erased - live if entry.id in live else erased
+        yield from _erase_if_twin(log, entry, branch.through(branch.before(entry.id)), twins)
+
+
+def _erase_if_twin(log: Log, entry: Entry, before: Trail, twins: Ranges) -> Sequence[Page]:
+    try:
+        parsed = likeness.stored_message(log, entry)
+    except (StoreError, MessageError):  # a damaged message must not keep others from being dropped
+        return []
+    if not (twin := tombstones.find(log, parsed, entry.digest, before, lambda other: other.id in twins)):
+        return []
+    if twin.id in log.state.dropped and likeness.is_variant(log, twin, parsed, rewordings=True):
+        return _remove(log, entry)
+    return hollow(log, entry, likeness.erased_pieces(twin, parsed))
 
 
 def _turn_of(log: Log, entry: Entry) -> Iterator[int]:
@@ -82,10 +110,8 @@ def _turn_of(log: Log, entry: Entry) -> Iterator[int]:
 
 
 def _branch_of(log: Log, entry: Entry) -> Trail:
-    if entry.id in log.state.path:
-        return log.state.path
-    saved = (unpack(data, Trail) for _, data in log.draft.scan(rows.BRANCH, end_of(rows.BRANCH)))
-    return next((trail for trail in saved if entry.id in trail), Trail.of([entry.id]))
+    on_path = entry.id in log.state.path
+    return log.state.path if on_path else tombstones.branch_of(entry.id, tombstones.all_branches(log))
 
 
 def _answers(log: Log, entry: Entry) -> Iterator[Entry]:
@@ -106,10 +132,16 @@ def _has_call(log: Log, entry: Entry) -> bool:
 
 def _remove(log: Log, entry: Entry) -> Sequence[Page]:
     pages = log.pages(*entry.page_span)
+    try:
+        parsed = likeness.stored_message(log, entry)
+        erased = entry.erased + likeness.fingerprints(parsed, likeness.pieces(parsed))
+    except (StoreError, MessageError):  # dropping it is the way to be rid of a damaged message
+        erased = entry.erased
     _delete_rows(log, rows.PAGES, *entry.page_span)
     for table in (rows.MESSAGE, rows.REQUEST, rows.ANCHOR, rows.CITES, rows.VARIANT, rows.METADATA):
         _delete_rows(log, table, entry.id, entry.id + 1)
-    log.put_entry(replace(entry, calls=(), results=(), failed=(), request=False))
+    log.put_entry(replace(entry, calls=(), results=(), failed=(), request=False, erased=erased))
+    log.state.dropped |= Ranges.of([entry.id])
     return pages
 
 
@@ -118,10 +150,12 @@ def _delete_rows(log: Log, table: bytes, start: int, stop: int) -> None:
         log.draft.delete(name)
 
 
-def _hollow(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page]:
-    """Put a notice in place of these results. The id "" stands for whatever else the message holds."""
+def hollow(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page]:
+    """Put a notice in place of these results, and take out these calls' arguments. WORDS names all the rest."""
     format, message = FORMATS[entry.format], log.message(entry.id)
-    parts = [part for part in format.parse(message).parts if one_line(part.call, 256) in call_ids]
+    parsed = format.parse(message)
+    parts = [part for part in parsed.parts if one_line(part.call, 256) in call_ids]
+    erased = tuple(dict.fromkeys(entry.erased + likeness.fingerprints(parsed, call_ids)))
     for part in (part for part in parts if part.place):
         is_text = part.kind in ("text", "result")
         message = replaced(message, part.place, DELETED if is_text else format.text_block(DELETED))
@@ -132,15 +166,25 @@ def _hollow(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page]:
         call = {"type": message["type"].removesuffix("_output")}
         message = format.result(call, parts[0].call, DELETED) or message | {"output": {"type": "computer_screenshot"}}
     pages = log.pages(*entry.page_span)
-    gone = [page for page in pages if page.text and ("" in call_ids or (page.call and page.call.id in call_ids))]
+    gone = [page for page in pages if page.text and _is_piece(page, call_ids, parts)]
     ids = {page.id for page in gone}
     log.put_pages([changed(page, text="", tokens=0, call=None) if page.id in ids else page for page in pages])
     log.put_message(entry.id, message)
-    log.put_entry(replace(entry, tokens=log.count(message), calls=calls, request=entry.request and "" not in call_ids))
+    request = entry.request and WORDS not in call_ids
+    log.put_entry(replace(entry, tokens=log.count(message), calls=calls, request=request, erased=erased))
     for table in (rows.VARIANT, rows.METADATA):
         _delete_rows(log, table, entry.id, entry.id + 1)
     log.state.hollowed |= Ranges.of([entry.id])
+    log.state.erased |= Ranges.of(ids)
     return gone
+
+
+def _is_piece(page: Page, call_ids: Collection[str], parts: Sequence[Part]) -> bool:
+    if page.call:
+        return page.call.id in call_ids
+    if page.kind == "result":  # of a call that the log lacks
+        return any(page.text in part.text for part in parts)
+    return WORDS in call_ids
 
 
 def _without_arguments(value: Any, call_ids: Collection[str], chosen: bool = False) -> Any:
@@ -155,19 +199,29 @@ def _without_arguments(value: Any, call_ids: Collection[str], chosen: bool = Fal
     }
 
 
-def _erase_recalls(log: Log, pages: Ranges) -> Iterator[Page]:
-    """A recall tool's answer is a copy of the pages that it quotes."""
+def _erase_recalls(log: Log, pages: Ranges) -> list[Page]:
+    """A recall tool's answer is a copy of the pages that it quotes, and a later answer may quote it in turn."""
+    gone: list[Page] = []
     for name, data in log.draft.scan(rows.CITES, end_of(rows.CITES)):
         if unpack(data, Ranges) & pages:
             entry = log.entry(number_of(name))
             recalls = {page.call.id for page in log.pages(*entry.page_span) if page.kind == "recall" and page.call}
             log.draft.delete(name)
-            yield from _hollow(log, entry, recalls)
+            gone += (copies := hollow(log, entry, recalls))
+            pages |= Ranges.of(page.id for page in copies)
+    return gone
+
+
+def _withdraw_vouchers(log: Log) -> None:
+    for name, _ in log.draft.scan(rows.FRESH, end_of(rows.FRESH)):
+        log.draft.delete(name)
 
 
 def _erase_derived(log: Log, gone: Sequence[Page]) -> None:
     pages, state = Ranges.of(page.id for page in gone), log.state
     text = "\n".join(f"{page.text}\n{page.call.target if page.call else ''}" for page in gone)
+    state.erased |= pages
+    _withdraw_vouchers(log)
     _erase_summaries(log, pages)
     for _, data in log.draft.scan(rows.MEMORY, end_of(rows.MEMORY)):
         memory = unpack(decompress(data), Memory)

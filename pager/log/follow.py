@@ -8,16 +8,18 @@ ended there, and otherwise goes to `branches.diverge`.
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
+from itertools import chain
 from typing import Any, NamedTuple
 
+from pager.formats import FORMATS, Parsed, digest
 from pager.formats.plain import fingerprint
-from pager.log import branches, likeness
+from pager.log import branches, echoes, likeness
 from pager.log import draft as rows
+from pager.log.admission import admit
 from pager.log.log import Log
 from pager.paging.pages import Entry
 from pager.paging.render import Sent
-
-_BLOCK = 512
+from pager.ranges import Ranges, Trail, common_prefix
 
 
 class Mark(NamedTuple):
@@ -27,15 +29,6 @@ class Mark(NamedTuple):
     entry: int
     chain: bytes  # a hash of the history up to here
     ours: bool  # the caller has it from one of our views
-
-
-def common_prefix(first: Sequence[Any], second: Sequence[Any]) -> int:
-    end = min(len(first), len(second))
-    for start in range(0, end, _BLOCK):
-        stop = min(start + _BLOCK, end)
-        if first[start:stop] != second[start:stop]:
-            return next(index for index in range(start, stop) if first[index] != second[index])
-    return end
 
 
 class Follower:
@@ -70,14 +63,58 @@ class Follower:
         known = next((i for i, sent in enumerate(arrivals) if not self._recognise(sent, ahead, diverged)), None)
         rest = [] if known is None else arrivals[known:]
         if ahead.next_visible():
-            ids = branches.diverge(log, self._reached, rest, diverged or (None if rest else "branch"))
+            self._depart(rest, diverged or (None if rest else "branch"))
         else:
             if ahead.awaits_caller():  # a hidden reply with the caller's calls lapses if the caller goes on without it
                 branches.abandon(log, self._reached)
-            ids = [log.append(*arrival).id for arrival in rest]
-        for arrival, id in zip(rest, ids, strict=True):
-            self._mark(arrival, id)
+            if log.state.paged and not log.state.path:  # after a reset, the history may still be one of our views
+                self._depart(rest, "continue")
+            else:
+                self._extend(rest)
         self._shape = log.state.shape
+
+    def _extend(self, arrivals: Sequence[Sent]) -> None:
+        state = self._log.state
+        for arrival in arrivals:
+            id = admit(self._log, arrival, state.path, Ranges(), newest=arrival is arrivals[-1])
+            state.path += Trail.of([id])
+            self._mark(arrival, id)
+
+    def _depart(self, arrivals: Sequence[Sent], diverged: str | None) -> None:
+        """Put these in place of the rest of the branch."""
+        bare = [self._without_additions(arrival) for arrival in arrivals]
+        paged_out = self._paged_out(arrivals)
+        ids = iter(branches.diverge(self._log, self._reached, list(filter(None, bare)), diverged, paged_out))
+        for arrival, own in zip(arrivals, bare, strict=True):
+            self._mark(arrival, next(ids) if own else self._reached, ours=own is not arrival)
+
+    def _without_additions(self, arrival: Sent) -> Sent | None:
+        log = self._log
+        if not log.state.paged:
+            return arrival
+        message = echoes.without_additions(arrival.message, FORMATS[log.state.config.format])
+        if message is None:
+            return None
+        if message is arrival.message or not self._may_be_from_a_view(log.parse(message)):
+            return arrival
+        return Sent(message, digest(message))
+
+    def _may_be_from_a_view(self, parsed: Parsed) -> bool:
+        """A result that we have never seen cannot be, whatever it quotes."""
+        log = self._log
+        if not parsed.results or not likeness.identity(parsed).isdisjoint(log.tombstones()):
+            return True
+        return any(parsed.results[0] in entry.results for entry in log.entries(reversed(log.state.path)))
+
+    def _paged_out(self, arrivals: Sequence[Sent]) -> Ranges:
+        """The messages that the last memory block stands for, if the history holds such a block."""
+        log, recipe = self._log, self._log.state.recipe
+        if not (recipe and recipe.layout.memories):
+            return Ranges()
+        ours = (mark.sent for mark in self._marks if mark.ours)
+        if not any(echoes.holds_memory(log.parse(sent.message)) for sent in chain(ours, arrivals)):
+            return Ranges()
+        return log.memory(recipe.layout.memories[-1]).cold | Ranges.of([recipe.layout.folded])
 
     def _is_unchanged(self, raw: Any, index: int) -> bool:
         return index < len(self._marks) and bool(raw == self._copies[index])
@@ -138,13 +175,16 @@ class Follower:
     def _by_likeness(self, arrival: Sent, ahead: "Ahead", diverged: str | None) -> bool:
         log = self._log
         for entry in ahead.upcoming():
-            parsed = log.parse(arrival.message)
+            if not (bare := self._without_additions(arrival)):
+                return False
+            parsed = log.parse(bare.message)
             if entry.id in log.state.hidden and not (parsed.calls or ahead.awaits_caller()):
                 continue  # a later reply may well say what a hidden one said
-            if likeness.is_rendering(log, entry, parsed):
+            if likeness.is_cut_copy(log, entry, parsed):
                 return self._mark(arrival, ahead.pass_to(entry), ours=True)
-            if likeness.is_variant(log, entry, parsed, rewordings=diverged != "branch"):
-                return self._mark(arrival, ahead.pass_to(entry))
+            ours = bare is not arrival
+            if bare.digest == entry.digest or likeness.is_variant(log, entry, parsed, ours or diverged != "branch"):
+                return self._mark(arrival, ahead.pass_to(entry), ours)
         return False
 
 

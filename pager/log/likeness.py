@@ -1,16 +1,17 @@
 """Guessing what a caller did to a stored message: reworded it, which continues the branch, or edited it."""
 
 import re
+from collections.abc import Callable, Collection
 
 from pager.formats import FORMATS, Parsed, Part
 from pager.formats.base import arguments_object
+from pager.formats.plain import encode, fingerprint
+from pager.log import blanking, echoes
 from pager.log.log import Log
 from pager.paging.pages import Entry, own_words
+from pager.paging.quoting import one_line
 
-_PLACEHOLDER = re.compile(
-    r"\W*|[\[<(].*[\]>)]|.*\b(cleared|omitted|elided|pruned|masked|truncated|compacted|redacted)\b.*",
-    re.IGNORECASE | re.DOTALL,
-)
+WORDS = ""  # names the piece of a message that is neither a call nor a result; the others go by their call's id
 _SUMMARY = re.compile(
     r"\A\W*(?:summary\b|(?:conversation|context|history)\W+(?:summary|compact))|continued from a previous conversation"
     r"|(?:\b(?:a|the|this)|\A\W*)\W*summary of (?:the |our |its )?(?:earlier|previous|prior|conversation|thinking)"
@@ -18,29 +19,91 @@ _SUMMARY = re.compile(
     r"|<(?:conversation[-_])?summary>",
     re.IGNORECASE,
 )
-_OURS = "[ctxpager: "
 
 
 def is_variant(log: Log, entry: Entry, sent: Parsed, rewordings: bool) -> bool:
     """Whether `sent` is the stored message as the caller knows it, though their digests differ."""
     state = log.state
-    if entry.role != sent.role or entry.id in state.dropped:
+    if entry.role != sent.role:
         return False
+    if entry.id in state.dropped or entry.id in state.hollowed:
+        return _is_erased(log, entry, sent)
     if entry.id in state.hidden:
-        return _is_same_reply(_stored(log, entry), sent)
-    if entry.id in state.hollowed and (entry.results or entry.calls):  # there is nothing left to compare but ids
-        return _ids(_stored(log, entry)) == _ids(sent)
-    return rewordings and _is_rewording(_stored(log, entry), sent)
+        return _is_same_reply(stored_message(log, entry), sent)
+    return rewordings and _is_rewording(stored_message(log, entry), sent, blanking.is_blanked)
 
 
-def is_rendering(log: Log, entry: Entry, sent: Parsed) -> bool:
-    """A message from one of our views, in a history that was changed too much to be recognised whole."""
-    start, found, _ = _all_text(sent).partition(_OURS)
-    if not (found and log.state.paged and entry.role == sent.role) or entry.id in log.state.dropped:
+def may_be_variant(log: Log, entry: Entry, sent: Parsed) -> bool:
+    """Whether `sent` is the stored message but for results that may have been blanked, and may have changed."""
+
+    def stands_for(stored: str, text: str) -> bool:
+        return blanking.is_blanked(stored, text) or blanking.may_be_blanked(stored, text)
+
+    return bool(entry.results) and _is_rewording(stored_message(log, entry), sent, stands_for)
+
+
+def is_cut_copy(log: Log, entry: Entry, sent: Parsed) -> bool:
+    """Whether `sent` is this message as a view showed it: head, marker and tail."""
+    page = echoes.cut_page(sent)
+    if page is None or page not in range(*entry.page_span) or entry.role != sent.role:
         return False
-    stored = _stored(log, entry)
-    before = _all_text(stored)
-    return stored.results == sent.results and _OURS not in before and before.startswith(start.rstrip())
+    if entry.id in log.state.dropped or entry.id in log.state.hollowed:
+        return True
+    whole = _all_text(stored_message(log, entry))
+    return all(piece in whole for part in sent.parts for piece in echoes.uncut_pieces(part.text))
+
+
+def pieces(parsed: Parsed) -> dict[str, bytes]:
+    """A fingerprint for each result, each call and the speaker's words, which a rewording leaves the same."""
+    found = {one_line(id, 256): _fingerprint("result", id) for id in parsed.results}
+    found |= {one_line(call.call, 256): _call_fingerprint(call, call.text) for call in parsed.calls}
+    words = [_core(parsed.text), *_attachments(parsed)]
+    if not (found or any(words)):  # nothing but reminders or thinking
+        words = [_all_text(parsed)]
+    return found | {WORDS: _fingerprint(parsed.role == "assistant", *words)}
+
+
+def identity(parsed: Parsed) -> set[bytes]:
+    """The fingerprints by which a message is known: those of its calls or results if it has any."""
+    found = pieces(parsed)
+    return {value for name, value in found.items() if name != WORDS} or {found[WORDS]}
+
+
+def fingerprints(parsed: Parsed, names: Collection[str]) -> tuple[bytes, ...]:
+    """What recognises these pieces when they are sent again, even with the arguments of calls blanked."""
+    blanked = (_call_fingerprint(call, "{}") for call in parsed.calls if one_line(call.call, 256) in names)
+    return (*(value for name, value in pieces(parsed).items() if name in names), *blanked)
+
+
+def erased_pieces(entry: Entry, sent: Parsed) -> set[str]:
+    """The pieces of `sent` that were deleted from this stored message."""
+    return {name for name, value in pieces(sent).items() if value in entry.erased}
+
+
+def _fingerprint(*values: object) -> bytes:
+    return fingerprint(encode(values))
+
+
+def _call_fingerprint(call: Part, arguments: str) -> bytes:
+    return _fingerprint("call", call.call, call.tool, arguments_object(arguments))
+
+
+def _is_erased(log: Log, entry: Entry, sent: Parsed) -> bool:
+    """Whether `sent` is a message that was dropped, whole or in part, with nothing new in it."""
+    dropped = entry.id in log.state.dropped
+    if not entry.erased:  # an earlier release dropped it, and left only the ids of its calls and results
+        return not dropped and bool(_ids(sent)) and _ids(stored_message(log, entry)) == _ids(sent)
+    if identity(sent).isdisjoint(entry.erased):
+        return False
+    erased = erased_pieces(entry, sent)
+    rest = _without(sent, erased)
+    if dropped:
+        return sent.role == "assistant" or not (rest.results or _core(rest.text) or _attachments(rest))
+    return _has_same_content(_without(stored_message(log, entry), erased), rest, blanking.is_blanked)
+
+
+def _without(parsed: Parsed, names: Collection[str]) -> Parsed:
+    return Parsed(parsed.role, [part for part in parsed.parts if one_line(part.call, 256) not in names])
 
 
 def is_summary(parsed: Parsed) -> bool:
@@ -48,7 +111,7 @@ def is_summary(parsed: Parsed) -> bool:
     return compaction or (parsed.role != "tool" and bool(_SUMMARY.search(own_words(parsed.text)[:400])))
 
 
-def _stored(log: Log, entry: Entry) -> Parsed:
+def stored_message(log: Log, entry: Entry) -> Parsed:
     return FORMATS[entry.format].parse(log.message(entry.id))
 
 
@@ -60,17 +123,24 @@ def _all_text(parsed: Parsed) -> str:
     return "\n".join(part.text for part in parsed.parts if part.text)
 
 
-def _is_rewording(stored: Parsed, sent: Parsed) -> bool:
+def _is_rewording(stored: Parsed, sent: Parsed, stands_for: Callable[[str, str], bool]) -> bool:
     """The same message with results blanked, reminders folded in or out, or thinking removed (P7, P8)."""
-    if _ids(stored) != _ids(sent):
-        return False
+    return bool(stored.results or stored.calls or _core(stored.text)) and _has_same_content(stored, sent, stands_for)
+
+
+def _has_same_content(stored: Parsed, sent: Parsed, stands_for: Callable[[str, str], bool]) -> bool:
     return (
-        _core(stored.text) == _core(sent.text)
+        _ids(stored) == _ids(sent)
+        and _core(stored.text) == _core(sent.text)
         and _attachments(stored) == _attachments(sent)
+        and _thoughts(sent) <= _thoughts(stored)
         and all(_same_call(*pair) for pair in zip(stored.calls, sent.calls, strict=True))
-        and all(_stands_for(_result(stored, id), _result(sent, id)) for id in stored.results)
-        and bool(stored.results or stored.calls or _core(stored.text))
+        and all(stands_for(result_text(stored, id), result_text(sent, id)) for id in stored.results)
     )
+
+
+def _thoughts(parsed: Parsed) -> set[str]:
+    return {part.text for part in parsed.parts if part.kind == "thinking" and part.text}
 
 
 def _is_same_reply(stored: Parsed, sent: Parsed) -> bool:
@@ -99,15 +169,5 @@ def _same_call(stored: Part, sent: Part) -> bool:
     return stored.tool == sent.tool and arguments_object(sent.text) in ({}, arguments_object(stored.text))
 
 
-def _result(parsed: Parsed, call_id: str) -> str:
+def result_text(parsed: Parsed, call_id: str) -> str:
     return _core("\n".join(part.text for part in parsed.parts if part.call == call_id and part.text))
-
-
-def _stands_for(stored: str, sent: str) -> bool:
-    if stored == sent or (len(sent) <= 300 and _PLACEHOLDER.fullmatch(sent) and not _is_data(sent)):
-        return True
-    return 100 <= len(sent) < 0.8 * len(stored) and stored.startswith(sent[: len(sent) // 3])  # cut short
-
-
-def _is_data(text: str) -> bool:
-    return bool(re.match(r"""\[\s*[\d"'{\[]""", text)) and not re.search(r"omitted|truncated|cleared", text)

@@ -84,6 +84,7 @@ class Log:
         self._messages = Recent[Message](8)
         self._memories = Recent[Memory](16)
         self._requests: list[tuple[int, int]] | None = None
+        self._tombstones: tuple[object, dict[bytes, list[Entry]]] | None = None
 
     def size_caches(self, budget: int) -> None:
         self._entries.capacity = self._pages.capacity = max(2_000, budget // 4)
@@ -214,6 +215,16 @@ class Log:
             self._requests = [(number_of(key), int.from_bytes(data)) for key, data in self._newest(rows.REQUEST)]
         return self._requests
 
+    def tombstones(self) -> dict[bytes, list[Entry]]:
+        """The entries that have lost text to a drop, by their digest and by each fingerprint of what they lost."""
+        dropped, hollowed = self.state.dropped, self.state.hollowed
+        if self._tombstones is None or self._tombstones[0] != (dropped, hollowed):
+            self._tombstones = (dropped, hollowed), {}
+            for entry in self.entries(dropped | hollowed):
+                for name in (entry.digest, *entry.erased):
+                    self._tombstones[1].setdefault(name, []).append(entry)
+        return self._tombstones[1]
+
     def anchors(self) -> list[int]:
         return [number_of(key) for key, _ in self._newest(rows.ANCHOR)]
 
@@ -283,6 +294,8 @@ class Log:
     def put_entry(self, entry: Entry) -> None:
         self.draft.put(key(rows.ENTRY, entry.id), pack(entry))
         self._entries.put(entry.id, entry)
+        if entry.erased:
+            self._tombstones = None
 
     def put_message(self, id: int, message: Message) -> None:
         self.draft.put(key(rows.MESSAGE, id), compress(encode(message)))
@@ -299,11 +312,6 @@ class Log:
         for page in pages[-self._pages.capacity :]:
             self._pages.put(page.id, page)
         self.unstudied.extend(pages)
-
-    def append(self, message: Message, digest: bytes) -> Entry:
-        entry = self.add(message, digest, self.state.path)
-        self.state.path += Trail.of([entry.id])
-        return entry
 
     def reshape(self, path: Trail, reason: str) -> None:
         """Make `path` the current branch."""

@@ -82,6 +82,7 @@ class State(Struct, omit_defaults=True):
     hidden: Ranges = Ranges()  # shown, but never seen by the caller
     dropped: Ranges = Ranges()
     hollowed: Ranges = Ranges()  # stored with some content deleted, so the caller's copy is not used
+    erased: Ranges = Ranges()  # pages whose text was dropped, those of ancestors included
     unseen: Ranges = Ranges()  # pages that are dropped or on other branches
 
     turn: int = 0

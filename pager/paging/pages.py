@@ -73,6 +73,7 @@ class Entry(Struct, frozen=True, array_like=True):
     anchored: bool = False
     continues: bool = False
     reasoning: bool = False  # holds nothing but thinking
+    erased: tuple[bytes, ...] = ()  # fingerprints of what a drop took from it, to refuse that if it is sent again
 
     @property
     def page_span(self) -> tuple[int, int]:

@@ -102,11 +102,42 @@ def test_blanked_results_stay_searchable_and_are_shown_blank(chat, checked, blan
     assert finds(session, "marker1") and newest_id(session) == 17 + len(reminders)
 
 
-def test_a_result_that_is_changed_is_an_edit(chat, checked):
-    session = checked()
-    session.fit(chat.user("Start.").work(1).messages)
-    session.fit(blanked(chat.messages, "[1, 2, 3]"))
-    assert not finds(session, "marker1")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[1, 2, 3]",
+        "[]",
+        "cleared",
+        "<result>42 rows</result>",
+        "[ERROR] disk failed on [sda]",
+        "{head}\nFATAL: no disk",
+    ],
+)
+def test_a_result_that_is_changed_is_an_edit(chat, checked, text):
+    session, whole = checked(), f"{prose(200)} marker2"
+    session.fit(chat.user("Start.").round("job", {}, whole).messages)
+    history = blanked(chat.messages, text.format(head=whole[:400]))
+    session.fit(history)
+    assert session.history() == history and not finds(session, "marker2")
+
+
+@pytest.mark.parametrize(
+    "text", ["cleared", "[Output of the build removed, as it passed]", "{head}\n(truncated; see build.log)"]
+)
+def test_a_result_that_may_be_blanked_or_changed_is_kept_in_both_wordings(chat, checked, text):
+    session, whole = checked(), f"marker1 {prose(200)} marker2"
+    session.fit(chat.user("Start.").round("job", {}, whole).work(1).messages)
+    history = [*blanked(chat.messages[:3], text.format(head=whole[:400])), *chat.messages[3:]]
+    assert session.fit(history).messages == history
+    assert session.search(whole[-20:], exact=True) and session.search(text[-12:], exact=True)
+
+
+@pytest.mark.parametrize("text", ["{head}", "{head}... [truncated]", "{head}\n[120 lines omitted]\n{tail}"])
+def test_a_result_that_is_cut_short_is_not_stored_again(chat, checked, text):
+    session, whole = checked(), prose(200)
+    session.fit(chat.user("Start.").round("job", {}, whole).messages)
+    session.fit(blanked(chat.messages, text.format(head=whole[:300], tail=whole[-100:])))
+    assert session.history() == chat.messages
 
 
 def test_a_reminder_folded_into_a_message_is_no_edit(chat, checked):

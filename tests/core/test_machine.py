@@ -3,23 +3,21 @@
 Each text starts with a word of its own, so the model below knows what may be shown and found, and what may not.
 """
 
-import os
 import re
 import shutil
 import tempfile
 from dataclasses import dataclass, replace
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
-from hypothesis.stateful import run_state_machine_as_test as run
 
 from pager import Pager, PagerError
 from support.conversations import FORMATS, Conversation, blanked, png, prose, result_text, tool
 from support.invariants import Checked, text_of, unmarked
+from support.machines import TIMEOUT, run_machine
+from support.sessions import stored_text
 
-LONG = os.environ.get("CTXPAGER_LONG") == "1"
 WORD = re.compile(r"zq\d+x")
 
 sizes = st.sampled_from([5, 5, 40, 200, 200, 600, 3_000])
@@ -56,8 +54,10 @@ class Agent(RuleBasedStateMachine):
         self.views = {}
 
     def teardown(self):
+        left = words_in(stored_text(self.pager)) & self.dropped
         self.pager.close()
         shutil.rmtree(self.folder)
+        assert not left, "5: dropped text is still stored"
 
     def text(self, size):
         self.serial += 1
@@ -149,8 +149,10 @@ class Agent(RuleBasedStateMachine):
     def drop(self, pick):
         self.look()
         if rows := self.session.pages():
-            before = self.stored_words()
-            self.session.drop([rows[pick % len(rows)].message])
+            before, chosen = self.stored_words(), rows[pick % len(rows)]
+            if not chosen.label.startswith("context_"):  # a recall only quotes its words
+                self.dropped |= words_in(self.session.read(chosen.id))
+            self.session.drop([chosen.message])
             self.dropped |= before - self.stored_words()
             self.steer()
 
@@ -227,7 +229,8 @@ class OwnsItsHistory(Agent):
         return self.session.fit(history, **options)
 
     def may_be_shown(self):
-        return super().may_be_shown() | words_in([step.messages for step in self.steps if step.kind == "recall"])
+        quoted = words_in([step.messages for step in self.steps if step.kind == "recall"])
+        return (self.known | quoted) - self.dropped
 
     def rewrite(self, steps):
         """Each change is seen by itself, as the guess at what it was assumes."""
@@ -351,16 +354,7 @@ class LetsTheSessionOwnIt(Agent):
             self.steer()
 
 
-@pytest.mark.timeout(3_600 if LONG else 300)
+@pytest.mark.timeout(TIMEOUT)
 @pytest.mark.parametrize("agent", [OwnsItsHistory, LetsTheSessionOwnIt])
 def test_the_invariants_hold_whatever_an_agent_does(agent, format):
-    chosen = settings(
-        max_examples=300 if LONG else 4,
-        stateful_step_count=40 if LONG else 20,
-        derandomize=not LONG,
-        phases=[Phase.generate, *[Phase.shrink] * LONG],  # shrinking takes minutes
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    run(type(agent.__name__, (agent,), {"format": format}), settings=chosen)
+    run_machine(agent, format, examples=4)

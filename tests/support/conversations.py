@@ -92,8 +92,10 @@ class Conversation:
             "anthropic": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": image}},
             "responses": {"type": "input_image", "image_url": url, "detail": "auto"},
         }[self.format]
-        kind = "input_text" if self.format == "responses" else "text"
-        return self.add({"role": "user", "content": [{"type": kind, "text": text}, block]})
+        return self.add({"role": "user", "content": [self.text_block(text), block]})
+
+    def text_block(self, text):
+        return {"type": "input_text" if self.format == "responses" else "text", "text": text}
 
     def assistant(self, text="", calls=(), thinking=None):
         """`calls` are (tool name, arguments) pairs."""
@@ -164,14 +166,21 @@ def only(*formats):
     return pytest.mark.parametrize("format", formats)
 
 
+def reworded(messages, user=lambda text: text, result=lambda text: text):
+    """The messages with these changes to each plain user message and each result."""
+
+    def change(value):
+        if value.get("type") == "function_call_output":
+            return value | {"output": result(value["output"])}
+        if value.get("type") == "tool_result" or value.get("role") == "tool":
+            return value | {"content": result(value["content"])}
+        if isinstance(value.get("content"), list):
+            return value | {"content": [change(block) for block in value["content"]]}
+        return value | {"content": user(value["content"])} if value.get("role") == "user" else value
+
+    return [change(message) for message in messages]
+
+
 def blanked(messages, text="[Old tool result content cleared]"):
     """The messages as an agent leaves them when it clears old results itself."""
-
-    def blank(value):
-        if value.get("type") == "function_call_output":
-            return value | {"output": text}
-        if value.get("type") == "tool_result" or value.get("role") == "tool":
-            return value | {"content": text}
-        return value | {"content": blanked(value["content"], text)} if isinstance(value.get("content"), list) else value
-
-    return [blank(message) for message in messages]
+    return reworded(messages, result=lambda _: text)

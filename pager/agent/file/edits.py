@@ -17,13 +17,12 @@ from pager.formats import Message, digest
 from pager.formats.plain import encode, replaced
 from pager.log import draft as rows
 from pager.log.draft import compress, key
-from pager.log.follow import common_prefix
 from pager.log.log import Log
 from pager.paging import stubs
 from pager.paging.plan import pages_of
 from pager.paging.quoting import notice, page_range
 from pager.paging.table import Layout, Memory, Recipe
-from pager.ranges import Ranges
+from pager.ranges import Ranges, common_prefix
 
 _MARKER = re.compile(r"\n?\[ctxpager: (?:edited|removed); the original is [^\]\n]*\]")
 

@@ -1,0 +1,67 @@
+"""Storing a new message, less anything in it that has been dropped."""
+
+from pager.formats import Parsed
+from pager.formats.plain import encode, fingerprint
+from pager.log import draft as rows
+from pager.log import likeness, tombstones
+from pager.log.draft import key
+from pager.log.erase import hollow
+from pager.log.log import Log
+from pager.paging.pages import Entry
+from pager.paging.quoting import cited_pages
+from pager.paging.render import Sent
+from pager.ranges import Ranges, Trail
+
+
+def append(log: Log, arrival: Sent) -> int:
+    """Put a message that has just been written at the end of the branch."""
+    id = _store(log, arrival, log.state.path).id
+    log.state.path += Trail.of([id])
+    return id
+
+
+def admit(log: Log, arrival: Sent, before: Trail, later: Ranges, newest: bool) -> int:
+    """The id for a message of a history, perhaps a dropped one's. It is to stand between `before` and `later`."""
+
+    def is_free(entry: Entry) -> bool:
+        return entry.id not in before and entry.id not in later
+
+    if not log.tombstones():
+        return _store(log, arrival, before).id
+    parsed = log.parse(arrival.message)
+    tombstone = tombstones.find(log, parsed, arrival.digest, before, is_free, newest)
+    if tombstone and (tombstone.digest == arrival.digest or likeness.is_variant(log, tombstone, parsed, True)):
+        return tombstone.id
+    entry = _store(log, arrival, before)
+    if tombstone:  # the rest of the message is new
+        hollow(log, entry, likeness.erased_pieces(tombstone, parsed))
+    return entry.id
+
+
+def vouch_for(log: Log, answer: str) -> None:
+    """Note that a recall tool gave this answer after the last drop, so that it quotes nothing which was dropped."""
+    if _names_erased_pages(log, answer):
+        log.draft.put(_voucher(answer), b"")
+
+
+def _store(log: Log, arrival: Sent, before: Trail) -> Entry:
+    """A recall tool's answer may have been on its way while the pages that it quotes were dropped."""
+    entry = log.add(arrival.message, arrival.digest, before)
+    if log.state.erased and entry.results and log.draft.get(key(rows.CITES, entry.id)) is not None:
+        recalls = {page.call.id for page in log.pages(*entry.page_span) if page.kind == "recall" and page.call}
+        if outdated := {call for call in recalls if _is_outdated(log, log.parse(arrival.message), call)}:
+            hollow(log, entry, outdated)
+    return log.entry(entry.id)
+
+
+def _is_outdated(log: Log, parsed: Parsed, call_id: str) -> bool:
+    answer = likeness.result_text(parsed, call_id)
+    return _names_erased_pages(log, answer) and log.draft.get(_voucher(answer)) is None
+
+
+def _names_erased_pages(log: Log, answer: str) -> bool:
+    return bool(log.state.erased and log.state.erased & Ranges.covering(cited_pages(answer)))
+
+
+def _voucher(answer: str) -> bytes:
+    return rows.FRESH + fingerprint(encode(answer.strip()))
