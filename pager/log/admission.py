@@ -1,5 +1,7 @@
 """Storing a new message, less anything in it that has been dropped."""
 
+from collections.abc import Container
+
 from pager.formats import Parsed
 from pager.formats.plain import encode, fingerprint
 from pager.log import draft as rows
@@ -20,11 +22,14 @@ def append(log: Log, arrival: Sent) -> int:
     return id
 
 
-def admit(log: Log, arrival: Sent, before: Trail, later: Ranges, newest: bool) -> int:
-    """The id for a message of a history, perhaps a dropped one's. It is to stand between `before` and `later`."""
+def admit(log: Log, arrival: Sent, before: Trail, matched: Container[int], newest: bool) -> int:
+    """The id for a message of a history that follows `before`. The history's other messages are `matched`.
+
+    It may be the id of a dropped message, even of one that the path holds at another place.
+    """
 
     def is_free(entry: Entry) -> bool:
-        return entry.id not in before and entry.id not in later
+        return entry.id not in matched and not (newest and entry.role == "user" and entry.id in before)
 
     if not log.tombstones():
         return _store(log, arrival, before).id

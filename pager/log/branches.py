@@ -21,23 +21,29 @@ class Branch(Struct, frozen=True, array_like=True):
     retired: Ranges = Ranges()
 
 
-def diverge(log: Log, after: int, arrivals: Sequence[Sent], diverged: str | None, paged_out: Ranges) -> list[int]:
-    """Put `arrivals` in place of what follows the message `after`, reusing what is stored. Returns their ids.
+def diverge(
+    log: Log, earlier: Sequence[int], arrivals: Sequence[Sent], diverged: str | None, paged_out: Ranges
+) -> list[int]:
+    """Put `arrivals` in place of what follows a history's `earlier` messages, reusing what is stored.
 
-    The history lacks the messages `paged_out` because it is one of our views, and not because it has removed them.
+    Returns their ids. The history lacks `paged_out` because it is one of our views, and has not removed them.
     """
+    after = earlier[-1] if earlier else 0
     state, change = log.state, Divergence(log, after, arrivals, paged_out, rewordings=diverged != "branch")
     continues = diverged == "continue" if diverged else change.is_tidying()
     if not continues:
         _set_aside(log, after)
-    path, ids = state.path.through(after), []
-    steps = list(change.merged(continues))
-    staying = Ranges.of(id for passed, _, matched in steps for id in (*passed, matched))
+    path, ids, steps = state.path.through(after), [], list(change.merged(continues))
+    matched = {*earlier, *(id for _, _, id in steps)}
     for passed, arrival, id in steps:
-        path += passed
+        path += passed.without(Ranges.of(ids)) if passed and log.tombstones() else passed
         if arrival:
-            ids.append(id or admit(log, arrival, path, staying, newest=arrival is arrivals[-1]))
-            path += Trail.of(ids[-1:])
+            if not id:
+                id = admit(log, arrival, path, matched, newest=arrival is arrivals[-1])
+                path = path.without(Ranges.of([id]))
+                matched.add(id)
+            ids.append(id)
+            path += Trail.of([id])
     state.retired = (state.retired | Ranges.of(change.gone if continues else ())) - Ranges.of(ids)
     log.reshape(path, BRANCHED)
     return ids

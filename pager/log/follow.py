@@ -18,6 +18,7 @@ from pager.log import draft as rows
 from pager.log.admission import admit
 from pager.log.log import Log
 from pager.paging.pages import Entry
+from pager.paging.plan import BRANCHED
 from pager.paging.render import Sent
 from pager.ranges import Ranges, Trail, common_prefix
 
@@ -74,17 +75,23 @@ class Follower:
         self._shape = log.state.shape
 
     def _extend(self, arrivals: Sequence[Sent]) -> None:
-        state = self._log.state
+        log = self._log
+        matched = {mark.entry for mark in self._marks} if log.tombstones() else set()
         for arrival in arrivals:
-            id = admit(self._log, arrival, state.path, Ranges(), newest=arrival is arrivals[-1])
-            state.path += Trail.of([id])
+            id = admit(log, arrival, log.state.path, matched, newest=arrival is arrivals[-1])
+            if id in log.state.dropped or id in log.state.hollowed:
+                log.reshape(log.state.path.without(Ranges.of([id])) + Trail.of([id]), BRANCHED)
+                log.state.retired -= Ranges.of([id])
+                matched.add(id)
+            else:
+                log.state.path += Trail.of([id])
             self._mark(arrival, id)
 
     def _depart(self, arrivals: Sequence[Sent], diverged: str | None) -> None:
         """Put these in place of the rest of the branch."""
         bare = [self._without_additions(arrival) for arrival in arrivals]
-        paged_out = self._paged_out(arrivals)
-        ids = iter(branches.diverge(self._log, self._reached, list(filter(None, bare)), diverged, paged_out))
+        earlier, paged_out = [mark.entry for mark in self._marks], self._paged_out(arrivals)
+        ids = iter(branches.diverge(self._log, earlier, list(filter(None, bare)), diverged, paged_out))
         for arrival, own in zip(arrivals, bare, strict=True):
             self._mark(arrival, next(ids) if own else self._reached, ours=own is not arrival)
 

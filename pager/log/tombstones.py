@@ -1,7 +1,7 @@
 """Recognising a dropped message when it is sent again, in any wording and on any branch.
 
 A tombstone is the entry of a message that has lost text to a drop. It keeps fingerprints of that text. The same words
-may also be said anew, so a tombstone stands for at most one message of a branch, and short words must follow what they
+may also be said anew, so a tombstone stands for at most one message of a history, and short words must follow what they
 followed before.
 """
 

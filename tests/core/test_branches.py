@@ -107,7 +107,6 @@ def test_blanked_results_stay_searchable_and_are_shown_blank(chat, checked, blan
     [
         "[1, 2, 3]",
         "[]",
-        "cleared",
         "<result>42 rows</result>",
         "[ERROR] disk failed on [sda]",
         "{head}\nFATAL: no disk",

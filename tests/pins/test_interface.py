@@ -9,15 +9,17 @@ import inspect
 from pathlib import Path
 
 import click
+import requests
 
 import pager
 from pager import cli
-from pager.integrations.wires import wire_for
 from pager.serve.sidecar.app import create_app
 from pager.serve.sidecar.operations import OPERATIONS
 from pager.serve.sidecar.service import Service
+from support.clients import proxy_for
 from support.conversations import Conversation
 from support.golden import RECORDING
+from support.upstream import upstream
 
 RELEASED = Path(__file__).with_name("interface.txt")
 DOCUMENTED = ("pager.report:write_report", "pager.transcripts:read", "pager.transcripts:Transcript")
@@ -112,12 +114,19 @@ def route_facts(opened):
     for name, body in schema["components"]["schemas"].items():
         yield from (f"sidecar body {name} has {field}" for field in body["properties"])
     yield from (f"mcp tool {operation.tool}" for operation in OPERATIONS.values() if operation.tool)
-    paths = ("/v1/chat/completions", "/chat/completions", "/v1/responses", "/responses", "/v1/messages")
-    yield from (f"proxy pages {path}" for path in paths if wire_for("POST", path))
+
+
+def proxy_facts(opened):
+    body = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Hi."}], "input": "Hi.", "max_tokens": 9}
+    with upstream() as server, proxy_for(opened, server.url, 2_000) as proxy:
+        for path in ("/v1/chat/completions", "/chat/completions", "/v1/responses", "/responses", "/v1/messages"):
+            reply = requests.post(proxy.url + path, json=body, headers={"x-ctxpager-session": path.replace("/", "")})
+            if "x-ctxpager-session" in reply.headers:
+                yield f"proxy pages {path}"
 
 
 def test_nothing_that_was_released_is_gone(pager):
-    facts = {*library_facts(pager), *command_facts("ctxpager", cli.ctxpager), *route_facts(pager)}
+    facts = {*library_facts(pager), *command_facts("ctxpager", cli.ctxpager), *route_facts(pager), *proxy_facts(pager)}
     released = set(RELEASED.read_text().splitlines())
     if RECORDING:
         RELEASED.write_text("".join(f"{fact}\n" for fact in sorted(released | facts)))
