@@ -30,6 +30,7 @@ class Mark(NamedTuple):
     entry: int
     chain: bytes  # a hash of the history up to here
     ours: bool  # the caller has it from one of our views
+    in_view: bool  # this message or one before it is ours
 
 
 class Follower:
@@ -130,20 +131,25 @@ class Follower:
     def _reached(self) -> int:
         return self._marks[-1].entry if self._marks else 0
 
+    @property
+    def _in_view(self) -> bool:
+        return bool(self._marks) and self._marks[-1].in_view
+
     def _chain(self, arrival: Sent) -> bytes:
         return fingerprint((self._marks[-1].chain if self._marks else b"") + arrival.digest)
 
     def _mark(self, arrival: Sent, id: int, ours: bool = False) -> bool:
         state = self._log.state
-        self._marks.append(Mark(arrival, id, self._chain(arrival), ours))
+        self._marks.append(Mark(arrival, id, self._chain(arrival), ours, ours or self._in_view))
         if not (ours or id in state.hidden or id in state.hollowed or id in state.dropped):
             self.sent[id] = arrival
         return True
 
     def _recognise(self, arrival: Sent, ahead: "Ahead", diverged: str | None) -> bool:
         """Mark the arrival, if the log holds it. The surest signs are tried first."""
-        if self._marks and self._marks[-1].ours:  # a view skips messages, one of which may look like its next
-            found = self._by_link(arrival, ahead) or self._by_digest(arrival, ahead) or self._by_tail(arrival, ahead)
+        if self._in_view:  # a view skips messages, one of which may look like its next, and may end before the branch
+            found = self._by_link(arrival, ahead) or self._by_digest(arrival, ahead)
+            found = found or (self._marks[-1].ours and self._by_tail(arrival, ahead))
         else:
             found = self._by_digest(arrival, ahead) or self._by_link(arrival, ahead)
         return found or self._by_branch(arrival, ahead) or self._by_likeness(arrival, ahead, diverged)

@@ -222,6 +222,14 @@ def test_a_view_passed_back_with_its_blocks_flattened_is_still_recognised(chat, 
     assert session.fit([flat, *rest], shows=chat.messages).messages == [first, *rest]
 
 
+def test_a_view_whose_newest_messages_were_evicted_by_hand_can_be_passed_back(chat, checked):
+    session = checked(8_000).session
+    session.fit(chat.user("Start.").work(3).messages)
+    session.evict(session.pages()[-1].id)
+    view = session.fit(chat.messages)
+    assert session.fit(view.messages).messages == view.messages and session.history() == chat.messages
+
+
 def hidden_round(session, chat, theirs=()):
     """As a wrapper serves it. `theirs` are calls to the caller's tools in the same reply."""
     round = Conversation(chat.format, serial=900).assistant("Looking.", [*theirs, ("context_read", {"page": "p1"})])
