@@ -161,7 +161,7 @@ class Pager:
         return wrap(self, client, session, **options)
 
     def close(self) -> None:
-        """Indexing that is still due goes on when the session is next used."""
+        """Embedding gets two more seconds. What is still due goes on when the session next grows or is searched."""
         self._services.close()
 
     def __enter__(self) -> Self:

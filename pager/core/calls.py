@@ -13,6 +13,7 @@ from pager import forking
 from pager.core.redaction import Redactor
 from pager.errors import PagerError
 from pager.paging.quoting import one_line
+from pager_retrieval.calls import Call
 
 if TYPE_CHECKING:
     import asyncio  # elsewhere on use: it is slow to import
@@ -44,7 +45,7 @@ class Calls:
             except BaseException as error:
                 outcome.set_exception(error)
 
-        threading.Thread(target=call, name="ctxpager-call", daemon=True).start()
+        Call(call, "ctxpager-call")
         wait([outcome, self._closed], timeout, FIRST_COMPLETED)
         if not outcome.done() or isinstance(error := outcome.exception(), TimeoutError):
             raise CallFailed(f"it gave no answer in {timeout:g} s")

@@ -54,6 +54,11 @@ class Engine:
             self.services.announce(self.event(happening))
         return result
 
+    def catch_up(self) -> None:
+        """Embed, in the background, the pages that earlier processes had no time for."""
+        if self.services.embeddings.name:
+            self.services.vectors.submit(self.indexing.missing_vectors_step)
+
     def _tend(self) -> bool:
         for _ in range(len(self.log.unstudied)):
             self.log.unstudied.popleft().study()

@@ -54,6 +54,10 @@ class Indexing:
     def vectors_step(self) -> bool:
         return self.index.index_vectors(_VECTORS_STEP)
 
+    def missing_vectors_step(self) -> bool:
+        """For a reader, which may have come with another embedder than the writers and must not undo their work."""
+        return not self.index.has_other_vectors() and self.vectors_step()
+
     def search(self, query: str, within: Ranges, limit: int) -> list[Match]:
         while self.words_step():
             pass

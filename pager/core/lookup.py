@@ -68,6 +68,7 @@ def search(engine: Engine, query: str, limit: int, exact: bool) -> list[Found]:
 
 def _matching(owner: Engine, query: str, within: Ranges, limit: int) -> list[Found]:
     matches = owner.indexing.search(query, within, 3 * limit + 10)
+    owner.catch_up()
     return owner.transact(
         lambda: [Found(page, m.score) for m in matches for page in owner.log.pages(m.id, m.id + 1) if page.text]
     )

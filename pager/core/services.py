@@ -1,10 +1,12 @@
 """What the sessions of one pager share."""
 
+import atexit
 import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakSet
 
 from pager.core.calls import Calls
 from pager.core.redaction import redactor
@@ -13,11 +15,16 @@ from pager.errors import PagerError, StoreError
 from pager.tokens import Counter
 from pager.values import Event
 from pager_backends import BackendError, open_store
+from pager_backends.location import MEMORY
 from pager_retrieval import Assets, Embeddings
+from pager_retrieval.calls import SETTLE_SECONDS
 
 logger = logging.getLogger("ctxpager")
 
 _LAST_WORDS = 2  # seconds that closing waits for long-term memory to take the latest messages
+_LAST_VECTORS = 2  # and for embedding, which a short-lived process would otherwise never get to
+
+_unstopped: "WeakSet[Services]" = WeakSet()
 
 
 @contextmanager
@@ -55,6 +62,8 @@ class Services:
         self.closed = False
         with store_errors():
             self.store = open_store(location)
+        self._is_durable = location != MEMORY
+        _unstopped.add(self)
 
     def degraded(self, reason: str) -> None:
         self.announce(Event("degraded", reason, time.time()))
@@ -70,13 +79,31 @@ class Services:
         except Exception:  # what it reports has been committed, and must not look as if it had failed
             logger.exception("on_event raised")
 
+    def stop_background(self) -> None:
+        """Give background work a last moment, and end it. Sessions still work, and search by words."""
+        _unstopped.discard(self)
+        self.mirror.drain(_LAST_WORDS)
+        if self._is_durable:
+            self.vectors.drain(_LAST_VECTORS)
+        self.embeddings.close()
+        self.vectors.close(SETTLE_SECONDS)  # the batch under way is stored, however slow the model
+        self.words.close()
+        for worker in (self.models, self.mirror):
+            worker.close(wait=0)  # these may be waiting for the user's code
+
     def close(self) -> None:
         if not self.closed:
-            self.mirror.drain(_LAST_WORDS)
+            self.stop_background()
             self.closed = True
             self.calls.close()
-            self.embeddings.close()
-            for worker in (self.words, self.vectors, self.models, self.mirror):
+            for worker in (self.models, self.mirror):
                 worker.close()
             with store_errors():
                 self.store.close()
+
+
+@atexit.register
+def _stop_all() -> None:
+    """No thread may enter native code while the interpreter ends. Stores stay open, for later exit handlers."""
+    for services in list(_unstopped):
+        services.stop_background()

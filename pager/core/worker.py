@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from pager.forking import after_fork
 
@@ -17,7 +18,8 @@ class Worker:
     """Jobs take turns, a step each. A job that is submitted again before its turn runs once."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._closed = name, False
+        self._name = name
+        self._closing = self._closed = False
         self._start_afresh()
         after_fork(self, Worker._start_afresh)  # a child has the queue, but not the thread
 
@@ -34,25 +36,34 @@ class Worker:
                 return
             self._waiting[job] = None
             if self._thread is None:
-                self._thread = threading.Thread(target=self._run, name=self._name, daemon=True)
-                self._thread.start()
+                with suppress(RuntimeError):  # Python 3.12 starts no thread while exit handlers run
+                    thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+                    thread.start()
+                    self._thread = thread
             self._changed.notify_all()
 
     def finish(self, job: Job) -> None:
         """Run `job` until nothing remains."""
         self.submit(job)
+        if self._thread is None:
+            return
         with self._changed:
             self._hurry = True
             self._changed.notify_all()
             self._changed.wait_for(lambda: self._closed or (job not in self._waiting and job != self._running))
 
     def drain(self, wait: float) -> None:
+        """Give the jobs a last `wait` seconds, before `close`."""
+        self._closing = True
         if self._thread:
             with self._changed:
+                self._hurry = True
+                self._changed.notify_all()
                 self._changed.wait_for(lambda: not (self._waiting or self._running), wait)
 
     def close(self, wait: float = 10) -> None:
-        self._closed = True
+        """Start no further step, and wait for the one under way."""
+        self._closing = self._closed = True
         if self._thread:
             with self._changed:
                 self._changed.notify_all()
@@ -75,7 +86,7 @@ class Worker:
             more = job()
         except Exception as error:  # the next turn submits the job again
             more = False
-            if not self._closed:
+            if not self._closing:
                 _logger.warning("background work failed: %s", error)
         with self._changed:
             self._running = None

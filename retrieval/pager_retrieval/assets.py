@@ -6,11 +6,14 @@ import secrets
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 TIMEOUT_SECONDS = 20.0  # to connect, and between two pieces of a download
 DEADLINE_SECONDS = 1800.0  # for a whole file
+
+_MODEL = "/Xenova/all-MiniLM-L6-v2/resolve/751bff37182d3f1213fa05d7196b954e230abad9"  # a commit, as `main` may move
 
 
 class AssetError(Exception):
@@ -39,13 +42,13 @@ VOCABULARY = Asset(
 )
 TOKENIZER = Asset(
     "all-MiniLM-L6-v2.tokenizer.json",
-    "/Xenova/all-MiniLM-L6-v2/resolve/main/tokenizer.json",
+    f"{_MODEL}/tokenizer.json",
     711_661,
     "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
 )
 WEIGHTS = Asset(
     "all-MiniLM-L6-v2.int8.onnx",
-    "/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model_quantized.onnx",
+    f"{_MODEL}/onnx/model_quantized.onnx",
     22_972_370,
     "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
 )
@@ -120,6 +123,7 @@ def _download(asset: Asset) -> Iterator[bytes]:
 def _save(asset: Asset, pieces: Iterable[bytes], path: Path, on_progress: Callable[[int], None]) -> None:
     """Write beside `path`, check, then rename, so that no reader ever sees a part of the file."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned(path)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         with partial.open("wb") as file:
@@ -133,3 +137,11 @@ def _save(asset: Asset, pieces: Iterable[bytes], path: Path, on_progress: Callab
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _remove_abandoned(path: Path) -> None:
+    """A process that ends during a download leaves its part behind."""
+    for partial in path.parent.glob(f".{path.name}.*"):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > DEADLINE_SECONDS:
+                partial.unlink()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pager_backends.protocol import Vectors
+from pager_retrieval import telemetry
 from pager_retrieval.assets import Assets
 from pager_retrieval.calls import Call
 from pager_retrieval.models import MiniLM, SentenceModel
@@ -70,7 +71,7 @@ class Embeddings:
         return np.minimum(1.0, (cosines - self._unrelated) / (1 - self._unrelated))
 
     def close(self) -> None:
-        """End every wait for the embedder, now and later."""
+        """Take no more work, and wait for the work under way only while the embedder computes."""
         self._closed.set()
 
     def _run(self, kind: str, patience: float, work: Callable[[Embedder], Vectors]) -> Vectors | None:
@@ -117,7 +118,9 @@ def _resolve(spec: Any, assets: Assets) -> tuple[str | None, Callable[[], Embedd
     """The embedder's name, and how to make it."""
     if isinstance(spec, str) and spec.strip():
         if spec == "default":
+            telemetry.opt_out(telemetry.ONNXRUNTIME)
             return MiniLM.name, lambda: MiniLM(assets)
+        telemetry.opt_out(telemetry.HUB, telemetry.ONNXRUNTIME)  # the library imports onnxruntime for some models
         return spec, lambda: SentenceModel.load(spec, assets)
     if any(base.__name__ == "SentenceTransformer" for base in type(spec).__mro__):
         name = SentenceModel.name_of(spec)

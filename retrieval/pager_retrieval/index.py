@@ -127,6 +127,11 @@ class Index:
         with self._store.read(self._space) as reader:
             return Words.read(reader).indexed, self._usable(Table.read(reader)).indexed
 
+    def has_other_vectors(self) -> bool:
+        """Whether another embedder made the stored vectors, so that `index_vectors` would replace them."""
+        with self._store.read(self._space) as reader:
+            return Table.read(reader).embedder not in ("", self._embeddings.name)
+
     def verify(self) -> None:
         """Read the whole word index, and raise BackendError if it is damaged."""
         with self._store.read(self._space) as reader:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pager_retrieval import telemetry
 from pager_retrieval.assets import Assets
 
 
@@ -22,6 +23,8 @@ class MiniLM:
         import onnxruntime
         from tokenizers import Tokenizer
 
+        if telemetry.is_off(telemetry.ONNXRUNTIME):
+            onnxruntime.disable_telemetry_events()
         settings = json.loads(tokenizer_file.read_bytes()) | {"padding": None}
         settings["truncation"]["max_length"] = self.TOKENS
         tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
@@ -67,6 +70,10 @@ class SentenceModel:
         except ImportError as error:
             advice = "in a clone of ctxpager, run: pip install '.[sentence-transformers]'"
             raise ImportError(f"this needs the sentence-transformers extra ({error}); {advice}") from error
+        if telemetry.is_off(telemetry.HUB):
+            from huggingface_hub import constants
+
+            constants.HF_HUB_DISABLE_TELEMETRY = True
         return cls(name, SentenceTransformer(name, local_files_only=assets.offline))
 
     @staticmethod

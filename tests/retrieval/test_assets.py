@@ -1,6 +1,10 @@
 import dataclasses
 import hashlib
 import importlib.util
+import os
+import re
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -23,6 +27,10 @@ class Mirror(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(self.server.body)
 
+    def do_HEAD(self):
+        self.server.agents.append(self.headers["User-Agent"])
+        self.send_error(404)
+
     def log_message(self, *arguments):
         pass
 
@@ -31,6 +39,7 @@ class Mirror(BaseHTTPRequestHandler):
 def mirror(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
         server.paths, server.status, server.body, server.open = [], 200, BODY, threading.Event()
+        server.agents = []
         server.handle_error = lambda *arguments: None  # clients hang up on purpose
         server.open.set()
         monkeypatch.setenv("HF_ENDPOINT", f"http://me:hunter2@127.0.0.1:{server.server_port}/")
@@ -68,6 +77,34 @@ def test_a_bad_download_leaves_nothing(mirror, tmp_path, status, body, cause):
         Assets(tmp_path).fetch(FILE)
     assert "hunter2" not in str(caught.value)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_parts_of_abandoned_downloads_are_removed(mirror, tmp_path):
+    abandoned, under_way = tmp_path / ".file.bin.0a0a0a0a", tmp_path / ".file.bin.1b1b1b1b"
+    abandoned.touch()
+    under_way.touch()
+    os.utime(abandoned, (0, 0))
+    assert {Assets(tmp_path).fetch(FILE), under_way} == set(tmp_path.iterdir())
+
+
+def test_the_model_is_fetched_from_a_commit():
+    assert all(re.search("/resolve/[0-9a-f]{40}/", asset.url) for asset in (assets.TOKENIZER, assets.WEIGHTS))
+
+
+def test_sentence_transformers_tell_the_hub_nothing_extra(mirror, tmp_path, monkeypatch):
+    if not importlib.util.find_spec("sentence_transformers"):
+        pytest.skip("needs the sentence-transformers extra")
+    for switch in ("HF_HUB_DISABLE_TELEMETRY", "DISABLE_TELEMETRY", "DO_NOT_TRACK"):
+        monkeypatch.delenv(switch, raising=False)
+    monkeypatch.setenv("HF_HOME", str(tmp_path))
+    mirror.status = 404
+    code = (
+        "import huggingface_hub.constants, pager_retrieval as r;"  # the hub has read its switch by then
+        "r.Embeddings('some/model', r.Assets(), print).documents(['text'])"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, timeout=200)
+    reporting = [agent for agent in mirror.agents if "torch/" in agent and "telemetry/off" not in agent]
+    assert mirror.agents and not reporting and not any("agent" in path for path in mirror.paths)
 
 
 def test_a_silent_server_times_out(mirror, tmp_path, monkeypatch):

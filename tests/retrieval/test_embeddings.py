@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import threading
@@ -126,6 +127,15 @@ def test_the_default_model_finds_meaning_and_nothing_else():
 def test_a_vector_does_not_depend_on_its_batch():
     model = Embeddings("default", Assets(), pytest.fail)
     assert np.array_equal(model.documents(TEXTS)[1], model.documents(TEXTS[1:2])[0])
+
+
+@pytest.mark.parametrize(
+    ("spec", "given", "expected"), [("default", "", "1"), ("default", "0", "0"), (None, "", ""), (Topics(), "", "")]
+)
+def test_only_a_built_in_embedder_sets_the_telemetry_switch_and_the_users_stands(monkeypatch, spec, given, expected):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", given)
+    Embeddings(spec, Assets(), print)
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == expected
 
 
 def test_a_missing_extra_is_named(monkeypatch):
