@@ -1,6 +1,7 @@
 """context_search and context_read: page faults that the model asks for."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ from pager.agent.tool import Tool
 from pager.core import lookup
 from pager.core.engine import Engine
 from pager.core.turns import note_recall
-from pager.errors import PagerError
+from pager.errors import PagerError, StoreError
 from pager.paging import stubs
 from pager.paging.block import pages_text, stub_line, summary_text
 from pager.paging.pages import Page
@@ -102,7 +103,8 @@ def _record(engine: Engine, pages: Sequence[Page], reason: str) -> None:
         engine.log.record("fault", Ranges.of(page.id for page in pages), reason)
         note_recall(engine, [page.id for page in pages if page.id >= engine.log.state.first_page])
 
-    engine.transact(record)
+    with suppress(StoreError):  # on a full disk the pages can still be read
+        engine.transact(record)
 
 
 TOOLS = (

@@ -1,16 +1,20 @@
 """Keeping a session's pages searchable."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
+from pager.core.ranking import rare_first
 from pager.log import draft as rows
 from pager.log.draft import end_of, key, number_of
 from pager.log.log import read_pages
 from pager.paging.pages import Page
 from pager.paging.table import Shelf
 from pager.ranges import Ranges
-from pager_backends import Store, Writer
+from pager_backends import BackendError, Store, Writer
 from pager_retrieval import Embeddings, Index, Match
+from pager_retrieval.index import Findings
+from pager_retrieval.words import is_identifier
 
 _WORDS_STEP = 500
 _VECTORS_STEP = 16
@@ -58,23 +62,34 @@ class Indexing:
         """For a reader, which may have come with another embedder than the writers and must not undo their work."""
         return not self.index.has_other_vectors() and self.vectors_step()
 
-    def search(self, query: str, within: Ranges, limit: int) -> list[Match]:
-        while self.words_step():
-            pass
-        return self.index.search(query, within.spans, limit)
+    def search(self, query: str, within: Ranges, limit: int) -> Findings:
+        try:
+            while self.words_step():
+                pass
+        except BackendError:  # a full disk, say: what cannot be indexed is searched as it is
+            indexed = self.index.pending()[0]
+            end = within.spans[-1][1] if within else 0
+            documents = [document for document in self._documents(indexed, end - indexed) if document[0] in within]
+            return self.index.find(query, (within & Ranges(((0, indexed + 1),))).spans, limit, extra=documents)
+        return self.index.find(query, within.spans, limit)
 
     def quick_search(self, shelf: Shelf, query: str, within: Ranges, limit: int) -> list[Match]:
         """A search that a turn can afford. It also covers the newest pages on `shelf` that the index lacks."""
-        for _ in range(_STEPS_BEFORE_A_FAULT):
-            if not self.words_step():
-                break
+        findings = self._quick_findings(shelf, query, within, limit)
+        return rare_first(findings, lambda id: shelf.pages(id, id + 1), filter(is_identifier, findings.holders))
+
+    def _quick_findings(self, shelf: Shelf, query: str, within: Ranges, limit: int) -> Findings:
+        with suppress(BackendError):  # the turn may find room where the index does not
+            for _ in range(_STEPS_BEFORE_A_FAULT):
+                if not self.words_step():
+                    break
         unindexed = within - Ranges(((0, self.index.pending()[0] + 1),))
         if len(unindexed) < _UNINDEXED.start:
-            return self.index.search(query, within.spans, limit)
+            return self.index.find(query, within.spans, limit)
         # A history that arrives in one call is not committed yet, and its last request needs it all the same.
         newest = unindexed - Ranges(((0, unindexed.spans[-1][1] - _UNINDEXED.stop),))
         documents = [(page.id, document(page)) for span in newest.spans for page in shelf.pages(*span)]
-        return self.index.search(query, (within - unindexed).spans, limit, extra=documents)
+        return self.index.find(query, (within - unindexed).spans, limit, extra=documents)
 
     def forget(self, writer: Writer, pages: Sequence[Page]) -> None:
         self.index.forget(writer, [(page.id, document(page)) for page in pages])

@@ -1,11 +1,15 @@
 """Searching and reading a session's pages, and those of the sessions that it descends from."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from pager.core.engine import Engine
+from pager.core.ranking import calls_first, rare_first
 from pager.core.services import store_errors
 from pager.errors import PagerError, named
 from pager.log import draft as rows
@@ -13,6 +17,9 @@ from pager.log.draft import key, number_of
 from pager.log.log import read_pages
 from pager.paging.pages import Page
 from pager.ranges import Ranges
+from pager_retrieval import Match
+from pager_retrieval.fusion import Ids
+from pager_retrieval.index import Findings
 
 _ADDRESS = re.compile(r"\W*(?:pages? ?|p)?(\d{1,12})(?:\s*(?:-|–|to|\.\.)\s*p?(\d{1,12}))?\b", re.IGNORECASE)
 
@@ -56,22 +63,38 @@ def read(owner: Engine, pages: Ranges) -> list[Page]:
 
 def search(engine: Engine, query: str, limit: int, exact: bool) -> list[Found]:
     """The best pages, with each text once."""
-    found: list[Found] = []
-    for owner, within in lineage(engine):
-        with store_errors():
-            found += _containing(owner, query, within, limit) if exact else _matching(owner, query, within, limit)
+    places = list(lineage(engine))
+    with store_errors():
+        if exact:
+            found = [hit for owner, within in places for hit in _containing(owner, query, within, limit)]
+        else:
+            found = _matching(places, query, 3 * limit + 10)
     distinct: dict[str, Found] = {}
-    for hit in sorted(found, key=lambda hit: -hit.score):
+    for hit in found:
         distinct.setdefault(hit.page.text, hit)
     return list(distinct.values())[:limit]
 
 
-def _matching(owner: Engine, query: str, within: Ranges, limit: int) -> list[Found]:
-    matches = owner.indexing.search(query, within, 3 * limit + 10)
-    owner.catch_up()
-    return owner.transact(
-        lambda: [Found(page, m.score) for m in matches for page in owner.log.pages(m.id, m.id + 1) if page.text]
-    )
+def _matching(places: Sequence[tuple[Engine, Ranges]], query: str, limit: int) -> list[Found]:
+    """One ranking for all the sessions, as a word that is rare in one may be common in another."""
+    pages: dict[int, Page] = {}
+    matches: list[Match] = []
+    holders: dict[str, list[Ids]] = defaultdict(list)
+    for owner, within in places:
+        findings = owner.indexing.search(query, within, limit)
+        owner.catch_up()
+        pages |= {page.id: page for page in read(owner, Ranges.of(match.id for match in findings.matches))}
+        matches += calls_first(findings.matches, pages, query)
+        for word, ids in findings.holders.items():
+            holders[word].append(ids)
+
+    def page(id: int) -> list[Page]:
+        owner = next(owner for owner, within in places if id in within)
+        return [pages[id]] if id in pages else read(owner, Ranges.of([id]))
+
+    matches.sort(key=lambda match: -match.score)
+    merged = Findings(matches, {word: np.concatenate(ids) for word, ids in holders.items()})
+    return [Found(p, match.score) for match in rare_first(merged, page, holders) for p in page(match.id) if p.text]
 
 
 def _containing(owner: Engine, text: str, within: Ranges, limit: int) -> list[Found]:

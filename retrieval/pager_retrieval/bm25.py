@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -10,7 +11,7 @@ import numpy as np
 
 from pager_backends.protocol import Reader, Writer
 from pager_retrieval import segments
-from pager_retrieval.fusion import NO_SCORES, Scores
+from pager_retrieval.fusion import NO_SCORES, Ids, Scores
 from pager_retrieval.segments import Postings, Segment
 
 K1 = 1.2
@@ -56,34 +57,52 @@ def forget(writer: Writer, ids: Sequence[int]) -> None:
     Words(words.indexed, tuple(kept)).write(writer)
 
 
-def score(reader: Reader, terms: Sequence[int], within: Sequence[tuple[int, int]], extra: Postings | None) -> Scores:
-    """The rising ids of the documents in `within` or `extra` that hold any of the terms, and their scores.
+class Lookup:
+    """The postings of a query's terms, in the index and in `extra`, and the ranges of ids that count."""
 
-    A score is a share of the query's whole weight: about 1 for a document that holds every term once.
-    """
-    held = Words.read(reader).segments
-    postings = list(segments.look_up(reader, held, terms))
-    if extra:
-        postings += extra.look_up(terms)
-        held += (extra.segment,)
-        within = [*within, (extra.start, extra.segment.stop)]
-    found = defaultdict(list)
-    for term, *columns in postings:
-        found[term].append(columns)
-    if not found:
-        return NO_SCORES
-    documents = sum(segment.documents for segment in held)
-    mean_length = sum(segment.length for segment in held) / documents
-    totals = np.zeros(max(segment.stop for segment in held))
-    whole = (len(terms) - len(found)) * _rarity(1, documents)
-    for term in sorted(found):  # a fixed order of sums, however the segments have merged
-        ids, counts, lengths = map(np.concatenate, zip(*found[term], strict=True))
-        weight = _rarity(len(ids), documents)
-        totals[ids] += weight * (K1 + 1) * counts / (counts + K1 * (1 - B) + K1 * B / mean_length * lengths)
-        whole += weight
-    ids = np.flatnonzero(totals > 0)  # several times faster than on floats
-    ids = ids[np.searchsorted(np.ravel(within), ids, side="right") % 2 == 1]
-    return ids, totals[ids] / whole
+    def __init__(
+        self, reader: Reader, terms: Sequence[int], within: Sequence[tuple[int, int]], extra: Sequence[Postings]
+    ) -> None:
+        stored = Words.read(reader).segments
+        self._terms = terms
+        self._segments = [*stored, *(part.segment for part in extra)]
+        self._bounds = np.ravel([*within, *((part.start, part.segment.stop) for part in extra)])
+        runs = defaultdict(list)
+        for term, *columns in chain(segments.look_up(reader, stored, terms), *(part.look_up(terms) for part in extra)):
+            runs[term].append(columns)
+        self._found = {term: list(map(np.concatenate, zip(*columns, strict=True))) for term, columns in runs.items()}
+
+    def scores(self) -> Scores:
+        """The rising ids of the documents that hold any of the terms, and their scores.
+
+        A score is a share of the query's whole weight: about 1 for a document that holds every term once.
+        """
+        if not self._found:
+            return NO_SCORES
+        documents = sum(segment.documents for segment in self._segments)
+        mean_length = sum(segment.length for segment in self._segments) / documents
+        totals = np.zeros(max(segment.stop for segment in self._segments))
+        whole = (len(self._terms) - len(self._found)) * _rarity(1, documents)
+        for term in sorted(self._found):  # a fixed order of sums, however the segments have merged
+            ids, counts, lengths = self._found[term]
+            weight = _rarity(len(ids), documents)
+            totals[ids] += weight * (K1 + 1) * counts / (counts + K1 * (1 - B) + K1 * B / mean_length * lengths)
+            whole += weight
+        ids = self._counted(np.flatnonzero(totals > 0))  # several times faster than on floats
+        return ids, totals[ids] / whole
+
+    def holders(self, terms: Sequence[int]) -> Ids:
+        """The rising ids of the documents that hold all of these terms."""
+        if not terms or not all(term in self._found for term in terms):
+            return NO_SCORES[0]
+        ids, *others = sorted((self._found[term][0] for term in terms), key=len)
+        for other in others:
+            ids = ids[np.isin(ids, other)]
+        return self._counted(ids)
+
+    def _counted(self, ids: Ids) -> Ids:
+        counted: Ids = ids[np.searchsorted(self._bounds, ids, side="right") % 2 == 1]
+        return counted
 
 
 def _rarity(holders: int, documents: int) -> float:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Scores = tuple[NDArray[np.int64], NDArray[np.float64]]  # ids, and a value for each
+Ids = NDArray[np.int64]
+Scores = tuple[Ids, NDArray[np.float64]]  # ids, and a value for each
 
 NO_SCORES: Scores = np.zeros(0, np.int64), np.zeros(0)
 SIMILAR = 0.25  # below this, similarity alone makes no match

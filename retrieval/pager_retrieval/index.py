@@ -5,12 +5,14 @@ Turns therefore never wait for that work, and any number of threads and processe
 """
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 from pager_backends.protocol import Reader, Store, Writer
 from pager_retrieval import bm25, segments, vectors, words
 from pager_retrieval.bm25 import Words
 from pager_retrieval.embeddings import Embeddings
-from pager_retrieval.fusion import NO_SCORES, Match, fuse
+from pager_retrieval.fusion import NO_SCORES, Ids, Match, fuse
 from pager_retrieval.segments import Postings
 from pager_retrieval.vectors import Table
 
@@ -19,6 +21,11 @@ Source = Callable[[int, int], list[tuple[int, str]]]
 NEAREST = 300  # the least number of similar documents that a search weighs
 
 _EPOCH = b"xe"  # grows with every deletion, to void the steps that read their text before it
+
+
+class Findings(NamedTuple):
+    matches: list[Match]
+    holders: dict[str, Ids]  # for each word of the query, all the searched documents that hold it
 
 
 class Index:
@@ -93,20 +100,32 @@ class Index:
 
         `extra` documents, which follow those ranges and are not indexed, compete by their words.
         """
+        return self.find(query, within, limit, extra).matches
+
+    def find(
+        self, query: str, within: Sequence[tuple[int, int]], limit: int, extra: Sequence[tuple[int, str]] = ()
+    ) -> Findings:
+        """`search`, and where each word of the query occurs."""
         terms = words.query_terms(query)
         if not terms or not (within or extra) or limit <= 0:
-            return []
-        unindexed = Postings.of([(number, words.terms(text)) for number, text in extra]) if extra else None
+            return Findings([], {})
+        unindexed = [
+            Postings.of([(number, words.terms(text)) for number, text in span])
+            for _, span in groupby(extra, lambda document: document[0] // segments.SPAN)
+        ]
         with self._store.read(self._space) as reader:
             before = self._usable(Table.read(reader))
         vector = self._embeddings.query(query, before.width) if before.width else None
         with self._store.read(self._space) as reader:
-            scores = bm25.score(reader, terms, within, unindexed)
+            lookup = bm25.Lookup(reader, terms, within, unindexed)
             state = self._usable(Table.read(reader))
             if vector is None or not within or state.width != len(vector):
-                return fuse(scores, NO_SCORES, 0, limit)
-            ids, cosines = state.nearest(reader, vector, within, max(NEAREST, limit))
-        return fuse(scores, (ids, self._embeddings.similarities(cosines)), state.indexed, limit)
+                nearest, embedded = NO_SCORES, 0
+            else:
+                ids, cosines = state.nearest(reader, vector, within, max(NEAREST, limit))
+                nearest, embedded = (ids, self._embeddings.similarities(cosines)), state.indexed
+        holders = {word: lookup.holders(words.word_terms(word)) for word in words.query_words(query)}
+        return Findings(fuse(lookup.scores(), nearest, embedded, limit), holders)
 
     def forget(self, writer: Writer, documents: Sequence[tuple[int, str]]) -> None:
         """Remove these documents in the caller's transaction, after which `source` must give them as empty."""

@@ -14,6 +14,7 @@ import Stemmer
 QUERY_CHARACTERS = 4_000
 QUERY_TERMS = 64
 KEYWORD_CHARACTERS = 20_000
+_IDENTIFIER_CHARACTERS = 5  # more than a year, "e.g" or "3rd"
 
 # Scripts that put no space between words, and Hangul, where particles join the word before them.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
@@ -61,12 +62,25 @@ def terms(text: str) -> list[int]:
     return list(chain.from_iterable(map(_hashes, _tokens(text))))
 
 
-def query_terms(query: str) -> list[int]:
-    """The distinct terms worth looking up. Function words count only in a query that has nothing else."""
+def word_terms(word: str) -> list[int]:
+    """The terms of every text that holds `word`, in any case. Capitals would add the parts that they mark."""
+    return terms(word.casefold())
+
+
+def query_words(query: str) -> list[str]:
+    """The distinct words worth looking up. Function words count only in a query that has nothing else."""
     tokens = list(dict.fromkeys(_tokens(ends(query, QUERY_CHARACTERS))))
     tokens = [token for token in tokens if token.casefold() not in _FUNCTION_WORDS] or tokens
-    tokens.sort(key=len, reverse=True)  # if some must go, keep the long ones, which tend to be rare
-    return list(dict.fromkeys(chain.from_iterable(map(_hashes, tokens))))[:QUERY_TERMS]
+    return sorted(tokens, key=len, reverse=True)  # if some must go, keep the long ones, which tend to be rare
+
+
+def query_terms(query: str) -> list[int]:
+    return list(dict.fromkeys(chain.from_iterable(map(_hashes, query_words(query)))))[:QUERY_TERMS]
+
+
+def is_identifier(word: str) -> bool:
+    """Whether it is spelt like a hash, a code, a path or a name in a program, which no other word can stand for."""
+    return len(word) >= _IDENTIFIER_CHARACTERS and bool(_CODE_LIKE.search(word) or any(map(str.isdigit, word)))
 
 
 def keywords(text: str, limit: int) -> list[str]:

@@ -42,10 +42,16 @@ def assert_goes_on(location):
         assert_sound(pager)
 
 
-def test_a_full_disk(tmp_path):
+@pytest.fixture
+def small_disk(tmp_path):
+    """A command's prefix, under which `tmp_path` is a disk of 4 MB."""
     wrapper = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=4m none "$0" && exec "$@"', str(tmp_path)]
     if not shutil.which("unshare") or subprocess.run([*wrapper, "true"]).returncode:
         pytest.skip("needs unshare, to mount a small disk")
+    return wrapper
+
+
+def test_a_full_disk(tmp_path, small_disk):
     code = """
 import shutil
 disk = Path(sys.argv[1])
@@ -68,7 +74,45 @@ with Pager(disk / "store", embedder=Hashed()) as pager:
         assert found_first(session, f"notex{stored - 1}")
     assert_sound(pager)
 """
-    run_python(IMPORTS + code, tmp_path, wrapper=wrapper)
+    run_python(IMPORTS + code, tmp_path, wrapper=small_disk)
+
+
+def test_every_read_works_on_a_full_disk(tmp_path, small_disk):
+    code = """
+import json, shutil
+from pager.cli import main
+disk, store = Path(sys.argv[1]), f"{sys.argv[1]}/store"
+
+def tool(session, name, **arguments):
+    call = {"id": "c", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+    return session.handle(call)["content"]
+
+with Pager(store, embedder=None) as pager:
+    session = pager.session("s", budget=BUDGET)
+    session.fit(chat(30))
+    session.flush()
+    pager._services.words.close()  # from here on the index lags
+    view = session.fit(chat(60))
+    session.store(chat(600))
+    session.fork("child")
+    (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free))
+    with pytest.raises(StoreError, match="No space left"):
+        for number in itertools.count():  # use up the free pages inside the file too
+            pager.session(f"filler{number}")
+
+with Pager(store, embedder=Hashed()) as pager:
+    session = pager.session("s", budget=BUDGET)
+    for reader in (session, pager.session("child")):
+        assert found_first(reader, "notex3") and found_first(reader, "notex190")
+        assert reader.search("notex190", exact=True) and reader.read(191) == numbered(190)["content"]
+    assert session._engine.indexing.index.pending()[0] < 190
+    assert "notex190" in tool(session, "context_search", query="notex190")
+    assert "notex190" in tool(session, "context_read", page="p191")
+    assert session.history() == session.export()["messages"] == chat(600) and session.view(2).messages == view.messages
+    assert session.pages() and session.messages() and session.events() and session.usage() and "s" in pager.sessions()
+assert main(["search", "s", "notex190", "--store", store]) == main(["check", "--store", store]) == 0
+"""
+    run_python(IMPORTS + code, tmp_path, wrapper=small_disk)
 
 
 def test_a_read_only_folder():

@@ -178,6 +178,16 @@ def test_damage_is_reported_and_a_reset_mends_it(store, prefix):
     assert (corpus.update().search("puppy"), corpus.rows()[b"log"]) == (expected, b"kept")
 
 
+def test_holders_have_every_term_of_a_word():
+    corpus = Corpus(["src/tax.py", "tax.py", "src and tax.py", "lib/src/tax.py", "src/tax.py"]).update()
+    holders = corpus.index.find("the src/tax.py zeppelin", [(1, 5)], 1).holders
+    assert {word: ids.tolist() for word, ids in holders.items()} == {"src/tax.py": [1, 4], "zeppelin": []}
+
+
+def test_extra_documents_may_lie_far_apart():
+    assert [match.id for match in Corpus().index.search("far", [], 5, [(1, "far"), (70_000, "far")])] == [70_000, 1]
+
+
 def test_extra_documents_score_as_if_indexed():
     texts = random_texts(60)
     partly, extra = Corpus(texts[:20]).update(), list(enumerate(texts[20:], 21))
