@@ -106,6 +106,9 @@ def _rearranged(s: Situation, last: Recipe, memories: tuple[Memory, ...], reason
     if not (omitted or s.wishes.notes):
         return _rendered(s, recipe, (), reason)
     opening = s.live.through(task)
+    first = next(iter(opening.without(omitted)), None)
+    if first and first != next(iter(s.path_after(0))) and s.shelf.entry(first).role != "user":
+        return None  # the user's first turn has gone, and only an eviction puts the memory block in its place
     recipe = with_tail(replace(recipe, layout=Layout(opening.without(omitted), task, (), 0, task, omitted)), s)
     recipe = tidied(s, Skeleton(recipe, 0, request, ())).recipe
     if not (plan := _rendered(s, recipe, ())):

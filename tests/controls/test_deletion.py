@@ -102,3 +102,13 @@ def test_vectors_are_dropped_and_no_secret_is_embedded():
         session.drop([5])
         assert embedded() == [page for page in before if page != 5]
     assert "marker2" in str(embedder.texts) and "marker3" not in str(embedder.texts)
+
+
+@every_format
+def test_a_view_with_notes_starts_with_the_user_when_the_task_is_dropped(pager, format):
+    session = pager.session("s", budget=3_000, format=format)
+    chat = Conversation(format).user("Fix it.").work(1).assistant("Done.").user("Go on.").work(1)
+    session.fit(chat.messages)
+    session.drop([1])
+    session.notes.write("It is fixed.")
+    assert session.fit(chat.messages).messages[0]["role"] == "user"

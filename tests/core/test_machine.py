@@ -49,6 +49,7 @@ class Agent(RuleBasedStateMachine):
         self.pager = Pager(self.folder, embedder=None)
         self.steps, self.serial = [], 0
         self.dropped = set()  # words
+        self.has_dropped = False  # perhaps a message with no word of its own
         self.steered = False  # something was put out of sight by hand, so the newest group may be missing
         self.skips = 0
         self.views = {}
@@ -154,6 +155,7 @@ class Agent(RuleBasedStateMachine):
                 self.dropped |= words_in(self.session.read(chosen.id))
             self.session.drop([chosen.message])
             self.dropped |= before - self.stored_words()
+            self.has_dropped = True
             self.steer()
 
     @rule(
@@ -185,7 +187,7 @@ class Agent(RuleBasedStateMachine):
         self.pager.session("s", offload=size)
         self.steer()
 
-    @precondition(lambda self: self.views and not self.dropped)
+    @precondition(lambda self: self.views and not self.has_dropped)
     @rule(pick=picks)
     def past_view(self, pick):
         turn = sorted(self.views)[pick % len(self.views)]
@@ -272,13 +274,13 @@ class OwnsItsHistory(Agent):
     def go_back(self, pick):
         steps = self.branches[pick % len(self.branches)]
         tidied = any(step.kind in ("blanked", "summary", "reminder") for step in (*steps, *self.steps))
-        if not tidied and not self.dropped:
+        if not tidied and not self.has_dropped:
             self.rewrite(steps)
 
     @rule(count=st.integers(1, 9), reminds=st.booleans())
     def blank_results(self, count, reminds):
         steps = list(self.steps)
-        for place in self.places("round")[:count] if not self.dropped else ():
+        for place in self.places("round")[:count] if not self.has_dropped else ():
             steps[place] = replace(steps[place], kind="blanked", messages=tuple(blanked(steps[place].messages)))
         if reminds and len(steps) > 1 and steps[1].kind in ("round", "blanked", "reply"):
             reminder = {"role": "system", "content": f"<system-reminder>Reminder {self.serial}</system-reminder>"}
@@ -289,7 +291,7 @@ class OwnsItsHistory(Agent):
     def forget_reminders(self):
         self.rewrite(step for step in self.steps if step.kind != "reminder")
 
-    @precondition(lambda self: not self.dropped)
+    @precondition(lambda self: not self.has_dropped)
     @rule(pick=picks)
     def compact(self, pick):
         if places := [place for place in self.places("reply", "round", "blanked") if place > 2]:
@@ -329,7 +331,7 @@ class LetsTheSessionOwnIt(Agent):
         self.appended = len(self.steps)
         return self.session.build(**options)
 
-    @precondition(lambda self: len(self.steps) > 1 and not self.dropped)
+    @precondition(lambda self: len(self.steps) > 1 and not self.has_dropped)
     @rule()
     def rewind(self):
         self.look()
@@ -351,6 +353,7 @@ class LetsTheSessionOwnIt(Agent):
             before = self.stored_words()
             self.session.drop(**({"tool": "edit"} if by_tool else {"first": ids[0], "last": ids[-1]}))
             self.dropped |= before - self.stored_words()
+            self.has_dropped = True
             self.steer()
 
 
