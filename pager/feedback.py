@@ -48,6 +48,7 @@ def _number(fields: Any, key: str) -> int:
 class Overflow:
     sent: int | None  # the prompt's size as the provider counted it
     room: int | None  # what a prompt may take
+    regardless_of_reply: bool = False  # the prompt alone is larger than the window
 
 
 _OVERFLOW = re.compile(
@@ -55,6 +56,7 @@ _OVERFLOW = re.compile(
     r"|context_length_exceeded|context_window_exceeded|maximum context length is|exceed_context_size_error"
     r"|input token count \(?\d+\)? exceeds the maximum|maximum prompt length is|\d+ maximum context length"
     r"|prompt token count of \d+ exceeds|reduce the length of the messages|greater than the context length"
+    r"|maximum context length of \d+|context length is only"
 )
 _SENT = (
     r"too long: (\d+) tokens",
@@ -62,25 +64,33 @@ _SENT = (
     r"n_prompt_tokens\W+(\d+)",
     r"request \((\d+) tokens",
     r"token count (?:of )?\(?(\d+)",
-    r"(\d+) (?:in the messages|of text input)",
-    r"(?:resulted in|request has|contains) (\d+)",
+    r"(\d+) (?:tokens )?(?:in the messages|in your prompt|of text input|from the input)",
+    r"(?:resulted in|request has|contains|you passed) (\d+)\b(?! characters)",
 )
 _WINDOW = (
+    r"(?:context|prompt) length (?:is|is only|of) (\d+)",
     r"> (\d+)",
-    r"(?:context|prompt) length is (\d+)",
     r"(\d+) maximum context length",
     r"n_ctx\W+(\d+)",
     r"context size \((\d+)",
     r"tokens allowed \(?(\d+)",
     r"limit of (\d+)",
 )
-_REPLY = (r"\d \+ (\d+) >", r"(\d+) (?:in the completion|in the output|output tokens)")
+_REPLY = (
+    r"\d \+ (\d+) >",
+    r"(\d+) (?:tokens )?(?:(?:in|for) the (?:completion|output)|(?:output|completion) tokens)",
+    r"max_(?:completion_|output_|new_)?tokens\W{1,4}(?:is too large\W{1,4}|is |of )?(\d+)",
+)
+_LEAST_ROOM = 1 / 3  # of the window. A limit on the reply that leaves the prompt less is itself the mistake.
 
 
 def read_overflow(error: Any) -> Overflow | None:
-    """Recognise an overflow in an SDK's exception, an error body or its text, or a reply cut short (T10)."""
-    if reason := error.get("stop_reason") if isinstance(error, dict) else getattr(error, "stop_reason", None):
-        error = reason  # a whole reply, whose text may well speak of overflows
+    """Recognise an overflow in an SDK's exception, an error body or its text, or a reply cut short (T10).
+
+    Providers refuse too large a `max_tokens` in the same words. That is no overflow of the prompt.
+    """
+    if reason := _field(error, "stop_reason"):  # a whole reply, whose text may well speak of overflows
+        return _read_cut_reply(error) if _OVERFLOW.search(str(reason)) else None
     sources = (error, getattr(error, "body", None), getattr(error, "code", None))
     text = " ".join(json.dumps(s, default=str) if isinstance(s, dict) else str(s) for s in sources if s)[:20_000]
     text = re.sub(r"(?<=\d),(?=\d{3})", "", text.lower()).replace("\\u003e", ">")
@@ -90,4 +100,27 @@ def read_overflow(error: Any) -> Overflow | None:
         next((int(found[1][:12]) for pattern in patterns if (found := re.search(pattern, text))), None)
         for patterns in (_SENT, _WINDOW, _REPLY)
     )
-    return Overflow(sent, window - (reply or 0) if window and window > (reply or 0) else None)
+    return _overflow(sent, window, reply or 0)
+
+
+def _read_cut_reply(reply: Any) -> Overflow | None:
+    """The prompt and the reply have filled the window between them."""
+    usage = _field(reply, "usage")
+    try:
+        sent, written = read_usage(usage).prompt_tokens, _number(plain(usage), "output_tokens")
+    except PagerError:
+        return Overflow(None, None)
+    return _overflow(sent, sent + written, written)
+
+
+def _overflow(sent: int | None, window: int | None, reply: int) -> Overflow | None:
+    if not window:
+        return Overflow(sent, None)
+    too_long = sent is not None and sent > window
+    if window - reply >= _LEAST_ROOM * window:
+        return Overflow(sent, window - reply, too_long)
+    return Overflow(sent, window, too_long) if too_long else None
+
+
+def _field(value: Any, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)

@@ -248,9 +248,7 @@ class Session:
             overflow = read_overflow(error)
         except (TypeError, ValueError, RecursionError):
             raise PagerError(f"error must be an exception, a reply or its text, not {named(error)}") from None
-        if overflow:
-            self._engine.run(calibration.shrink, overflow)
-        return bool(overflow)
+        return overflow is not None and self._engine.run(calibration.shrink, overflow)
 
     def set_model(self, model: str, *, format: str | None = None, budget: int | None = None) -> None:
         """Go on with another model. Views leave out whatever a new `format` cannot carry, and the log keeps it."""

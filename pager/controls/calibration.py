@@ -6,6 +6,7 @@ from pager.feedback import Overflow, Reported
 
 _FACTORS = (0.5, 4.0)  # a usage figure outside these multiples of our count is not of the last view
 _LARGEST_TOTAL = 2**64 - 1  # that a record can hold
+_SMALLEST_WINDOW = 2_048  # assumed where a refusal gives none
 
 
 def record_usage(engine: Engine, reported: Reported) -> None:
@@ -18,11 +19,16 @@ def record_usage(engine: Engine, reported: Reported) -> None:
         state.factor = max(1.0, ratio, (ratio + (state.factor or ratio)) / 2)
 
 
-def shrink(engine: Engine, overflow: Overflow) -> None:
+def shrink(engine: Engine, overflow: Overflow) -> bool:
+    """False, and no change, if the prompt is too small to have been the cause."""
     state, budget = engine.log.state, engine.budget()
     sent = min(budget, state.counted * engine.factor() or budget)
+    size = overflow.sent or (sent if state.countable else None)
+    if size and size <= (overflow.room or _SMALLEST_WINDOW) / 2:
+        return False
     if overflow.room and overflow.sent and overflow.sent > overflow.room:
         target = 0.9 * overflow.room * min(1.0, sent / overflow.sent if state.counted else 1.0)
     else:
         target = 0.75 * min(sent, overflow.room or sent)
     configure(engine, budget=max(1, int(min(target, 0.9 * sent))))
+    return True
