@@ -1,6 +1,7 @@
 """The machinery of one session. All work on it runs in `transact`: whole, or not at all."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from pager import forking, models
@@ -26,6 +27,9 @@ T = TypeVar("T")
 SPACE_PREFIX = "session/"
 _LONGEST_ANSWER = 4_000  # tokens
 _PAST_EVERY_WINDOW = 2_000_000  # the budget where only the number of messages is capped
+
+# Runs in each transaction, once the state has been read. A caller that may lose its right to a session raises in it.
+PRECONDITION: ContextVar[Callable[[], None]] = ContextVar("precondition", default=lambda: None)
 
 
 class Engine:
@@ -72,6 +76,7 @@ class Engine:
             self._lock.abandoned = False
         while True:
             self.log.refresh()
+            PRECONDITION.get()()
             if must_exist and not self.log.draft.exists:
                 raise PagerError(f"there is no session {self.id!r}")
             self._rebuild_if_outdated()

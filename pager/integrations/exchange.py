@@ -10,10 +10,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 from pager import models
+from pager.core.options import configure
 from pager.errors import PagerError
 from pager.feedback import read_overflow
+from pager.integrations import vetting
 from pager.integrations.conversations import Caller, Conversations
-from pager.integrations.quirks import Quirks
+from pager.integrations.quirks import Concession, Quirks
 from pager.integrations.request import Request
 from pager.integrations.savings import Savings
 from pager.integrations.steps import BODY_HEADERS, Head, Read, Send, Start, Steps, Work
@@ -28,6 +30,7 @@ T = TypeVar("T")
 
 HIDDEN_ROUNDS = 5  # after these, the model is asked for an answer without calls
 SESSION_HEADER = "x-ctxpager-session"
+_MUCH_LESS = 0.75  # of a limit on the reply; some clients lower theirs a little with every turn
 
 # How a server says that it does not take a field.
 _REFUSALS = {
@@ -58,6 +61,7 @@ class Exchange:
         self._ours: set[str] = set()
         self._sent = request.body
         self._hidden_rounds = 0
+        self._rounds = vetting.Rounds()
         self._echo: list[Json] = []
         self._remedies: set[str] = set()  # each is tried once
 
@@ -141,6 +145,7 @@ class Exchange:
         request = self._request
         self._session = session
         self._quirks = Quirks.load(self._conversations.store, session.id)
+        self._regain_budget(session)
         tools = request.tools
         refused = not tools and "tools" in self._quirks.refused_fields
         if self._offers_tools and self._wire.can_recall(request.body) and not refused:
@@ -149,7 +154,22 @@ class Exchange:
             tools = [*tools, *ours.values()]
             self._ours.update(ours)
         history = self._quirks.without_echoes(request.history)
-        return session.fit(history, system=request.system, tools=tools or None, mark_cache=request.takes_markers)
+        fit = partial(
+            session.fit, history, system=request.system, tools=tools or None, mark_cache=request.takes_markers
+        )
+        view = fit()
+        if self._rounds.reinstate(session):
+            view = fit()
+        return view
+
+    def _regain_budget(self, session: Session) -> None:
+        """What was given up for a long reply comes back once the client asks for a shorter one."""
+        concession = self._quirks.concession
+        if concession and self._request.reply_limit <= _MUCH_LESS * concession.reply_limit:
+            if session.budget == concession.after:
+                session._engine.run(configure, budget=concession.before)
+            self._quirks.concession = None
+            self._quirks.save(self._conversations.store, session.id)
 
     def _view(self) -> View:
         view = self._use(self._fit)
@@ -222,19 +242,36 @@ class Exchange:
             except PagerError as error:
                 log.info("%s: usage was not recorded: %s", session.id, ascii(error))
         if body.get("stop_reason") == "model_context_window_exceeded":  # too late to retry, in time for the next turn
-            session.shrink(body)
+            self._shrink(session, body)
+
+    def _shrink(self, session: Session, error: str | Json) -> bool:
+        before, overflow = session.budget, read_overflow(error)
+        if not (overflow and session.shrink(error)):
+            return False
+        if (limit := self._request.reply_limit) and not overflow.regardless_of_reply:
+            quirks = self._fresh_quirks(session)
+            earlier = quirks.concession
+            before = earlier.before if earlier and earlier.after == before else before
+            quirks.concession = Concession(limit, before, session.budget)
+            quirks.save(self._conversations.store, session.id)
+        return True
+
+    def _fresh_quirks(self, session: Session) -> Quirks:
+        """Another request may have added to them while the model was writing."""
+        self._quirks = Quirks.load(self._conversations.store, session.id)
+        return self._quirks
 
     def _serve(self, reply: Reply, session: Session) -> None:
         self._fit(session)  # another request may have used the session while the model was writing
         results = [result for call in reply.ours if (result := session.handle(call))]
-        session.interject([*reply.messages, *self._wire.result_messages(results)])
+        self._rounds.add(session, [*reply.messages, *self._wire.result_messages(results)])
         if self._savings:
             self._savings.recalls += len(results)
 
     def _expect_echo(self, session: Session, body: Json, hidden: bool) -> None:
         shown = self._wire.read(self._wire.hide(body, self._ours), self._ours).messages
         self._echo += shown if hidden else []
-        self._quirks.expect_echo(self._echo, [] if hidden else shown)
+        self._fresh_quirks(session).expect_echo(self._echo, [] if hidden else shown)
         self._quirks.save(self._conversations.store, session.id)
 
     def _after_error(self, text: str) -> bytes | None:
@@ -251,7 +288,7 @@ class Exchange:
         session, quirks = self._session if self._paged else None, self._quirks
         if read_overflow(text):
             remedy = "with a smaller budget"
-            return remedy if remedy not in self._remedies and session and session.shrink(text) else None
+            return remedy if remedy not in self._remedies and session and self._shrink(session, text) else None
         if "bound to a different conversation" in text and self._wire.format == "anthropic":  # A11
             remedy = "without its earlier thinking"
             binding = (self._body.get("thinking") or {}).get("block_binding") or {}

@@ -1,18 +1,28 @@
-"""A history's outline: one short hash for each thing said, blind to what agents change between requests (P7, P8)."""
+"""A history's outline: one short hash, or *mark*, for each thing in it. Stores hold them, so they must not change."""
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from pager.formats.plain import CACHE_MARKERS
 from pager.integrations.wires.codec import Json, encode
+from pager.log.blanking import is_blanked
 
 # A mark is one of these bytes, then a hash.
 USER, MODEL, RESULT, BLANKED = b"umrb"
+ASIDE, MODEL_ASIDE, RESULT_ASIDE = b"atn"  # system messages, reminders, reasoning and extra fields, by where they stand
 SIZE = 12
 
+_Said = tuple[int, str | bytes]
+
 _REASONING = ("reasoning", "thinking", "redacted_thinking")
-_BLANKED = re.compile(r"\W.{0,120}\b(cleared|compacted|elided|masked|omitted|pruned|removed|truncated)\b.{0,120}", re.I)
+_NOTE = re.compile(r"\W.{0,120}\b(cleared|compacted|elided|masked|omitted|pruned|removed|truncated)\b.{0,120}\W", re.I)
+_REMINDER, _REMINDER_END = "<system-reminder>", "</system-reminder>"
+_NO_EXTRAS = {
+    *("content", "output", "tool_calls"),  # these have marks of their own
+    *("role", "type", "status", "id", "call_id", "tool_call_id", "tool_use_id", *CACHE_MARKERS),  # these hold no text
+}
 
 
 def fingerprint(*parts: str | bytes) -> bytes:
@@ -28,48 +38,103 @@ def blocks(content: Any) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 
 
+def is_system(message: Json) -> bool:
+    return message.get("role") in ("system", "developer")
+
+
 def outline(message: Json) -> list[bytes]:
+    """A system message has exactly one mark."""
     return [bytes([kind]) + fingerprint(text)[: SIZE - 1] for kind, text in _said(message)]
 
 
-def _said(message: Json) -> Iterator[tuple[int, str | bytes]]:
+def spoken(marks: Iterable[bytes]) -> list[bytes]:
+    """Without the asides, which agents change between requests (P7, P8)."""
+    return [mark for mark in marks if mark[0] not in (ASIDE, MODEL_ASIDE, RESULT_ASIDE)]
+
+
+def split(joined: bytes) -> Iterator[bytes]:
+    return (joined[at : at + SIZE] for at in range(0, len(joined), SIZE))
+
+
+def _said(message: Json) -> Iterator[_Said]:
     role, kind = message.get("role"), message.get("type") or ""
-    if role in ("system", "developer") or kind in _REASONING:
-        return
-    if role in ("tool", "function") or kind.endswith("_output"):
-        yield _result(message.get("content", message.get("output")))
+    if is_system(message):
+        content = [_whole(block) for block in blocks(message.get("content"))]
+        yield ASIDE, fingerprint(*content, _whole(_extras(message)))
+    elif kind in _REASONING:
+        yield MODEL_ASIDE, _whole(message)
+    elif role in ("tool", "function") or kind.endswith("_output"):
+        yield from _result(message)
     elif role is None:
         yield MODEL, _whole(message)
     else:
-        speaker = MODEL if role == "assistant" else USER
+        speaker, aside = (MODEL, MODEL_ASIDE) if role == "assistant" else (USER, ASIDE)
+        yield from _asides(aside, message)
         for block in blocks(message.get("content")):
             if block.get("type") == "tool_result":
-                yield _result(block.get("content"))
-            elif block.get("type") not in _REASONING and (text := _text(block)):
-                yield speaker, text
+                yield from _result(block)
+            elif block.get("type") in _REASONING:
+                yield aside, _whole(block)
+            else:
+                yield from _block_asides(aside, block)
+                if text := _text(block):
+                    yield speaker, text
         for call in message.get("tool_calls") or ():
             yield MODEL, _whole(call)
 
 
-def _result(content: Any) -> tuple[int, str]:
-    text = "".join(map(_text, [content] if isinstance(content, dict) else blocks(content)))
-    return BLANKED if len(text) < 256 and _BLANKED.fullmatch(text) else RESULT, text
+def _result(result: Json) -> Iterator[_Said]:
+    content = result.get("content", result.get("output"))
+    parts = [content] if isinstance(content, dict) else blocks(content)
+    text = "".join(map(_text, parts))
+    yield BLANKED if _is_blank(text) else RESULT, text
+    yield from _asides(RESULT_ASIDE, result)
+    for part in parts:
+        yield from _block_asides(RESULT_ASIDE, part)
+
+
+def _is_blank(text: str) -> bool:
+    """Whether a result is only a note that it was removed, whatever it once held."""
+    return 0 < len(text) < 256 and bool(_NOTE.fullmatch(text) or is_blanked("", text))
 
 
 def _text(block: Json) -> str:
     text = block.get("text")
     if not isinstance(text, str):
         return _whole(block).decode()
-    first, *rest = text.split("<system-reminder>")
-    return (first + "".join(piece.split("</system-reminder>", 1)[-1] for piece in rest)).strip()
+    first, *rest = text.split(_REMINDER)
+    return (first + "".join(piece.split(_REMINDER_END, 1)[-1] for piece in rest)).strip()
+
+
+def _block_asides(kind: int, block: Json) -> Iterator[_Said]:
+    """All that `_text` leaves out."""
+    if isinstance(text := block.get("text"), str):
+        for piece in text.split(_REMINDER)[1:]:
+            if _REMINDER_END in piece:
+                yield kind, piece.partition(_REMINDER_END)[0]
+        yield from _asides(kind, block, "text")
+
+
+def _asides(kind: int, holder: Json, *marked: str) -> Iterator[_Said]:
+    if extras := _extras(holder, *marked):
+        yield kind, _whole(extras)
+
+
+def _extras(holder: Json, *marked: str) -> Json:
+    """Fields such as a speaker's name, reasoning and citations."""
+    return {key: value for key, value in holder.items() if value and key not in _NO_EXTRAS and key not in marked}
 
 
 def _whole(value: Json) -> bytes:
     return encode([(key, value[key]) for key in sorted(value) if key != "cache_control" and value[key] is not None])
 
 
+def has_reply(marks: Iterable[bytes]) -> bool:
+    return any(mark[0] == MODEL for mark in marks)
+
+
 def follow(old: Sequence[bytes], new: Sequence[bytes]) -> int:
-    """How many of the old marks the new history holds, in order. It may have gained reminders and blanked results."""
+    """How many of the old spoken marks the new ones hold, in order, allowing for added messages and blanked results."""
     held = 0
     for mark in new:
         if held == len(old):
@@ -86,6 +151,6 @@ def before_last_reply(marks: Sequence[bytes]) -> Sequence[bytes]:
     end = len(marks)
     while end and marks[end - 1][0] != MODEL:
         end -= 1
-    while end and marks[end - 1][0] == MODEL:
+    while end and marks[end - 1][0] in (MODEL, MODEL_ASIDE):
         end -= 1
     return marks[:end]

@@ -18,11 +18,20 @@ _TEXT_FIELDS = ("content", "reasoning_content", "reasoning")
 _KEPT = 4096  # entries of each kind; older ones are far behind in the history
 
 
+class Concession(msgspec.Struct, frozen=True):
+    """A budget that was lowered while requests reserved `reply_limit` tokens for the reply."""
+
+    reply_limit: int
+    before: int
+    after: int
+
+
 class Quirks(msgspec.Struct):
     echoed_text: dict[bytes, list[int]] = {}  # reply -> the echoed characters at the start of each text field
     echoed_blocks: list[bytes] = []
     refused_thinking: list[bytes] = []
     refused_fields: set[str] = set()  # that ctxpager added to a request
+    concession: Concession | None = None
 
     @classmethod
     def load(cls, store: Store, session: str) -> "Quirks":

@@ -6,6 +6,8 @@ and only what follows one is decoded and hashed. Requests share decoded values, 
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -17,6 +19,7 @@ from pager.integrations.wires.codec import Json, decode
 _STARTS = 256
 _STARTS_BYTES = 32 * 2**20
 _UNSETTLED = 6  # the last messages, among which a client still moves its cache markers (P7)
+_REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 
@@ -99,6 +102,11 @@ class Request:
         return history
 
     @property
+    def head(self) -> list[Json]:
+        """The system messages that lead the history."""
+        return list(takewhile(marks.is_system, self.history))
+
+    @property
     def system(self) -> Any:
         return self.body.get(self.wire.system_field) if self.wire.system_field else None
 
@@ -107,11 +115,16 @@ class Request:
         return self.body.get("tools") or []
 
     @property
+    def reply_limit(self) -> int:
+        """The tokens that the request reserves for the reply."""
+        return max(limit if isinstance(limit := self.body.get(field), int) else 0 for field in _REPLY_LIMITS)
+
+    @property
     def takes_markers(self) -> bool:
         """Automatic caching takes one of four slots, and if it lasts an hour no shorter marker may precede it (K2)."""
         automatic = self.body.get("cache_control")
         return not automatic or (automatic.get("ttl") != "1h" and self.content.count(b'"cache_control"') < 4)
 
-    @property
+    @cached_property
     def outline(self) -> list[bytes]:
         return self._outline or [mark for message in self.history for mark in marks.outline(message)]

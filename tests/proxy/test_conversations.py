@@ -1,15 +1,17 @@
 """Telling conversations apart."""
 
 import copy
+import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from pager import Pager
 from pager.integrations.conversations import forget_deleted
-from support.clients import FORMATS, Agent, client_for, filler, proxy_for
+from support.clients import FORMATS, Agent, client_for, everything_in_reach, filler, proxy_for
 from support.postgres import postgres_server
 from support.upstream import Call, Reply
 
@@ -22,15 +24,6 @@ def proxy(pager, server):
 
 def agent_at(url, format="openai", headers=None, key="test-key", **options):
     return Agent(client_for(format, url, key=key, default_headers=headers), format, **options)
-
-
-def everything_in_reach(agent, server):
-    """The prompts of a turn in which the model searches for codes and reads the first pages."""
-    calls = [Call("context_search", {"query": "code"}), *(Call("context_read", {"page": page}) for page in range(8))]
-    sent = len(server.requests)
-    server.script(Reply(calls=calls))
-    agent.say("What is the code?")
-    return "".join(request.text for request in server.requests[sent:])
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -197,3 +190,57 @@ def test_a_named_client_that_slides_its_own_window_keeps_one_session(proxy, serv
         agent.say(f"Message {n}.")
         del agent.history[:-4]
     assert len(pager.sessions()) == 1
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("path", ["", "/s/work"])
+def test_side_requests_that_hold_the_whole_history_have_one_session_of_their_own(proxy, server, pager, format, path):
+    main, side = agent_at(proxy.url + path, format), agent_at(proxy.url + path, format)
+    server.script(Reply(calls=[Call("context_search", {"query": "own round"})]))
+    main.say("Hello.")
+    [id] = pager.sessions()
+    for turn in range(5):
+        before = pager.session(id).history()
+        side.history = list(main.history)
+        side.instruct("You write titles.")
+        side.say("Give this chat a title.")
+        assert pager.session(id).history() == before
+        main.instruct(f"Be brief. It is {turn} o'clock." if path else "Be brief.")
+        main.say(f"Turn {turn}.")
+        assert "own round" in server.requests[-1].text
+    assert len(pager.sessions()) == 2
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_conversation_outlasts_side_requests_under_its_own_system_text(proxy, server, pager, format):
+    main, side = agent_at(proxy.url, format), agent_at(proxy.url, format)
+    server.script(Reply(calls=[Call("context_search", {"query": "own round"})]))
+    for turn in range(6):
+        main.say(f"Turn {turn}.")
+        assert "own round" in server.requests[-1].text
+        if turn >= 2:
+            side.history = list(main.history)
+            side.say("Sum up, with the code zebra.")
+    assert "zebra" not in everything_in_reach(main, server)
+    assert len(pager.sessions()) == 1
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_older_stores_conversation_goes_on_only_where_its_log_proves_it(server, tmp_path, format):
+    fixture = Path(__file__).parents[1] / "fixtures/conversations-8ef84a4"
+    (tmp_path / "data.mdb").write_bytes(gzip.decompress((fixture / "data.mdb.gz").read_bytes()))
+    clients = json.loads(gzip.decompress((fixture / "clients.json.gz").read_bytes()))[format]
+    with Pager(tmp_path, embedder=None) as pager, proxy_for(pager, server.url, 3000) as proxy:
+        assert len(pager.sessions()) == len(clients) * len(FORMATS)
+        for name, client in clients.items():
+            sessions = len(pager.sessions())
+            agent = agent_at(proxy.url + ("/s/work" if name == "named" else ""), format)
+            agent.history, agent.fields = client["history"], client["fields"]
+            seen = everything_in_reach(agent, server)
+            agent.say("Thanks.")
+            goes_on = name in ("plain", "named")
+            assert "zebra" not in seen
+            assert ("own round" in seen) == goes_on
+            assert len(pager.sessions()) == sessions + (0 if goes_on else 1)
+        forget_deleted(pager)
+        assert proxy.savings.failures == 0

@@ -13,6 +13,7 @@ from pager.integrations.conversations import Conversations
 from pager.serve.proxy.admission import Upstream
 from pager.serve.proxy.app import Proxy
 from pager.serve.proxy.server import serving
+from support.upstream import Call, Reply
 
 FORMATS = ("openai", "responses", "anthropic")
 PATHS = {"openai": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
@@ -57,6 +58,15 @@ def proxy_for(pager, url, budget, **options):
         yield proxy
 
 
+def everything_in_reach(agent, server):
+    """The prompts of a turn in which the model searches for codes and reads the first pages."""
+    calls = [Call("context_search", {"query": "code"}), *(Call("context_read", {"page": page}) for page in range(8))]
+    sent = len(server.requests)
+    server.script(Reply(calls=calls))
+    agent.say("What is the code?")
+    return "".join(request.text for request in server.requests[sent:])
+
+
 @dataclass
 class Turn:
     text: str
@@ -89,6 +99,13 @@ class Agent:
         if self._loop:
             self._loop.run(closing)
             self._loop.close()
+
+    def instruct(self, text):
+        """Replace the system text."""
+        if self.format == "openai":
+            self.history[0] = {"role": "system", "content": text}
+        else:
+            self.fields["system" if self.format == "anthropic" else "instructions"] = text
 
     def say(self, text):
         self.history.append({"role": "user", "content": text})

@@ -1,0 +1,119 @@
+"""Keeping out of a request's reach whatever other requests have put in its session."""
+
+import time
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from pager.core.engine import Engine
+from pager.integrations import marks
+from pager.integrations.profile import Profile
+from pager.integrations.request import Request
+from pager.integrations.wires.base import tool_name
+from pager.integrations.wires.codec import Json
+from pager.log import draft as rows
+from pager.log.draft import end_of, unpack
+from pager.log.erase import DELETED
+from pager.log.log import RECALL_TOOLS, Log
+from pager.log.state import Advice
+from pager.paging.plan import BRANCHED
+from pager.paging.table import Recipe
+from pager.ranges import Ranges, Trail
+from pager.session import Session
+
+
+def withdraw_foreign(session: Session, history: list[Json], vouched: Iterable[bytes], keeps_rounds: bool) -> None:
+    """Take off the branch each message with a mark that is neither in `history` nor `vouched` for.
+
+    Hidden rounds may quote such text, so they go too: all, or with `keeps_rounds` those since the last reply.
+    Nothing is deleted, but no later history can take any of it up again.
+    """
+    engine = session._engine
+    history, vouched = list(map(engine.services.clean, history)), set(vouched)
+
+    def withdraw() -> None:
+        log, state = engine.log, engine.log.state
+        rounds = state.path.after(_last_reply(log) if keeps_rounds else 0).as_set() & state.hidden
+        if leaving := _foreign(log, history, vouched) | rounds:
+            log.reshape(state.path.without(leaving), BRANCHED)
+        for key, _ in log.draft.scan(rows.BRANCH, end_of(rows.BRANCH)):
+            log.draft.delete(key)
+        state.advice, state.proposal = Advice(state.advice.pinned), None
+        state.updated = time.time()  # always a commit, so that an earlier request's transaction has to start again
+
+    engine.transact(withdraw)
+
+
+def holds_nothing_foreign(session: Session, history: list[Json], request: Request) -> bool:
+    """Whether the log alone proves that the request holds all that the session was ever sent."""
+    engine = session._engine
+    history, profile = list(map(engine.services.clean, history)), Profile.of(request)
+
+    def was_sent_more(recipe: Recipe) -> bool:
+        system, tools, *head = map(engine.log.text, recipe.preamble)
+        theirs = [tool for tool in tools or () if tool_name(tool) not in RECALL_TOOLS]
+        return bool(recipe.variants or Profile.of_parts(system, list(filter(None, head)), theirs).lost_in(profile))
+
+    def check() -> bool:
+        log = engine.log
+        if log.state.shape or _foreign(log, history, set()):
+            return False
+        # Only through a hidden round can the system text or the wordings of past turns come back.
+        turns = log.draft.scan(rows.TURN, end_of(rows.TURN)) if log.state.hidden else ()
+        return not any(was_sent_more(unpack(data, Recipe)) for _, data in turns)
+
+    return engine.transact(check)
+
+
+def _foreign(log: Log, history: list[Json], vouched: set[bytes]) -> Ranges:
+    own = vouched.union(*map(marks.outline, history))
+    ids = list(log.branch().without(log.state.hidden))
+    stored = zip(ids, log.messages(ids), strict=True)
+    foreign = Ranges.of(id for id, message in stored if not own.issuperset(marks.outline(message)))
+    # A drop has changed these messages' marks. They must stay, or the client's copy would be stored in their place.
+    if hollowed := foreign & log.state.hollowed:
+        texts = {DELETED}.union(*(_texts(log, message) for message in history))
+        foreign -= Ranges.of(id for id in hollowed if _texts(log, log.message(id)) <= texts)
+    return foreign
+
+
+def _texts(log: Log, message: Json) -> set[str]:
+    return {part.text for part in log.parse(message).parts if part.text and part.kind != "call"}
+
+
+def _last_reply(log: Log) -> int:
+    visible = log.entries(reversed(log.branch().without(log.state.hidden)))
+    return next((entry.id for entry in visible if entry.role == "assistant"), 0)
+
+
+class Rounds:
+    """One exchange's hidden rounds. Identical requests share a session, and each must see its own rounds alone."""
+
+    def __init__(self) -> None:
+        self._ids: dict[bytes, list[int]] = {}  # by the birth of the session that holds them
+
+    def add(self, session: Session, messages: Sequence[Json]) -> None:
+        engine = session._engine
+        first = engine.transact(lambda: engine.log.state.next_id)
+        session.interject(messages)
+        birth, tail = engine.transact(lambda: (engine.log.state.birth, _hidden_tail(engine.log)))
+        self._ids.setdefault(birth, []).extend([id for id in tail if id >= first][-len(messages) :])
+
+    def reinstate(self, session: Session) -> bool:
+        """Make the branch end in these rounds, and in no others. False if it already does."""
+        return session._engine.run(self._reinstate)
+
+    def _reinstate(self, engine: Engine) -> bool:
+        log, state = engine.log, engine.log.state
+        tail, own = _hidden_tail(log), self._ids.get(state.birth, [])
+        others = list(log.entries(id for id in tail if id not in own))
+        if any(call.tool in RECALL_TOOLS for entry in others for call in entry.calls):  # else the user interjected them
+            others = list(takewhile(lambda entry: entry.role != "assistant", others))
+        wanted = [*(entry.id for entry in others), *own]
+        if wanted == tail:
+            return False
+        log.reshape(state.path.without(Ranges.of([*tail, *own])) + Trail.of(wanted), BRANCHED)
+        return True
+
+
+def _hidden_tail(log: Log) -> list[int]:
+    return list(takewhile(log.state.hidden.__contains__, reversed(log.state.path)))[::-1]
