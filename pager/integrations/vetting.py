@@ -11,14 +11,17 @@ from pager.integrations.request import Request
 from pager.integrations.wires.base import tool_name
 from pager.integrations.wires.codec import Json
 from pager.log import draft as rows
-from pager.log.draft import end_of, unpack
+from pager.log.branches import Branch
+from pager.log.draft import end_of, key, number_of, pack, unpack
 from pager.log.erase import DELETED
 from pager.log.log import RECALL_TOOLS, Log
-from pager.log.state import Advice
+from pager.log.state import Advice, token
 from pager.paging.plan import BRANCHED
 from pager.paging.table import Recipe
 from pager.ranges import Ranges, Trail
 from pager.session import Session
+
+_SEALED = b"sealed"  # stands in a branch's key where the digest of its first message would
 
 
 def withdraw_foreign(session: Session, history: list[Json], vouched: Iterable[bytes], keeps_rounds: bool) -> None:
@@ -33,14 +36,24 @@ def withdraw_foreign(session: Session, history: list[Json], vouched: Iterable[by
     def withdraw() -> None:
         log, state = engine.log, engine.log.state
         rounds = state.path.after(_last_reply(log) if keeps_rounds else 0).as_set() & state.hidden
+        _seal_branches(log)
         if leaving := _foreign(log, history, vouched) | rounds:
+            after = state.path.before(next(id for id in state.path if id in leaving))
+            log.draft.put(key(rows.BRANCH, after, _SEALED + token()), pack(Branch(state.path.after(after).spans)))
             log.reshape(state.path.without(leaving), BRANCHED)
-        for key, _ in log.draft.scan(rows.BRANCH, end_of(rows.BRANCH)):
-            log.draft.delete(key)
+            state.paged = True  # so that views leave out the thinking that was signed after these messages
         state.advice, state.proposal = Advice(state.advice.pinned), None
         state.updated = time.time()  # always a commit, so that an earlier request's transaction has to start again
 
     engine.transact(withdraw)
+
+
+def _seal_branches(log: Log) -> None:
+    """A drop still finds its copies on a sealed branch, but no message's digest leads there."""
+    for name, branch in log.draft.scan(rows.BRANCH, end_of(rows.BRANCH)):
+        if not name.startswith(sealed := key(rows.BRANCH, number_of(name), _SEALED)):
+            log.draft.delete(name)
+            log.draft.put(sealed + token(), branch)
 
 
 def holds_nothing_foreign(session: Session, history: list[Json], request: Request) -> bool:

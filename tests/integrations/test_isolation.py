@@ -255,6 +255,30 @@ def test_what_was_dropped_stays_dropped_when_a_session_is_vetted(new_agent, serv
     assert not re.search("zebra|walrus", everything_in_reach(agent, server))
 
 
+def test_a_drop_reaches_the_wording_that_vetting_has_withdrawn(new_agent, pager):
+    agent = new_agent()
+    agent.say("Hello.")
+    PLACES["result"](agent, f"zebra{reminder('Old.')}")
+    agent.send()
+    results(agent)[0][RESULT_FIELDS[agent.format]] = "zebra"
+    agent.say("Go on.")
+    session = pager.session(*pager.sessions())
+    session.drop([session.messages()[-3].id])
+    log = session._engine.log
+    assert "zebra" not in "".join(page.text for page in log.pages(1, log.state.next_page))
+    assert_sound(pager)
+
+
+@pytest.mark.parametrize("format", ["anthropic"])
+def test_thinking_that_followed_a_withdrawn_round_is_not_sent(new_agent, server):
+    agent = new_agent(model="claude-opus-5-6")
+    server.script(search("own round"), Reply("Found.", thinking="Signed after the round."))
+    agent.say(f"Hello.{reminder('Old.')}")
+    agent.history[0] = user("Hello.")
+    agent.say("Go on.")
+    assert not re.search("own round|Signed", server.requests[-1].text)
+
+
 @pytest.mark.parametrize("session", [None, "chat"])
 @pytest.mark.parametrize("stream", [False, True])
 def test_identical_requests_at_once_each_see_their_own_rounds(server, pager, format, session, stream):
