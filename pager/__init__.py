@@ -7,13 +7,13 @@ from pager.errors import BudgetError, MessageError, PagerError, StoreError
 
 if TYPE_CHECKING:
     from pager.aio import AsyncPager, AsyncSession
+    from pager.assist.clients import responder, summarizer
+    from pager.assist.compactor import Compactor
+    from pager.assist.hermes import HermesMemory
+    from pager.assist.hypervisor import Hypervisor
+    from pager.assist.longterm import LinkedSessions, LongTermMemory, NoMemory, Recollection
     from pager.pager import Pager, wrap
     from pager.session import Session
-    from pager.upkeep.clients import responder, summarizer
-    from pager.upkeep.compactor import Compactor
-    from pager.upkeep.hermes import HermesMemory
-    from pager.upkeep.hypervisor import Hypervisor
-    from pager.upkeep.longterm import LinkedSessions, LongTermMemory, NoMemory, Recollection
     from pager.values import Event, Hit, View
 
 __all__ = [
@@ -45,11 +45,11 @@ _HOMES = {
     "aio": ("AsyncPager", "AsyncSession"),
     "pager": ("Pager", "wrap"),
     "session": ("Session",),
-    "upkeep.clients": ("responder", "summarizer"),
-    "upkeep.compactor": ("Compactor",),
-    "upkeep.hermes": ("HermesMemory",),
-    "upkeep.hypervisor": ("Hypervisor",),
-    "upkeep.longterm": ("LinkedSessions", "LongTermMemory", "NoMemory", "Recollection"),
+    "assist.clients": ("responder", "summarizer"),
+    "assist.compactor": ("Compactor",),
+    "assist.hermes": ("HermesMemory",),
+    "assist.hypervisor": ("Hypervisor",),
+    "assist.longterm": ("LinkedSessions", "LongTermMemory", "NoMemory", "Recollection"),
     "values": ("Event", "Hit", "View"),
 }
 

@@ -6,12 +6,12 @@ import threading
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from pager.agent.file.context_file import ContextFile
-from pager.agent.journal import Journal
-from pager.agent.notes import Notes
 from pager.formats import Message
 from pager.pager import Client, Pager
 from pager.session import Session
+from pager.tools.file.context_file import ContextFile
+from pager.tools.journal import Journal
+from pager.tools.notes import Notes
 
 P = ParamSpec("P")
 R = TypeVar("R")

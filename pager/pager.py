@@ -10,21 +10,23 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 from weakref import WeakValueDictionary
 
-from pager import forking
-from pager.controls import lineage
-from pager.core.calls import Model
-from pager.core.engine import SPACE_PREFIX, Engine
-from pager.core.options import configure, flag, positive
-from pager.core.services import Services, store_errors
-from pager.errors import PagerError, StoreError, named
+from pager import threads
+from pager.assist import extensions
+from pager.assist.compactor import Compactor
+from pager.assist.hypervisor import Hypervisor
+from pager.assist.longterm import LongTermMemory
+from pager.checks import flag, named, positive
+from pager.engine import lineage
+from pager.engine.calls import Model
+from pager.engine.engine import Engine
+from pager.engine.options import configure
+from pager.engine.services import Services, store_errors
+from pager.errors import PagerError, StoreError
 from pager.formats.media import PDF_PAGE
-from pager.maintenance.expiry import expire
-from pager.paging.policy import Policy
+from pager.log.expiry import expire
+from pager.log.transaction import SPACE_PREFIX
+from pager.paging.policies.policy import Policy
 from pager.session import Session
-from pager.upkeep import helpers
-from pager.upkeep.compactor import Compactor
-from pager.upkeep.hypervisor import Hypervisor
-from pager.upkeep.longterm import LongTermMemory
 from pager.values import Event
 from pager_retrieval import Assets
 
@@ -72,7 +74,7 @@ class Pager:
             redact,
         )
         self._store = self._services.store
-        self._lock = forking.Lock()
+        self._lock = threads.Lock()
         self._open: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._warm: OrderedDict[str, Session] = OrderedDict()
 
@@ -99,7 +101,7 @@ class Pager:
 
         A policy object, `summarize`, `hypervisor`, `ask`, `memory` and `files` last as long as this pager.
         """
-        given = helpers.checked(
+        given = extensions.checked(
             {"summarize": summarize, "hypervisor": hypervisor, "ask": ask, "memory": memory, "files": files}
         )
         session = self._session(id)
@@ -110,7 +112,7 @@ class Pager:
         if policy is not None:  # only now, as a rollback would not take it back
             engine.own_policy = None if isinstance(policy, str) else policy
         if given:
-            helpers.attach(engine, given)
+            extensions.attach(engine, given)
         return session
 
     def _session(self, id: str) -> Session:
@@ -120,8 +122,8 @@ class Pager:
             if (session := self._open.get(id)) is None:
                 engine = Engine(id, self._services, lambda other: self._session(other)._engine)
                 session = self._open[id] = Session(engine, self._session)
-                if attached := self._services.helpers.get(id):
-                    helpers.attach(engine, dict(attached))
+                if attached := self._services.extensions.get(id):
+                    extensions.attach(engine, dict(attached))
             self._warm[id] = session
             self._warm.move_to_end(id)
             if len(self._warm) > _WARM_SESSIONS:
@@ -144,7 +146,7 @@ class Pager:
         engine = self._session(id)._engine
         lineage.hand_over_children(engine)
         engine.transact(lambda: self._store.remove(engine.log.draft.space))
-        helpers.detach(engine)
+        extensions.detach(engine)
 
     def expire(self, older_than: timedelta | float, *, dry_run: bool = False) -> list[str]:
         """Delete the sessions that have not changed for this long (or this many seconds), and return their ids.

@@ -28,24 +28,25 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from pager.agent import ask, memory, toolbox
-from pager.agent.ask import Answer
-from pager.agent.file.context_file import ContextFile
-from pager.agent.journal import Journal
-from pager.agent.notes import Notes
-from pager.controls import calibration, deletion, inspection, lineage, placeholders, steering
-from pager.controls.selection import Pages, addressed, message_ids
-from pager.core import lookup
-from pager.core.engine import Engine
-from pager.core.options import choice, configure, flag, json_value, number, positive, string
-from pager.core.turns import Asked
-from pager.errors import MessageError, PagerError, named
-from pager.feedback import Reported, read_overflow, read_usage
+from pager.assist import extensions
+from pager.assist.longterm import Recollection
+from pager.checks import choice, flag, named, number, positive
+from pager.engine import calibration, deletion, inspection, lineage, lookup, placeholders, steering
+from pager.engine.engine import Engine
+from pager.engine.options import configure
+from pager.engine.selection import Pages, addressed, message_ids
+from pager.engine.turn import Asked
+from pager.errors import MessageError, PagerError
 from pager.formats import FORMATS, Format, Message
-from pager.formats.plain import copy
-from pager.paging.quoting import page_range
-from pager.upkeep import helpers
-from pager.upkeep.longterm import Recollection
+from pager.formats.base import string
+from pager.formats.feedback import Reported, read_overflow, read_usage
+from pager.formats.plain import copy, json_value
+from pager.records.quoting import page_range
+from pager.tools import ask, memory, toolbox
+from pager.tools.ask import Answer
+from pager.tools.file.context_file import ContextFile
+from pager.tools.journal import Journal
+from pager.tools.notes import Notes
 from pager.values import Event, Hit, MessageInfo, PageInfo, Placeholder, Usage, View
 
 Cache = Literal["warm", "expired", "none"]
@@ -326,8 +327,8 @@ class Session:
     def _descendant(self, id: str, budget: int | None, takes_over: bool) -> "Session":
         child = self._sibling(id)
         lineage.descend(self._engine, child._engine, budget, takes_over)
-        if self._engine.helpers:
-            helpers.attach(child._engine, dict(self._engine.helpers))
+        if self._engine.extensions:
+            extensions.attach(child._engine, dict(self._engine.extensions))
         return child
 
 

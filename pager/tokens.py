@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pager import forking
+from pager import threads
 from pager.formats import media
 from pager_retrieval import Assets, load_encoding
 
@@ -38,7 +38,7 @@ class Counter:
         self._pdf_page_tokens = pdf_page_tokens
         self._encoding: tiktoken.Encoding | None = None
         self._awaited = False
-        self._lock = forking.Lock()
+        self._lock = threads.Lock()
         self._recent: dict[str, int] = {}
 
     @property

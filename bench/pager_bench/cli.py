@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
+from pager.checks import require
 from pager.cli.options import json_option
-from pager.extras import require
-from pager.replay.bill import Rates
+from pager.formats.bill import Rates
 from pager_bench import options, report, rows
 from pager_bench.embedder import default_embedder
 from pager_bench.generated import generated

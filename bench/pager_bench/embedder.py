@@ -11,7 +11,7 @@ from pager_retrieval import AssetError, Assets, Embedder
 from pager_retrieval.models import MiniLM
 
 
-class Remembering:
+class MirrorJob:
     """The default model. A page is embedded once for all rows; a query every time, because that is timed."""
 
     name = MiniLM.name
@@ -30,7 +30,7 @@ class Remembering:
 
 def default_embedder() -> Embedder | None:
     try:
-        return Remembering()
+        return MirrorJob()
     except AssetError as error:
         logging.getLogger("pager").warning("search goes by words alone: %s", error)
         return None

@@ -13,8 +13,8 @@ import click
 import numpy as np
 
 from pager import Pager, transcripts
-from pager.paging.pages import Page
-from pager.paging.reuse import Floats, Items, Reuse
+from pager.paging.policies.reuse import Floats, Items, Reuse
+from pager.records.message import Page
 
 KINDS = ("lines", "names", "places")
 HORIZON = 256_000  # tokens that the policy sees at a budget of 32,000

@@ -12,10 +12,10 @@ from typing import Any
 
 import click
 
+from pager.checks import require
 from pager.cli.options import json_option
 from pager.errors import PagerError
-from pager.extras import require
-from pager.replay.bill import Bill
+from pager.formats.bill import Bill
 from pager_bench import options, report, rows, text
 from pager_bench.embedder import default_embedder
 from pager_bench.generated import chat

@@ -21,9 +21,9 @@ import click
 from rich.console import Console
 from rich.table import Table
 
+from pager.checks import require
 from pager.cli.options import json_option
 from pager.errors import PagerError
-from pager.extras import require
 from pager.formats import FORMATS
 from pager.tokens import Counter
 from pager_bench.generated import NOUNS, coding_loop

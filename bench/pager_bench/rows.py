@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
+from pager.checks import require
 from pager.errors import PagerError
-from pager.extras import require
 from pager_bench.managers import baselines
 from pager_bench.managers.base import Manager, Setting
 from pager_bench.managers.paged import Foreseeing, Paged

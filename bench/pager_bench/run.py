@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pager.replay.bill import Bill, Charge, Rates
+from pager.formats.bill import Bill, Charge, Rates
 from pager_bench import text
 from pager_bench.managers.base import Manager, Setting
 from pager_bench.meter import Meter

@@ -8,9 +8,9 @@ import click
 from pager import Pager
 from pager.cli.options import existing_store, json_option, store_option
 from pager.cli.store import opened, print_json
-from pager.core.services import store_errors
+from pager.engine.services import store_errors
 from pager.integrations.conversations import forget_deleted
-from pager.replay.display import counted, printable
+from pager.report.display import counted, printable
 from pager_backends import vacuum as vacuum_store
 
 _ADVICE = "Run `ctxpager vacuum` to remove the bytes from the disk too."

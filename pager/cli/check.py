@@ -6,8 +6,8 @@ import click
 
 from pager import Pager, PagerError, StoreError
 from pager.cli.options import existing_store, json_option, store_option
-from pager.maintenance.check import Finding, Mode, check
-from pager.replay.display import counted, printable, progress
+from pager.engine.check import Finding, Mode, check
+from pager.report.display import counted, printable, progress
 
 _SHOWN = 10  # problems for each session
 

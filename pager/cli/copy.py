@@ -7,9 +7,9 @@ import click
 
 from pager import PagerError
 from pager.cli.options import existing_store, json_option
-from pager.core.services import store_errors
-from pager.maintenance.transfer import copy_sessions
-from pager.replay.display import counted
+from pager.engine.services import store_errors
+from pager.log.transfer import copy_sessions
+from pager.report.display import counted
 from pager_backends import open_store
 
 

@@ -6,11 +6,11 @@ from rich.text import Text
 
 from pager import Pager, Session
 from pager.formats import FORMATS
-from pager.replay import display
-from pager.replay.bill import Json, Rates
-from pager.replay.display import counted
-from pager.replay.run import Replay, Turn, turn_ends
-from pager.replay.tour import Tour, tour
+from pager.formats.bill import Json, Rates
+from pager.report import display
+from pager.report.display import counted
+from pager.report.replay import Replay, Turn, turn_ends
+from pager.report.tour import Tour, tour
 
 _MAP_CELLS = 36
 

@@ -7,9 +7,9 @@ import click
 
 from pager import Pager
 from pager.cli.options import existing_store, json_option, store_option
-from pager.core.services import store_errors
+from pager.engine.services import store_errors
 from pager.integrations.conversations import forget_deleted
-from pager.replay.display import counted, printable
+from pager.report.display import counted, printable
 
 _SECONDS = {"s": 1, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 

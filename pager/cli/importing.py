@@ -7,7 +7,7 @@ import click
 from pager import Pager
 from pager.cli.options import json_option, store_option
 from pager.formats import FORMATS
-from pager.replay.display import counted, printable, progress
+from pager.report.display import counted, printable, progress
 from pager.transcripts import importing, read
 
 

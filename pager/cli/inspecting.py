@@ -9,10 +9,10 @@ import click
 from pager import Pager, PagerError, View
 from pager.cli.options import existing_store, json_option, store_option
 from pager.cli.store import local_time, opened, print_json, print_table, print_text
-from pager.core.lookup import address
+from pager.engine.lookup import address
 from pager.formats import FORMATS, detect
-from pager.paging.quoting import page_range
-from pager.replay.display import counted, printable, prompt_text
+from pager.records.quoting import page_range
+from pager.report.display import counted, printable, prompt_text
 from pager.values import PageInfo
 
 session_argument = click.argument("id", metavar="SESSION")

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from pager.checks import require
 from pager.cli.sidecar import budget_option, db_option, embeddings_option
-from pager.extras import require
 
 
 @click.command("mcp")

@@ -2,7 +2,7 @@
 
 import click
 
-from pager.core.services import store_errors
+from pager.engine.services import store_errors
 from pager.pager import default_store
 from pager_backends.location import require_store
 

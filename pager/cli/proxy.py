@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from pager.checks import require
 from pager.cli.options import store_option
-from pager.extras import require
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

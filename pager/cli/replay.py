@@ -13,11 +13,10 @@ from rich.filesize import decimal
 from pager import Pager, PagerError
 from pager.cli.options import json_option
 from pager.formats import FORMATS
-from pager.replay import display
-from pager.replay.bill import Json, Rates
-from pager.replay.display import counted, printable
-from pager.replay.run import Replay, turn_ends
-from pager.report import write_report
+from pager.formats.bill import Json, Rates
+from pager.report import display, write_report
+from pager.report.display import counted, printable
+from pager.report.replay import Replay, turn_ends
 from pager.transcripts import Transcript, read
 from pager.transcripts.folders import find_transcripts, usual_folders
 from pager.transcripts.importing import session_ids

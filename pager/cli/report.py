@@ -6,7 +6,7 @@ import click
 
 from pager import Pager, PagerError
 from pager.cli.options import store_option
-from pager.replay.display import printable
+from pager.report.display import printable
 
 
 @click.command("report")

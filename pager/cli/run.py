@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 
 import click
 
+from pager.checks import require
 from pager.cli.proxy import paging_options
 from pager.errors import PagerError
-from pager.extras import require
 
 _WARNINGS_KEPT = 20
 

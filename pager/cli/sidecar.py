@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from pager.extras import require
+from pager.checks import require
 
 _GRACE_SECONDS = 5  # for requests under way at shutdown
 

@@ -13,7 +13,7 @@ from rich.cells import cell_len
 
 from pager import Pager, Session
 from pager.cli.options import existing_store
-from pager.replay.display import printable
+from pager.report.display import printable
 
 
 @contextmanager

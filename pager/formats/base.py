@@ -214,3 +214,7 @@ def arguments_object(arguments: str) -> Message:
     except (ValueError, RecursionError):
         value = None
     return value if isinstance(value, dict) else {"input": arguments}
+
+
+def notice(text: str) -> str:
+    return f"[ctxpager: {text}]"

@@ -123,3 +123,11 @@ def _essence(block: Any) -> Any:
         if key in kept:
             kept[key] = [_essence(item) for item in (kept[key] if isinstance(kept[key], list) else [kept[key]])]
     return kept
+
+
+def json_value(name: str, value: Any) -> Any:
+    """A checked copy."""
+    try:
+        return plain(value)
+    except MessageError as error:
+        raise MessageError(f"{name} is not valid: {error}") from None

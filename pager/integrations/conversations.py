@@ -8,14 +8,13 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from pager import forking
-from pager.core.engine import PRECONDITION
+from pager import threads
+from pager.engine.engine import PRECONDITION
 from pager.errors import StoreError
 from pager.integrations import records, vetting
 from pager.integrations.marks import fingerprint
@@ -26,6 +25,7 @@ from pager.integrations.request import Request
 from pager.integrations.unnamed import UnnamedSearch
 from pager.pager import Pager
 from pager.session import Session
+from pager.threads import lazy
 from pager_backends import Store
 
 T = TypeVar("T")
@@ -33,8 +33,8 @@ T = TypeVar("T")
 _SPACE = "conversations"
 _ATTEMPTS = 32
 _CONTESTED_ATTEMPTS = 3  # after these, a request leaves a session to whichever others keep changing it
-_LOCKS = [forking.Lock() for _ in range(256)]
-_CLAIM_LOCKS = [forking.Lock() for _ in range(256)]
+_LOCKS = [threads.Lock() for _ in range(256)]
+_CLAIM_LOCKS = [threads.Lock() for _ in range(256)]
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Conversations:
         options |= {"format": request.wire.format, "budget": budget}
         return self._pager.session(id, **options)
 
-    @cached_property
+    @lazy
     def _salt(self) -> bytes:
         with self.store.write(_SPACE) as writer:
             if (salt := writer.get(b"salt")) is None:
@@ -160,7 +160,7 @@ class Conversations:
             records.put(writer, *new)
 
 
-def _lock_of(session: str) -> forking.Lock:
+def _lock_of(session: str) -> threads.Lock:
     return _LOCKS[hash(session) % len(_LOCKS)]
 
 

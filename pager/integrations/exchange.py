@@ -10,9 +10,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 from pager import models
-from pager.core.options import configure
+from pager.engine.options import configure
 from pager.errors import PagerError
-from pager.feedback import read_overflow
+from pager.formats.feedback import read_overflow
+from pager.formats.http.base import MALFORMED, Relay, Reply, tool_name
+from pager.formats.http.codec import Json, decode, encode
 from pager.integrations import vetting
 from pager.integrations.conversations import Caller, Conversations
 from pager.integrations.quirks import Concession, Quirks
@@ -20,11 +22,9 @@ from pager.integrations.request import Request
 from pager.integrations.savings import Savings
 from pager.integrations.steps import BODY_HEADERS, Head, Read, Send, Start, Steps, Work
 from pager.integrations.unpaged import redacted
-from pager.integrations.wires.base import MALFORMED, Relay, Reply, tool_name
-from pager.integrations.wires.codec import Json, decode, encode
+from pager.paging.window import legal_window
 from pager.session import Session
 from pager.values import View
-from pager.window import legal_window
 
 T = TypeVar("T")
 

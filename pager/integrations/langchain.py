@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from pager.extras import require
+from pager.checks import require
 
 require("langchain.agents", "langchain")
 
@@ -20,9 +20,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 
 from pager import MessageError, Pager, PagerError, Session, StoreError, models
-from pager.agent.toolbox import GROUPS
 from pager.integrations.langchain_messages import Translation
-from pager.window import legal_window
+from pager.paging.window import legal_window
+from pager.tools.toolbox import GROUPS
 
 __all__ = ["PagingMiddleware"]
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from pager.formats.http.codec import Json, encode
 from pager.formats.plain import CACHE_MARKERS
-from pager.integrations.wires.codec import Json, encode
-from pager.log.blanking import is_blanked
+from pager.records.blanking import is_blanked
 
 # A mark is one of these bytes, then a hash.
 USER, MODEL, RESULT, BLANKED = b"umrb"

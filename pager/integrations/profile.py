@@ -8,10 +8,10 @@ from typing import Any, Self
 import msgspec
 
 from pager.formats import digest
+from pager.formats.http.base import tool_name
+from pager.formats.http.codec import Json
 from pager.integrations.marks import blocks, fingerprint
 from pager.integrations.request import Request
-from pager.integrations.wires.base import tool_name
-from pager.integrations.wires.codec import Json
 
 _SIZE = 8
 _BILLING = "x-anthropic-billing"  # this block changes with every request, and no model sees it (P4)

@@ -9,8 +9,8 @@ from itertools import groupby
 
 import msgspec
 
+from pager.formats.http.codec import Json
 from pager.integrations.marks import blocks, fingerprint
-from pager.integrations.wires.codec import Json
 from pager_backends import Store
 
 _SPACE = "exchanges"

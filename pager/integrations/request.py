@@ -6,15 +6,15 @@ and only what follows one is decoded and hashed. Requests share decoded values, 
 
 import logging
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
 import msgspec
 
+from pager.formats.http.base import MALFORMED, Wire
+from pager.formats.http.codec import Json, decode
 from pager.integrations import marks
-from pager.integrations.wires.base import MALFORMED, Wire
-from pager.integrations.wires.codec import Json, decode
+from pager.threads import lazy
 
 _STARTS = 256
 _STARTS_BYTES = 32 * 2**20
@@ -125,6 +125,6 @@ class Request:
         automatic = self.body.get("cache_control")
         return not automatic or (automatic.get("ttl") != "1h" and self.content.count(b'"cache_control"') < 4)
 
-    @cached_property
+    @lazy
     def outline(self) -> list[bytes]:
         return self._outline or [mark for message in self.history for mark in marks.outline(message)]

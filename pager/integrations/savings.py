@@ -3,8 +3,8 @@
 import threading
 from typing import NamedTuple
 
+from pager.formats.bill import Rates
 from pager.integrations.request import Request
-from pager.replay.bill import Rates
 from pager.session import Session
 from pager.values import View
 

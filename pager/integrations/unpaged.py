@@ -1,8 +1,8 @@
 """A request that goes to the provider without passing through a session must still leave its secrets behind."""
 
-from pager.core.redaction import Redactor
-from pager.integrations.wires.base import Wire
-from pager.integrations.wires.codec import Json
+from pager.engine.redaction import Redactor
+from pager.formats.http.base import Wire
+from pager.formats.http.codec import Json
 
 
 def redacted(body: Json, wire: Wire, redactor: Redactor | None) -> Json:

@@ -4,21 +4,20 @@ import time
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
-from pager.core.engine import Engine
+from pager.engine.engine import Engine
+from pager.formats.http.base import tool_name
+from pager.formats.http.codec import Json
 from pager.integrations import marks
 from pager.integrations.profile import Profile
 from pager.integrations.request import Request
-from pager.integrations.wires.base import tool_name
-from pager.integrations.wires.codec import Json
-from pager.log import draft as rows
+from pager.log import transaction as rows
 from pager.log.branches import Branch
-from pager.log.draft import end_of, key, number_of, pack, unpack
 from pager.log.erase import DELETED
 from pager.log.log import RECALL_TOOLS, Log
-from pager.log.state import Advice, token
-from pager.paging.plan import BRANCHED
-from pager.paging.table import Recipe
+from pager.log.transaction import end_of, key, number_of, pack, unpack
 from pager.ranges import Ranges, Trail
+from pager.records.state import BRANCHED, Advice, token
+from pager.records.view import Recipe
 from pager.session import Session
 
 _SEALED = b"sealed"  # stands in a branch's key where the digest of its first message would

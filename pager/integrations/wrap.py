@@ -7,15 +7,15 @@ from functools import cache
 from types import ModuleType
 from typing import Any, TypeVar
 
-from pager.core.redaction import Redactor
+from pager.engine.redaction import Redactor
 from pager.errors import PagerError
+from pager.formats.http import wire_for
+from pager.formats.http.codec import decode, encode
 from pager.integrations.conversations import Caller, Conversations
 from pager.integrations.exchange import Exchange
 from pager.integrations.request import Request
 from pager.integrations.steps import Head, Response, Start, drive, drive_async
 from pager.integrations.unpaged import redacted
-from pager.integrations.wires import wire_for
-from pager.integrations.wires.codec import decode, encode
 from pager.pager import Pager
 
 Client = TypeVar("Client")

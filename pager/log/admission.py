@@ -4,15 +4,15 @@ from collections.abc import Container
 
 from pager.formats import Parsed
 from pager.formats.plain import encode, fingerprint
-from pager.log import draft as rows
 from pager.log import likeness, tombstones
-from pager.log.draft import key
+from pager.log import transaction as rows
 from pager.log.erase import hollow
 from pager.log.log import Log
-from pager.paging.pages import Entry
-from pager.paging.quoting import cited_pages
-from pager.paging.render import Sent
+from pager.log.transaction import key
 from pager.ranges import Ranges, Trail
+from pager.records.message import Entry
+from pager.records.quoting import cited_pages
+from pager.records.view import Sent
 
 
 def append(log: Log, arrival: Sent) -> int:

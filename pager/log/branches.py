@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from pager.log import draft as rows
+from pager.log import transaction as rows
 from pager.log.admission import admit
 from pager.log.divergence import Divergence
-from pager.log.draft import end_of, key, number_of, pack, unpack
 from pager.log.log import Log
-from pager.paging.plan import BRANCHED
-from pager.paging.render import Sent
+from pager.log.transaction import end_of, key, number_of, pack, unpack
 from pager.ranges import Ranges, Span, Trail
+from pager.records.state import BRANCHED
+from pager.records.view import Sent
 
 
 class Branch(Struct, frozen=True, array_like=True):
@@ -33,7 +33,7 @@ def diverge(
     continues = diverged == "continue" if diverged else change.is_tidying()
     if not continues:
         _set_aside(log, after)
-    path, ids, steps = state.path.through(after), [], list(change.merged(continues))
+    path, ids, steps = state.path.through(after), list[int](), list(change.merged(continues))
     matched = {*earlier, *(id for _, _, id in steps)}
     for passed, arrival, id in steps:
         path += passed.without(Ranges.of(ids)) if passed and log.tombstones() else passed

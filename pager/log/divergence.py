@@ -8,10 +8,11 @@ from itertools import groupby
 from pager.formats import Parsed
 from pager.log import echoes, likeness, tombstones
 from pager.log.log import Log
-from pager.paging.lazy import lazy
-from pager.paging.pages import Entry
-from pager.paging.render import Sent
 from pager.ranges import Ranges, Trail
+from pager.records.conventions import is_summary
+from pager.records.message import Entry
+from pager.records.view import Sent
+from pager.threads import lazy
 
 _HEAD = 4  # a divergence among this many first messages may be a compaction
 _TWINS = 1_000  # how many equal messages are considered for one arrival
@@ -95,7 +96,7 @@ class Divergence:
         at_head = len(before) < _HEAD or all(e.role != "assistant" or e.anchored for e in log.entries(before))
         kept_the_end = self._visible[-1] in self._matched
         new = [index for index, place in enumerate(self._places) if place is None]
-        if any(likeness.is_summary(log.parse(self._arrivals[index].message)) for index in new[:_HEAD]):
+        if any(is_summary(log.parse(self._arrivals[index].message)) for index in new[:_HEAD]):
             return at_head or kept_the_end
         if not (at_head and kept_the_end):
             return False

@@ -7,8 +7,8 @@ import re
 
 from pager.formats import Format, Message, Parsed
 from pager.formats.plain import Place, at, replaced
+from pager.formats.repair import LEFT_OUT, NO_RESULT
 from pager.paging.block import END, LATEST_REQUEST
-from pager.paging.mend import LEFT_OUT, NO_RESULT
 
 _MEMORY = re.compile(r"(?<!\\)\[ctxpager: memory[.,] ")
 _CUT = re.compile(

@@ -9,17 +9,18 @@ from msgspec.structs import replace
 
 from pager.errors import MessageError, StoreError
 from pager.formats import FORMATS, Part
+from pager.formats.base import notice
 from pager.formats.plain import replaced
-from pager.log import draft as rows
 from pager.log import head, likeness, tombstones
-from pager.log.draft import decompress, end_of, key, number_of, unpack
+from pager.log import transaction as rows
 from pager.log.likeness import WORDS
 from pager.log.log import Log
-from pager.log.state import Advice, own_notes, token
-from pager.paging.pages import Call, Entry, Page
-from pager.paging.quoting import notice, one_line
-from pager.paging.table import Memory, Stub, Summary
+from pager.log.transaction import decompress, end_of, key, number_of, unpack
 from pager.ranges import Ranges, Trail
+from pager.records.message import Call, Entry, Page
+from pager.records.quoting import one_line
+from pager.records.state import Advice, own_notes, token
+from pager.records.view import Memory, Stub, Summary
 
 DELETED = notice("deleted")
 _TURN = 512  # how many messages a turn's calls and results may span

@@ -5,10 +5,10 @@ from typing import Any
 
 from pager.formats import FORMATS, Message
 from pager.formats.plain import decode, encode, fingerprint
-from pager.log import draft as rows
 from pager.log import likeness
-from pager.log.draft import decompress, end_of, key
+from pager.log import transaction as rows
 from pager.log.log import Log
+from pager.log.transaction import decompress, end_of, key
 
 
 def is_dropped(log: Log, message: Message) -> bool:

@@ -1,24 +1,18 @@
 """Guessing what a caller did to a stored message: reworded it, which continues the branch, or edited it."""
 
-import re
 from collections.abc import Callable, Collection
 
 from pager.formats import FORMATS, Parsed, Part
 from pager.formats.base import arguments_object
 from pager.formats.plain import encode, fingerprint
-from pager.log import blanking, echoes
+from pager.log import echoes
 from pager.log.log import Log
-from pager.paging.pages import Entry, own_words
-from pager.paging.quoting import one_line
+from pager.records import blanking
+from pager.records.conventions import without_reminders
+from pager.records.message import Entry
+from pager.records.quoting import one_line
 
 WORDS = ""  # names the piece of a message that is neither a call nor a result; the others go by their call's id
-_SUMMARY = re.compile(
-    r"\A\W*(?:summary\b|(?:conversation|context|history)\W+(?:summary|compact))|continued from a previous conversation"
-    r"|(?:\b(?:a|the|this)|\A\W*)\W*summary of (?:the |our |its )?(?:earlier|previous|prior|conversation|thinking)"
-    r"|(?:conversation|history|context|messages|turns)\b.{0,40}\b(?:was|were|been) (?:compacted|summari[sz]ed)"
-    r"|<(?:conversation[-_])?summary>",
-    re.IGNORECASE,
-)
 
 
 def is_variant(log: Log, entry: Entry, sent: Parsed, rewordings: bool) -> bool:
@@ -57,7 +51,7 @@ def pieces(parsed: Parsed) -> dict[str, bytes]:
     """A fingerprint for each result, each call and the speaker's words, which a rewording leaves the same."""
     found = {one_line(id, 256): _fingerprint("result", id) for id in parsed.results}
     found |= {one_line(call.call, 256): _call_fingerprint(call, call.text) for call in parsed.calls}
-    words = [_core(parsed.text), *_attachments(parsed)]
+    words = [without_reminders(parsed.text), *_attachments(parsed)]
     if not (found or any(words)):  # nothing but reminders or thinking
         words = [_all_text(parsed)]
     return found | {WORDS: _fingerprint(parsed.role == "assistant", *words)}
@@ -98,17 +92,12 @@ def _is_erased(log: Log, entry: Entry, sent: Parsed) -> bool:
     erased = erased_pieces(entry, sent)
     rest = _without(sent, erased)
     if dropped:
-        return sent.role == "assistant" or not (rest.results or _core(rest.text) or _attachments(rest))
+        return sent.role == "assistant" or not (rest.results or without_reminders(rest.text) or _attachments(rest))
     return _has_same_content(_without(stored_message(log, entry), erased), rest, blanking.is_blanked)
 
 
 def _without(parsed: Parsed, names: Collection[str]) -> Parsed:
     return Parsed(parsed.role, [part for part in parsed.parts if one_line(part.call, 256) not in names])
-
-
-def is_summary(parsed: Parsed) -> bool:
-    compaction = parsed.anchored and any(part.tool == "compaction" for part in parsed.parts)  # the provider's own
-    return compaction or (parsed.role != "tool" and bool(_SUMMARY.search(own_words(parsed.text)[:400])))
 
 
 def stored_message(log: Log, entry: Entry) -> Parsed:
@@ -125,13 +114,15 @@ def _all_text(parsed: Parsed) -> str:
 
 def _is_rewording(stored: Parsed, sent: Parsed, stands_for: Callable[[str, str], bool]) -> bool:
     """The same message with results blanked, reminders folded in or out, or thinking removed (P7, P8)."""
-    return bool(stored.results or stored.calls or _core(stored.text)) and _has_same_content(stored, sent, stands_for)
+    return bool(stored.results or stored.calls or without_reminders(stored.text)) and _has_same_content(
+        stored, sent, stands_for
+    )
 
 
 def _has_same_content(stored: Parsed, sent: Parsed, stands_for: Callable[[str, str], bool]) -> bool:
     return (
         _ids(stored) == _ids(sent)
-        and _core(stored.text) == _core(sent.text)
+        and without_reminders(stored.text) == without_reminders(sent.text)
         and _attachments(stored) == _attachments(sent)
         and _thoughts(sent) <= _thoughts(stored)
         and all(_same_call(*pair) for pair in zip(stored.calls, sent.calls, strict=True))
@@ -154,13 +145,6 @@ def _is_same_reply(stored: Parsed, sent: Parsed) -> bool:
     return stored.text.strip() == sent.text.strip()
 
 
-def _core(text: str) -> str:
-    """`text` without the reminders that an agent has folded into it."""
-    *closed, last = text.split("</system-reminder>")
-    pieces = (piece.strip() for piece in (*(piece.partition("<system-reminder>")[0] for piece in closed), last))
-    return "\n".join(filter(None, pieces))
-
-
 def _attachments(parsed: Parsed) -> list[str]:
     return [part.text for part in parsed.parts if part.kind in ("image", "file", "opaque") and not part.call]
 
@@ -170,4 +154,4 @@ def _same_call(stored: Part, sent: Part) -> bool:
 
 
 def result_text(parsed: Parsed, call_id: str) -> str:
-    return _core("\n".join(part.text for part in parsed.parts if part.call == call_id and part.text))
+    return without_reminders("\n".join(part.text for part in parsed.parts if part.call == call_id and part.text))

@@ -10,14 +10,15 @@ from msgspec import Struct
 
 from pager.formats import FORMATS, Message, Parsed
 from pager.formats.plain import decode, encode, fingerprint
-from pager.log import draft as rows
-from pager.log.draft import Draft, compress, decompress, end_of, key, number_of, pack, unpack
-from pager.log.state import Advice, Happening, State
-from pager.paging.pages import Call, Entry, Page, describe_call, has_failed, is_request, split
-from pager.paging.plan import pages_of
-from pager.paging.quoting import cited_pages, one_line
-from pager.paging.table import Memory, Summary
+from pager.log import transaction as rows
+from pager.log.transaction import Draft, compress, decompress, end_of, key, number_of, pack, unpack
 from pager.ranges import Ranges, Trail
+from pager.records.conventions import describe_call, has_failed, is_request
+from pager.records.message import Call, Entry, Page
+from pager.records.quoting import cited_pages, one_line
+from pager.records.split import split
+from pager.records.state import Advice, Happening, State
+from pager.records.view import Memory, Summary, pages_of
 from pager.tokens import Counter
 from pager_backends import Store
 

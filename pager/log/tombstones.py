@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 from pager.formats import Parsed
-from pager.log import draft as rows
 from pager.log import likeness
-from pager.log.draft import end_of, number_of, unpack
+from pager.log import transaction as rows
 from pager.log.log import Log
-from pager.paging.pages import Entry
+from pager.log.transaction import end_of, number_of, unpack
 from pager.ranges import Trail
+from pager.records.message import Entry
 
 _DISTINCTIVE = 12  # characters; a shorter text, such as "yes", says nothing about which message it is
 _RESULTS_SOUGHT = 512

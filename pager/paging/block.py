@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from pager.paging.pages import Page
-from pager.paging.quoting import GAP, how_to_read, label, notice, page_range, quoted
-from pager.paging.table import Excerpt, Memory, Request, Shelf, Stub, Summary
+from pager.formats.base import notice
+from pager.records.message import Page
+from pager.records.quoting import GAP, how_to_read, label, page_range, quoted
+from pager.records.view import Excerpt, Memory, Request, Shelf, Stub, Summary
 
 END = notice("end of memory")
 LATEST_REQUEST = notice("the user's latest request follows")

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from pager.formats import Format, Message, Parsed
+from pager.formats.base import notice
 from pager.formats.plain import TEXT_TYPES, replaced
-from pager.paging.pages import Entry, Page
-from pager.paging.quoting import encodable, notice, one_line, page_range
-from pager.paging.table import Clip, Shelf
+from pager.records.message import Entry, Page
+from pager.records.quoting import encodable, one_line, page_range
+from pager.records.view import Clip, Shelf
 
 _MARKER_CHARACTERS = 200  # cutting less than a marker adds gains nothing
 _TERSE_MARKER_CHARACTERS = 60

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
+from pager.formats.base import notice
 from pager.paging.block import pages_text
-from pager.paging.pages import PAGE_TOKENS, Page
-from pager.paging.quoting import notice
-from pager.paging.table import Shelf
 from pager.ranges import Ranges, Trail
+from pager.records.message import Page
+from pager.records.split import PAGE_TOKENS
+from pager.records.view import Shelf
 from pager_retrieval import Match
 
 Search = Callable[[str, Ranges, int], Sequence[Match]]

@@ -8,20 +8,18 @@ from itertools import islice
 from msgspec.structs import replace
 
 from pager.errors import BudgetError
+from pager.formats.repair import Item
 from pager.paging import faults
+from pager.paging.keep import Skeleton, find_task, latest_request, offloaded, skeleton, with_tail
 from pager.paging.memory import remember
-from pager.paging.mend import Item
-from pager.paging.pages import Page
 from pager.paging.readahead import around_new_edit
-from pager.paging.situation import Situation
-from pager.paging.skeleton import Skeleton, find_task, latest_request, offloaded, skeleton, with_tail
-from pager.paging.table import Layout, Memory, Recipe, Shelf
+from pager.paging.snapshot import Situation
 from pager.paging.tidy import tidied
 from pager.ranges import Ranges
+from pager.records.message import Page
+from pager.records.state import BRANCHED, OVER_BUDGET
+from pager.records.view import Layout, Memory, Recipe, hot_pages, pages_of
 
-OVER_BUDGET = "the prompt outgrew the budget"
-BRANCHED = "the history changed"
-CACHE_EXPIRED = "the cache had expired"
 _LOWEST_MARK = 0.6  # that the wish for headroom can bring about
 _CHAT = 100  # so many messages without a tool call make a conversation a chat
 
@@ -37,24 +35,6 @@ class Plan:
     @property
     def tokens(self) -> int:
         return sum(item.tokens for item in self.items)
-
-
-def hot_pages(recipe: Recipe, memories: Sequence[Memory], shelf: Shelf, partly: bool = False) -> Ranges:
-    """The pages that a view shows word for word. With `partly`, also those that it shows some lines of."""
-    layout = recipe.layout
-    quoted = [layout.folded, *(request.message for memory in memories for request in memory.requests)]
-    shown = ((layout.kept + recipe.tail).as_set() | Ranges.of(filter(None, quoted))) - Ranges.of(recipe.clips)
-    ids = [id for pages in (*recipe.faults.values(), *(memory.outcome for memory in memories)) for id in pages]
-    for excerpt in (excerpt for memory in memories for excerpt in memory.excerpts):
-        pages = shelf.pages(excerpt.page, excerpt.page + 1) if excerpt.start == 0 and not partly else ()
-        if partly or any(excerpt.stop == len(page.lines.texts) for page in pages):
-            ids.append(excerpt.page)
-    return pages_of(shown, shelf) | Ranges.of(ids)
-
-
-def pages_of(messages: Ranges, shelf: Shelf) -> Ranges:
-    spans = messages.spans
-    return Ranges.covering((shelf.entry(start).first_page, shelf.entry(stop - 1).page_span[1]) for start, stop in spans)
 
 
 def plan_turn(s: Situation, last: Recipe, stale: str, relevant: Callable[[], Sequence[Page]]) -> Plan:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
-from pager.paging.pages import Page
-from pager.paging.situation import Situation
-from pager.paging.table import Recipe
+from pager.paging.snapshot import Situation
+from pager.records.message import Page
+from pager.records.view import Recipe
 
 _BEHIND, _AHEAD = 1, 5  # pages around the edited one
 _NEW_MESSAGES = 16

@@ -7,24 +7,17 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from pager.formats import FORMATS, Format, Message, digest
+from pager.formats.base import notice
+from pager.formats.repair import Item, Mender
 from pager.paging import block
 from pager.paging.clip import clipped
 from pager.paging.faults import recalled_text
-from pager.paging.mend import Item, Mender
-from pager.paging.quoting import notice
-from pager.paging.table import Memory, Recipe, Shelf
+from pager.records.view import Memory, Recipe, Sent, Shelf
 from pager.tokens import Counter
 
 T = TypeVar("T")
 
 _FEW = 64  # more new messages than this may not fit, and are not worth reading to find out
-
-
-class Sent(NamedTuple):
-    """A stored message as the caller now sends it, with today's cache markers and wording."""
-
-    message: Message
-    digest: bytes
 
 
 class _Rendering(NamedTuple):

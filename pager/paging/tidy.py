@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from pager.paging.situation import Situation
-from pager.paging.skeleton import Skeleton, groups, with_tail
-from pager.paging.table import Clip
+from pager.paging.keep import Skeleton, groups, with_tail
+from pager.paging.snapshot import Situation
 from pager.ranges import Ranges
+from pager.records.view import Clip
 
 _FAILURES_KEPT = 3  # groups; the agent may still be correcting these
 

@@ -9,7 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from pager.replay.bill import Rates
+from pager.formats.bill import Rates
 from pager.report.trace import trace
 from pager.session import Session
 

@@ -5,18 +5,19 @@ import math
 from collections import defaultdict
 from enum import IntEnum
 
-from pager.core.engine import Engine
-from pager.core.preamble import Preamble
+from pager.engine.engine import Engine
+from pager.engine.preamble import Preamble
 from pager.errors import PagerError
 from pager.formats import FORMATS, Parsed
-from pager.log import draft as rows
-from pager.log.draft import end_of, unpack
+from pager.formats.bill import Bill, Json, Rates
+from pager.log import transaction as rows
 from pager.log.log import Log
-from pager.log.state import Happening
-from pager.paging.plan import Plan, hot_pages, pages_of
+from pager.log.transaction import end_of, unpack
+from pager.paging.plan import Plan
 from pager.ranges import Ranges
-from pager.replay.bill import Bill, Json, Rates
-from pager.replay.display import part_text
+from pager.records.state import Happening
+from pager.records.view import hot_pages, pages_of
+from pager.report.display import part_text
 from pager.report.texts import Texts, runs
 
 

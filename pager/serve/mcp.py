@@ -12,10 +12,10 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.uri_template import UriTemplate
 from pydantic import BaseModel, Field, ValidationError, create_model
 
-from pager.agent.toolbox import GROUPS
 from pager.serve.sidecar.bodies import Json
 from pager.serve.sidecar.operations import OPERATIONS, Operation, Refusal, invalid
 from pager.serve.sidecar.service import VERSION
+from pager.tools.toolbox import GROUPS
 
 Perform = Callable[[Operation, Json], Any]
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pager.replay.bill import Rates
+from pager.formats.bill import Rates
 from pager_bench import text
 from pager_bench.managers.base import Manager
 from pager_bench.needs import Needs, needs_of

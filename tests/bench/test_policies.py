@@ -1,7 +1,7 @@
 """The yardstick policies, on scenes of equal pages."""
 
-from pager.paging.pages import Page
-from pager.paging.policy import Scene
+from pager.paging.policies.policy import Scene
+from pager.records.message import Page
 from pager_bench.needs import Needs
 from pager_bench.policies.arc import Arc
 from pager_bench.policies.clock import Clock

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from pager.cli import main
-from pager.replay.tour import tour
+from pager.report.tour import tour
 
 
 def check(output):
@@ -42,7 +42,7 @@ def test_it_claims_no_fault_and_no_loss_when_everything_fits(capsys):
 
 @pytest.mark.parametrize("content", [None, "pass"])
 def test_without_the_source_it_says_so(monkeypatch, tmp_path, capsys, content):
-    monkeypatch.setattr("pager.replay.tour._FILES", (str(tmp_path / "module.py"),))
+    monkeypatch.setattr("pager.report.tour._FILES", (str(tmp_path / "module.py"),))
     if content:
         (tmp_path / "module.py").write_text(content)
     assert main(["demo"]) == 1

@@ -5,7 +5,7 @@ import pytest
 
 from pager import Pager
 from pager.cli import main
-from pager.replay.tour import tour
+from pager.report.tour import tour
 from support.recordings import CHAT, SAMPLES, TASK, lines
 
 

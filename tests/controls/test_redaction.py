@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pager import Pager, PagerError
-from pager.core.redaction import Redactor
+from pager.engine.redaction import Redactor
 from support.conversations import Conversation, png
 from support.invariants import check_view, text_of
 from support.sessions import every_format, stored_text

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from pager import Pager
-from pager.core.redaction import Redactor, earlier, fields
+from pager.engine.redaction import Redactor, earlier, fields
 from support.clients import client_for
 from support.conversations import Conversation, png
 from support.faults import assert_sound

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from pager.window import legal_window
+from pager.paging.window import legal_window
 from support import providers
 from support.conversations import is_assistant, only, prose, tool
 from support.invariants import text_of

@@ -8,9 +8,9 @@ import pytest
 
 from pager import Pager
 from pager.cli import main
-from pager.log import draft as rows
-from pager.log.draft import compress, decompress, end_of, key
-from pager.paging import pages
+from pager.cli.inspecting import pages
+from pager.log import transaction as rows
+from pager.log.transaction import compress, decompress, end_of, key
 from pager_backends import copy, open_store
 from support.conversations import FORMATS, Conversation, png, prose
 from support.faults import BUDGET, Hashed, assert_sound, chat

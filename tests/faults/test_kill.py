@@ -11,7 +11,7 @@ from itertools import count, cycle
 import pytest
 
 from pager import Pager
-from pager.upkeep.compactor import Compactor
+from pager.assist.compactor import Compactor
 from support.faults import BUDGET, Hashed, assert_sound, chat, found_first, in_evictions, numbered, start
 from support.invariants import check_view
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 import pytest
 
 from pager import Pager
-from pager.core import services
+from pager.engine import services
 from pager_retrieval import Assets, calls
 from support.corpus import Topics
 from support.faults import Hashed, assert_sound, chat, finish, start

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pytest
 
 from pager import Pager, StoreError
-from pager.log import draft
+from pager.log import transaction as draft
 from support.faults import BUDGET, assert_sound, chat, in_evictions, numbered
 
 # Until the next restart, a commit sleeps just before it would be stored.

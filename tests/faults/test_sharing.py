@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pager import Pager
-from pager.paging.pages import Page
+from pager.records.message import Page
 from support import faults
 from support.conversations import FORMATS, Conversation, prose
 from support.faults import BUDGET, Gate, Hashed, assert_sound, chat, finish, found_first, in_evictions, numbered, start

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pager.integrations.wires import wire_for
-from pager.integrations.wires.codec import EventReader
+from pager.formats.http import wire_for
+from pager.formats.http.codec import EventReader
 from support import replies
 from support.clients import FORMATS, PATHS
 from support.replies import Call, Reply

@@ -5,9 +5,9 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pager.formats.http import wire_for
 from pager.integrations import marks
 from pager.integrations.request import Request
-from pager.integrations.wires import wire_for
 
 WIRE = wire_for("POST", "/v1/messages")
 texts = st.sampled_from(["a", "b", '"messages":[{}', "]}", "é"])

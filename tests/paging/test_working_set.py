@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from pager import Pager
-from pager.paging.lines import Lines, Names
+from pager.records.lines import Lines, Names
 from support.conversations import FORMATS, Conversation, prose
 from support.invariants import Checked, text_of
 

@@ -8,7 +8,7 @@ import pytest
 
 from pager import Pager
 from pager.cli import main
-from pager.replay.bill import Bill, Rates
+from pager.formats.bill import Bill, Rates
 from pager.report import write_report
 from pager.report.texts import Texts
 from pager.report.trace import Place

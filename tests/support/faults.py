@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from pager import Pager
-from pager.maintenance.check import check
+from pager.engine.check import check
 from pager.paging import plan
 from support.conversations import prose
 

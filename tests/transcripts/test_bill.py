@@ -1,6 +1,6 @@
 import pytest
 
-from pager.replay.bill import Bill, Rates
+from pager.formats.bill import Bill, Rates
 
 
 def letters(message):

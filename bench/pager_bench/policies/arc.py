@@ -7,7 +7,7 @@ dropped, and a reference to a ghost moves room towards its list.
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from pager.paging.policy import Scene
+from pager.paging.policies.policy import Scene
 from pager_bench.policies.references import References, capacity
 
 

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from pager.paging.policy import Scene
+from pager.paging.policies.policy import Scene
 from pager_bench.policies.references import References, capacity
 
 

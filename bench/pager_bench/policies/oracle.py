@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from pager.paging.policy import Scene
+from pager.paging.policies.policy import Scene
 from pager_bench import text
 from pager_bench.needs import Needs
 

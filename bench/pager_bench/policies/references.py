@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from pager.paging.pages import Page
-from pager.paging.policy import Scene
+from pager.paging.policies.policy import Scene
+from pager.records.message import Page
 from pager_bench import text
 
 

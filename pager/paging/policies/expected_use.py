@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pager.paging.policy import Scene
-from pager.paging.reuse import Floats, Items
+from pager.paging.policies.policy import Scene
+from pager.paging.policies.reuse import Floats, Items
 
 LABEL_TOKENS = 14
 REACH = 12_000  # tokens over which text stops being recent

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pager.paging.policy import Scene
+from pager.paging.policies.policy import Scene
 
 
 class Fifo:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from pager.paging.pages import Page
-from pager.paging.policy import Scene
+from pager.paging.policies.policy import Scene
+from pager.records.message import Page
 
 _TELLING = 20  # characters; shorter lines repeat by chance
 

@@ -6,21 +6,21 @@ import urllib.request
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from pager.formats.http import wire_for
+from pager.formats.http.codec import encode
 from pager.integrations.conversations import Conversations
 from pager.integrations.exchange import Exchange
 from pager.integrations.request import Request
 from pager.integrations.savings import Savings
 from pager.integrations.steps import BODY_HEADERS, Head, Response, Start, drive_async
-from pager.integrations.wires import wire_for
-from pager.integrations.wires.codec import encode
 from pager.serve.proxy import admission
 from pager.serve.proxy.admission import Refusal, Target, Upstream
+from pager.threads import lazy
 
 Headers = list[tuple[str, str]]
 
@@ -116,7 +116,7 @@ class Proxy:
         ) as response:
             yield Response(Head(response.status, _forwardable(response.headers.items())), response.content.iter_any())
 
-    @cached_property
+    @lazy
     def _client(self) -> aiohttp.ClientSession:
         origin = URL(self.upstream.origin)
         direct = admission.is_loopback(origin.host or "") or urllib.request.proxy_bypass(origin.host or "")

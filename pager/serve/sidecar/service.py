@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pager import Pager, PagerError, Session
-from pager.agent import toolbox
 from pager.formats import Part
 from pager.serve.sidecar import bodies
 from pager.serve.sidecar.bodies import Json
+from pager.tools import toolbox
 
 VERSION = importlib.metadata.version("ctxpager")
 

@@ -1,0 +1,116 @@
+"""Memory across sessions: a backend is given each session's messages, and can be searched."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from pager.assist.job import Job
+from pager.engine.calls import CallFailed
+from pager.engine.engine import Engine
+from pager.errors import PagerError
+from pager.formats import FORMATS, Message
+from pager.ranges import Ranges
+from pager.records.message import Entry
+
+if TYPE_CHECKING:
+    from pager.pager import Pager
+
+TIMEOUT = 15  # seconds
+_BATCH = 100
+
+
+@dataclass(frozen=True)
+class Recollection:
+    session: str
+    text: str
+    score: float = 0
+
+
+class LongTermMemory(Protocol):
+    """Either method may be async."""
+
+    def remember(self, session: str, messages: Sequence[Message]) -> None:
+        """Take new messages, in Chat Completions form with a `timestamp`. A result also has its `tool_name`."""
+
+    def search(self, query: str, limit: int) -> Sequence[Recollection]:
+        """The best matches, best first."""
+
+
+class NoMemory:
+    """The default: it keeps nothing and finds nothing."""
+
+    def remember(self, session: str, messages: Sequence[Message]) -> None:
+        pass
+
+    def search(self, query: str, limit: int) -> Sequence[Recollection]:
+        return []
+
+
+class LinkedSessions(NoMemory):
+    """Searches the named sessions of a pager. They are already stored, so there is nothing to remember."""
+
+    def __init__(self, pager: "Pager", ids: Iterable[str]) -> None:
+        if isinstance(ids, str):
+            raise PagerError("ids must be a list of session ids, not one string")
+        self._pager, self._ids = pager, list(dict.fromkeys(ids))
+
+    def search(self, query: str, limit: int) -> Sequence[Recollection]:
+        pager = self._pager._blocking() if hasattr(self._pager, "_blocking") else self._pager
+        sessions = (pager.session(id, create=False) for id in self._ids if id in pager)
+        found = [Recollection(s.id, hit.text, hit.score) for s in sessions for hit in s.search(query, limit)]
+        return sorted(found, key=lambda recollection: -recollection.score)[:limit]
+
+
+def search(engine: Engine, query: str, limit: int) -> list[Recollection]:
+    """Raises CallFailed if the backend fails."""
+    found = engine.services.calls.run(engine.extensions.get("memory", NoMemory()).search, query, limit, timeout=TIMEOUT)
+    valid = isinstance(found, Sequence) and all(isinstance(getattr(item, "text", None), str) for item in found)
+    if not valid:
+        raise CallFailed("its search did not return a list of Recollection")
+    return [Recollection(str(getattr(r, "session", "")), r.text, getattr(r, "score", 0)) for r in found[:limit]]
+
+
+class MirrorJob(Job):
+    """Gives each message once, or again if the backend failed or the process died meanwhile."""
+
+    name = "long-term memory"
+
+    def __init__(self, engine: Engine, memory: LongTermMemory) -> None:
+        super().__init__(engine, engine.services.mirror)
+        self._memory = memory
+
+    def work(self) -> bool:
+        engine, reached = self._engine, 0
+        last, messages = engine.transact(self._claim)
+        if not last:
+            return False
+        try:
+            engine.services.calls.run(self._memory.remember, engine.id, messages, timeout=TIMEOUT)
+            reached = last
+        finally:
+            engine.transact(lambda: self._release(reached))
+        return True
+
+    def _claim(self) -> tuple[int, list[Message]]:
+        log, state = self._engine.log, self._engine.log.state
+        new = (log.branch().as_set() - Ranges(((0, state.remembered + 1),))).spans
+        ids = list(range(new[0][0], min(new[0][1], new[0][0] + _BATCH))) if new else []
+        if not ids or time.time() < state.remembering:
+            return 0, []
+        state.remembering = time.time() + 2 * TIMEOUT
+        return ids[-1], [message for entry in log.entries(ids) for message in self._as_chat(entry)]
+
+    def _release(self, reached: int) -> None:
+        state = self._engine.log.state
+        state.remembered, state.remembering = max(state.remembered, reached), 0
+
+    def _as_chat(self, entry: Entry) -> Iterable[Message]:
+        log = self._engine.log
+        pages = (
+            log.pages(*entry.page_span) if len(entry.results) > 1 else log.pages(entry.first_page, entry.first_page + 1)
+        )
+        tools = {page.call.id: page.call.tool for page in pages if page.call}
+        for message in FORMATS["openai"].write(FORMATS[entry.format].parse(log.message(entry.id))):
+            named = {"tool_name": tools.get(message["tool_call_id"])} if "tool_call_id" in message else {}
+            yield message | named | {"timestamp": entry.time}

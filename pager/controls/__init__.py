@@ -1,1 +1,0 @@
-"""What an operator can do to a session by hand. Each function runs inside a transaction."""

@@ -1,0 +1,112 @@
+"""Hard deletion, by id, by range and by tool."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from pager.checks import named, positive
+from pager.engine import lineage
+from pager.engine.engine import Engine
+from pager.engine.inspection import metadata
+from pager.errors import PagerError
+from pager.log import transaction as rows
+from pager.log.erase import erase, erase_inherited
+from pager.log.log import Log
+from pager.log.transaction import key, number_of
+from pager.ranges import Ranges
+from pager.records.message import Entry, Page
+from pager.records.quoting import encodable
+
+
+def drop(engine: Engine, ids: Ranges, tool: Any, first: Any, last: Any) -> list[int]:
+    """Runs its own transactions: one for this session, then one for each session that descends from it."""
+    if tool is not None and not (isinstance(tool, str) and tool):
+        raise PagerError(f"tool must be a tool's name, not {named(tool)}")
+    if (first is None) != (last is None):
+        raise PagerError("a range needs both its first and its last message id")
+    span = None if first is None else (positive("first", first), positive("last", last) + 1)
+    if span and span[0] >= span[1]:
+        raise PagerError(f"message {last} comes before message {first}")
+    changed = engine.transact(partial(_drop, engine, ids, tool, span))
+    # Descendants are told of all that was ever dropped, so that repeating a drop completes one that was cut short.
+    waiting, seen = engine.transact(partial(_heirs, engine)), {engine.id}
+    while waiting:
+        id, pages = waiting.pop()
+        if id not in seen:
+            seen.add(id)
+            child = engine.sibling(id)
+            waiting += child.transact(partial(_drop_inherited, child, pages), must_exist=False)
+    return changed
+
+
+def _drop(engine: Engine, ids: Ranges, tool: str | None, span: tuple[int, int] | None) -> list[int]:
+    log, state = engine.log, engine.log.state
+    head = Ranges.of(id for id, _ in state.head)
+    for id in ids - head:
+        if id >= state.next_id or log.draft.get(key(rows.ENTRY, id)) is None:
+            raise PagerError(f"session {engine.id!r} has no message {id}")
+    reasons = ["by id"] * bool(ids)
+    if span:
+        ids |= Ranges.of(_stored_ids(log, *span)) | (head & Ranges((span,)))
+        reasons.append("by range")
+    ids, pieces = ids - state.dropped, list[tuple[int, str]]()
+    if tool:
+        whole, pieces = _uses_of(log, tool)
+        ids |= whole
+        reasons.append(f"by tool ({engine.services.clean(encodable(tool))})")
+    if not (ids or pieces):
+        return []
+    dropped = state.dropped
+    gone = erase(log, set(ids), pieces)
+    _forget(engine, gone, f"asked for {' and '.join(reasons)}")
+    return list(ids | (state.dropped - dropped) | Ranges.of(page.message for page in gone))
+
+
+def _forget(engine: Engine, gone: list[Page], reason: str) -> None:
+    pages = Ranges.of(page.id for page in gone)
+    engine.log.draft.on_commit(lambda writer: engine.indexing.forget(writer, gone))
+    engine.log.record("drop", pages, reason)
+
+
+def _stored_ids(log: Log, start: int, stop: int) -> Iterator[int]:
+    """On every branch."""
+    return (number_of(name) for name, _ in log.draft.scan(key(rows.ENTRY, start), key(rows.ENTRY, min(stop, 2**39))))
+
+
+def _uses_of(log: Log, tool: str) -> tuple[Ranges, list[tuple[int, str]]]:
+    """The messages that hold nothing but this tool's calls, and the (message, call id) pairs that share theirs."""
+    whole, pieces = [], []
+    for entry in log.entries(_stored_ids(log, 1, log.state.next_id)):
+        pages = log.pages(*entry.page_span) if entry.calls or entry.results else []
+        if own := [page.call.id for page in pages if page.call and page.call.tool == tool]:
+            if entry.calls and len(own) == sum(bool(page.call or page.text.strip()) for page in pages):
+                whole.append(entry.id)
+            else:
+                pieces += [(entry.id, call_id) for call_id in set(own) if _has_text(pages, call_id)]
+        elif pages and not any(page.call for page in pages) and any(page.text for page in pages):
+            whole += [entry.id] * _names_itself(log, entry, tool)
+    return Ranges.of(whole), pieces
+
+
+def _has_text(pages: list[Page], call_id: str) -> bool:
+    return any(page.text for page in pages if page.call and page.call.id == call_id)
+
+
+def _names_itself(log: Log, entry: Entry, tool: str) -> bool:
+    """A result that has no call may say which tool it is from."""
+    holders = (log.message(entry.id), metadata(log, entry.id))
+    return any(isinstance(holder, dict) and tool in (holder.get("name"), holder.get("tool_name")) for holder in holders)
+
+
+def _heirs(engine: Engine) -> list[tuple[str, Ranges]]:
+    """The sessions that may hold copies of this one's erased pages, each with those pages."""
+    erased = engine.log.state.erased
+    return [(id, erased) for id in lineage.children(engine.log)] if erased else []
+
+
+def _drop_inherited(child: Engine, pages: Ranges) -> list[tuple[str, Ranges]]:
+    if not child.log.state.parent:
+        return []
+    if gone := erase_inherited(child.log, pages):
+        _forget(child, gone, "they quoted pages that an earlier session dropped")
+    return _heirs(child)

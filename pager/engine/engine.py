@@ -1,0 +1,143 @@
+"""The machinery of one session. All work on it runs in `transact`: whole, or not at all."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+from pager import models, threads
+from pager.engine.indexing import Indexing
+from pager.engine.intake import Intake
+from pager.engine.services import Services, store_errors
+from pager.engine.turn import Turns
+from pager.errors import PagerError, StoreError
+from pager.log.log import Log
+from pager.log.transaction import SPACE_PREFIX, Conflict
+from pager.paging.policies import POLICIES
+from pager.paging.policies.policy import Policy
+from pager.records.quoting import encodable
+from pager.records.state import Happening
+from pager.values import Event
+
+if TYPE_CHECKING:
+    from pager.assist.job import Job
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_LONGEST_ANSWER = 4_000  # tokens
+_PAST_EVERY_WINDOW = 2_000_000  # the budget where only the number of messages is capped
+
+# Runs in each transaction, once the state has been read. A caller that may lose its right to a session raises in it.
+PRECONDITION: ContextVar[Callable[[], None]] = ContextVar("precondition", default=lambda: None)
+
+
+class Engine:
+    def __init__(self, id: str, services: Services, sibling: "Callable[[str], Engine]") -> None:
+        self.id, self.services, self.sibling = id, services, sibling
+        self.counter = services.counter
+        self.log = Log(services.store, SPACE_PREFIX + id, self.counter)
+        self.indexing = Indexing(services.store, SPACE_PREFIX + id, services.embeddings)
+        self.own_policy: Policy | None = None
+        self.extensions: dict[str, Any] = {}  # the user's models and backends, by the option that gave them
+        self.jobs: dict[str, Job] = {}
+        self._lock = threads.Lock()
+        self._built_for: tuple[int, str] | None = None
+
+    def transact(self, work: Callable[[], T], *, must_exist: bool = True) -> T:
+        """Run `work` on the latest state and commit what it changed. It runs again if another process commits first."""
+        with self._lock, store_errors():
+            result, grew = self._committed(work, must_exist)
+            happenings, self.log.happenings = self.log.happenings, []
+        if grew:
+            self.services.words.submit(self._tend)
+            self.services.vectors.submit(self.indexing.vectors_step)
+            for job in list(self.jobs.values()):
+                job.start()
+        for happening in happenings:
+            self.services.announce(self.event(happening))
+        return result
+
+    def catch_up(self) -> None:
+        """Embed, in the background, the pages that earlier processes had no time for."""
+        if self.services.embeddings.name:
+            self.services.vectors.submit(self.indexing.missing_vectors_step)
+
+    def _tend(self) -> bool:
+        for _ in range(len(self.log.unstudied)):
+            self.log.unstudied.popleft().study()
+        return self.indexing.words_step()
+
+    def _committed(self, work: Callable[[], T], must_exist: bool) -> tuple[T, bool]:
+        if self.services.closed:
+            raise StoreError("the pager is closed")
+        if self._lock.abandoned:
+            self.log.start_afresh()
+            self._lock.abandoned = False
+        while True:
+            self.log.refresh()
+            PRECONDITION.get()()
+            if must_exist and not self.log.draft.exists:
+                raise PagerError(f"there is no session {self.id!r}")
+            self._rebuild_if_outdated()
+            pages = self.log.state.next_page
+            try:
+                result = work()
+                self.log.draft.commit()
+            except BaseException as error:
+                self.log.rollback()
+                self.log.happenings = []
+                if not isinstance(error, Conflict):
+                    raise
+            else:
+                return result, self.log.state.next_page > pages
+
+    def _rebuild_if_outdated(self) -> None:
+        if self._built_for != (current := (self.log.generation, self.log.state.config.format)):
+            self.intake, self.turns = Intake(self.log, self.services.redactor), Turns(self)
+            self._built_for = current
+
+    def run(self, work: Callable[Concatenate["Engine", P], T], *arguments: P.args, **options: P.kwargs) -> T:
+        return self.transact(lambda: work(self, *arguments, **options))
+
+    def event(self, happening: Happening) -> Event:
+        return Event(happening.kind, happening.reason, happening.time, self.id, happening.turn, list(happening.pages))
+
+    def flush(self) -> None:
+        self.services.words.finish(self._tend)
+        self.services.vectors.finish(self.indexing.vectors_step)
+        for job in list(self.jobs.values()):
+            job.finish()
+
+    def answer_room(self) -> int:
+        """The tokens that a tool's answer may take, to be shown whole in the next view."""
+        if not (budget := self.known_budget()):
+            return _LONGEST_ANSWER
+        usable = budget / self.factor()
+        return max(1, int(min(_LONGEST_ANSWER, usable / 5, (usable - self.log.state.fixed) / 3)))
+
+    def own_text(self, what: str, text: object, most: int) -> str:
+        """Notes, a summary or the like, checked and ready to store."""
+        if not isinstance(text, str):
+            raise PagerError(f"{what} must be text, not {type(text).__name__}")
+        if len(text) > most:
+            raise PagerError(f"{what} has {len(text):,} characters, and the limit is {most:,}")
+        return encodable(self.services.clean(text)).strip()
+
+    def known_budget(self) -> int | None:
+        config = self.log.state.config
+        return config.budget or models.default_budget(config.model)
+
+    def budget(self) -> int:
+        config = self.log.state.config
+        if budget := self.known_budget() or _PAST_EVERY_WINDOW * bool(self.log.state.cap):
+            return budget
+        unknown = (
+            f", as the window of {config.model!r} is not known" if config.model else ", or model= for a known model"
+        )
+        raise PagerError(f"session {self.id!r} has no budget: pass budget={unknown}")
+
+    def factor(self) -> float:
+        return self.log.state.factor or models.factor(self.log.state.config.model)
+
+    def policy(self) -> Policy:
+        return self.own_policy or POLICIES[self.log.state.config.policy]()

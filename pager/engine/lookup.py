@@ -1,0 +1,116 @@
+"""Searching and reading a session's pages, and those of the sessions that it descends from."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pager.checks import named
+from pager.engine.engine import Engine
+from pager.engine.ranking import calls_first, rare_first
+from pager.engine.services import store_errors
+from pager.errors import PagerError
+from pager.log import transaction as rows
+from pager.log.log import read_pages
+from pager.log.transaction import key, number_of
+from pager.ranges import Ranges
+from pager.records.message import Page
+from pager_retrieval import Match
+from pager_retrieval.fusion import Ids
+from pager_retrieval.index import Findings
+
+_ADDRESS = re.compile(r"\W*(?:pages? ?|p)?(\d{1,12})(?:\s*(?:-|–|to|\.\.)\s*p?(\d{1,12}))?\b", re.IGNORECASE)
+
+
+class Found(NamedTuple):
+    page: Page
+    score: float
+
+
+def ancestry(engine: Engine) -> Iterator[tuple[Engine, Ranges]]:
+    """The session and its ancestors, each with the pages that may be read of it. Page ids never overlap."""
+    pages, parent = engine.transact(lambda: (engine.log.visible_pages(), engine.log.state.parent))
+    yield engine, pages
+    while parent:
+        engine = engine.sibling(parent.id.decode("utf-8", "surrogatepass"))
+        state = engine.transact(partial(getattr, engine.log, "state"), must_exist=False)
+        if state.birth != parent.birth:  # deleted since, and its name perhaps reused
+            return
+        yield engine, parent.pages
+        parent = state.parent
+
+
+def address(page: object) -> tuple[int, int]:
+    """The span of page ids that 12, "p12" or "p12-p40" names."""
+    text = page if isinstance(page, str) else named(page) if isinstance(page, int) else ""
+    if text.startswith("-") or not (found := _ADDRESS.match(text)):
+        raise PagerError(f"{named(page)} is not a page or a range of pages, such as p12 or p12-p40")
+    first, last = sorted((int(found[1]), int(found[2] or found[1])))
+    return first, last + 1
+
+
+def locate(engine: Engine, span: tuple[int, int]) -> list[tuple[Engine, Ranges]]:
+    """The readable pages in `span`, by the session that holds them, oldest first."""
+    found = [(owner, pages & Ranges((span,))) for owner, pages in ancestry(engine)]
+    return [(owner, pages) for owner, pages in reversed(found) if pages]
+
+
+def read(owner: Engine, pages: Ranges) -> list[Page]:
+    return owner.transact(lambda: [page for span in pages.spans for page in owner.log.pages(*span)])
+
+
+def search(engine: Engine, query: str, limit: int, exact: bool) -> list[Found]:
+    """The best pages, with each text once."""
+    places = list(ancestry(engine))
+    with store_errors():
+        if exact:
+            found = [hit for owner, within in places for hit in _containing(owner, query, within, limit)]
+        else:
+            found = _matching(places, query, 3 * limit + 10)
+    distinct: dict[str, Found] = {}
+    for hit in found:
+        distinct.setdefault(hit.page.text, hit)
+    return list(distinct.values())[:limit]
+
+
+def _matching(places: Sequence[tuple[Engine, Ranges]], query: str, limit: int) -> list[Found]:
+    """One ranking for all the sessions, as a word that is rare in one may be common in another."""
+    pages: dict[int, Page] = {}
+    matches: list[Match] = []
+    holders: dict[str, list[Ids]] = defaultdict(list)
+    for owner, within in places:
+        findings = owner.indexing.search(query, within, limit)
+        owner.catch_up()
+        pages |= {page.id: page for page in read(owner, Ranges.of(match.id for match in findings.matches))}
+        matches += calls_first(findings.matches, pages, query)
+        for word, ids in findings.holders.items():
+            holders[word].append(ids)
+
+    def page(id: int) -> list[Page]:
+        owner = next(owner for owner, within in places if id in within)
+        return [pages[id]] if id in pages else read(owner, Ranges.of([id]))
+
+    matches.sort(key=lambda match: -match.score)
+    merged = Findings(matches, {word: np.concatenate(ids) for word, ids in holders.items()})
+    return [Found(p, match.score) for match in rare_first(merged, page, holders) for p in page(match.id) if p.text]
+
+
+def _containing(owner: Engine, text: str, within: Ranges, limit: int) -> list[Found]:
+    """The newest pages in which `text` starts. It may run on into the next ones."""
+    found: dict[str, Found] = {}
+    following, stop = "", rows.end_of(rows.PAGES)
+    while text and len(found) < limit:
+        with owner.services.store.read(owner.log.draft.space) as reader:
+            batch = reader.scan(rows.PAGES, stop, reverse=True, limit=256)
+        if not batch:
+            break
+        for page in (page for _, data in batch for page in reversed(read_pages(data))):
+            joined = page.text + ("" if page.ends else following)
+            following = joined[: len(text)]
+            if 0 <= joined.find(text) < len(page.text) and page.kind != "recall" and page.id in within:
+                found.setdefault(page.text, Found(page, 1.0))
+        stop = key(rows.PAGES, number_of(batch[-1][0]))
+    return list(found.values())[:limit]

@@ -1,0 +1,101 @@
+"""Redaction as ctxpager first did it, which missed numbers, keys and names. Its results must never change.
+
+A session knows a message by the digest of its redacted wording. So this is the only way to recognise what was stored,
+shown or dropped in that wording when the caller sends it again.
+"""
+
+import json
+import re
+from functools import partial
+from typing import Any
+
+from pager.engine.redaction.data import DATA_URL, SECRET_FIELD
+from pager.engine.redaction.patterns import MARK, SECRET, TAINTED, Patterns, secret_span
+from pager.formats import Message, digest
+from pager.formats.plain import encode, fingerprint
+from pager.log import transaction as rows
+from pager.log.log import Log
+from pager.log.transaction import end_of, unpack
+from pager.records.message import Entry
+from pager.threads import lazy
+
+_SEALED = ("signature", "encrypted_content", "encrypted_index", "thought_signature", "file_data")
+_STRUCTURE = ("role", "type", "id", "name", "tool_call_id", "tool_use_id", "call_id")
+
+
+class Earlier:
+    """The messages that one session knows in their earlier wording."""
+
+    def __init__(self, log: Log, patterns: Patterns) -> None:
+        self._log, self._patterns = log, patterns
+
+    def known_wording(self, message: Message, cleaned: Message) -> Message:
+        """`message` as the session knows it, or else `cleaned`, which is how it is redacted today."""
+        earlier: Message = _wording(self._patterns, message)
+        return earlier if earlier != cleaned and self._is_known(earlier, digest(cleaned)) else cleaned
+
+    def _is_known(self, message: Message, todays_name: bytes) -> bool:
+        log, name = self._log, digest(message)
+        if name != todays_name and (name in log.state.shown or name in self._stored):  # digests ignore empty fields
+            return True
+        return log.draft.get(rows.REFUSED + fingerprint(encode(message))) is not None
+
+    @lazy
+    def _stored(self) -> set[bytes]:
+        """Read once, as nothing new is stored in the earlier wording."""
+        return {unpack(data, Entry).digest for _, data in self._log.draft.scan(rows.ENTRY, end_of(rows.ENTRY))}
+
+
+def _wording(patterns: Patterns, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _field(patterns, value, key, item) for key, item in value.items()}
+    if not isinstance(value, list):
+        return _text(patterns, value) if isinstance(value, str) else value
+    pairs = [(item, _wording(patterns, item)) for item in value]
+    if any(_is_thinking(old) and new != old for old, new in pairs):
+        return [{"type": "text", "text": TAINTED}, *(new for old, new in pairs if not _is_thinking(old))]
+    return [new for _, new in pairs]
+
+
+def _is_thinking(block: Any) -> bool:
+    return isinstance(block, dict) and block.get("type") in ("thinking", "redacted_thinking")
+
+
+def _field(patterns: Patterns, holder: dict[str, Any], key: str, item: Any) -> Any:
+    if not isinstance(item, str):
+        return _data(patterns, item) if key in ("input", "arguments") else _wording(patterns, item)
+    if key in _SEALED or key in _STRUCTURE or (key == "data" and holder.get("type") != "text"):
+        return item
+    if key != "arguments":
+        return _text(patterns, item)
+    try:
+        arguments = json.loads(item)
+        cleaned = _data(patterns, arguments)
+    except (ValueError, RecursionError):
+        return _text(patterns, item)
+    return item if cleaned == arguments else json.dumps(cleaned, ensure_ascii=False)
+
+
+def _data(patterns: Patterns, value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _data(patterns, item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_data(patterns, item) for item in value]
+    if not isinstance(value, str):
+        return value
+    return SECRET if len(value) >= 6 and SECRET_FIELD.search(key[-20:]) else _text(patterns, value)
+
+
+def _text(patterns: Patterns, text: str) -> str:
+    if len(text) <= 1_000 or not DATA_URL.fullmatch(text):
+        for name, pattern in patterns.likely(text):
+            text = pattern.sub(partial(_marker, name), text)
+    return text
+
+
+def _marker(name: str, found: re.Match[str]) -> str:
+    text, (start, stop) = found.string, secret_span(found)
+    opened = text.rfind(MARK, max(0, start - 50), start + len(MARK))
+    if start == stop or (0 <= opened <= start and stop <= text.find("]", opened) + 1):
+        return found[0]
+    return f"{text[found.start() : start]}{MARK}{name}]{text[stop : found.end()]}"

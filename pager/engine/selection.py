@@ -1,0 +1,49 @@
+"""From what a caller names to sets of pages and messages."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pager.checks import positive
+from pager.engine import lookup
+from pager.engine.engine import Engine
+from pager.errors import PagerError
+from pager.log.log import Log
+from pager.ranges import Ranges
+from pager.records.quoting import page_range
+
+Pages = int | str | Iterable[int | str]  # 12, "p12", "p12-p40", "p3, p9-p12", or a list of them
+
+
+def addressed(pages: Any) -> Ranges:
+    named = pages if isinstance(pages, Iterable) and not isinstance(pages, str | bytes) else [pages]
+    single = (part for item in named for part in (item.split(",") if isinstance(item, str) else [item]))
+    return Ranges.covering(map(lookup.address, single))
+
+
+def own_pages(engine: Engine, named: Ranges) -> Ranges:
+    """A range may run past the pages that exist, but each must hold some."""
+    visible = engine.log.visible_pages()
+    for start, stop in named.spans:
+        if not Ranges(((start, stop),)) & visible:
+            raise PagerError(f"session {engine.id!r} has no page {page_range(start, stop - 1)} of its own")
+    return named & visible
+
+
+def messages_of(log: Log, pages: Ranges) -> Ranges:
+    ends = ((log.pages(start, start + 1)[0], log.pages(stop - 1, stop)[0]) for start, stop in pages.spans)
+    return Ranges.covering((first.message, last.message + 1) for first, last in ends) & log.branch().as_set()
+
+
+def message_ids(ids: Any) -> Ranges:
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise PagerError(f"ids must be a list of message ids, not {type(ids).__name__}")
+    return Ranges.of(positive("a message id", id) for id in ids)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def named_ranges(pages: Ranges, most: int = 6) -> str:
+    spans = pages.spans if len(pages.spans) <= most else [(pages.spans[0][0], pages.spans[-1][1])]
+    return ", ".join(page_range(start, stop - 1) for start, stop in spans)

@@ -1,0 +1,109 @@
+"""What the sessions of one pager share."""
+
+import atexit
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakSet
+
+from pager.engine.calls import Calls
+from pager.engine.redaction import redactor
+from pager.errors import PagerError, StoreError
+from pager.threads import Worker
+from pager.tokens import Counter
+from pager.values import Event
+from pager_backends import BackendError, open_store
+from pager_backends.location import MEMORY
+from pager_retrieval import Assets, Embeddings
+from pager_retrieval.calls import SETTLE_SECONDS
+
+logger = logging.getLogger("ctxpager")
+
+_LAST_WORDS = 2  # seconds that closing waits for long-term memory to take the latest messages
+_LAST_VECTORS = 2  # and for embedding, which a short-lived process would otherwise never get to
+
+_unstopped: "WeakSet[Services]" = WeakSet()
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    try:
+        yield
+    except BackendError as error:
+        raise StoreError(str(error)) from error
+
+
+class Services:
+    def __init__(
+        self,
+        location: str,
+        embedder: Any,
+        assets: Assets,
+        on_event: Callable[[Event], object] | None,
+        pdf_page_tokens: int,
+        redact: Any = False,
+    ) -> None:
+        self._on_event = on_event
+        self.counter = Counter(assets, self.degraded, pdf_page_tokens)
+        try:
+            self.embeddings = Embeddings(embedder, assets, self.degraded)
+        except TypeError as error:
+            raise PagerError(str(error)) from None
+        self.redacts = redact is not False and redact is not None
+        self.redactor = redactor(redact) if self.redacts else None
+        self.clean: Callable[[Any], Any] = self.redactor or (lambda value: value)
+        # Two threads, so that waiting for the embedder never holds up the word index.
+        self.words, self.vectors = Worker("ctxpager-words"), Worker("ctxpager-vectors")
+        self.models, self.mirror = Worker("ctxpager-models"), Worker("ctxpager-memory")
+        self.calls = Calls()
+        self.extensions: dict[str, dict[str, Any]] = {}  # by session, so that they outlive its object
+        self.closed = False
+        with store_errors():
+            self.store = open_store(location)
+        self._is_durable = location != MEMORY
+        _unstopped.add(self)
+
+    def degraded(self, reason: str) -> None:
+        self.announce(Event("degraded", reason, time.time()))
+
+    def announce(self, event: Event) -> None:
+        if event.kind == "degraded":
+            logger.warning("%s", event.reason)
+        else:
+            logger.info("session %r: %s, %d pages: %s", event.session, event.kind, len(event.pages), event.reason)
+        try:
+            if self._on_event:
+                self._on_event(event)
+        except Exception:  # what it reports has been committed, and must not look as if it had failed
+            logger.exception("on_event raised")
+
+    def stop_background(self) -> None:
+        """Give background work a last moment, and end it. Sessions still work, and search by words."""
+        _unstopped.discard(self)
+        self.mirror.drain(_LAST_WORDS)
+        if self._is_durable:
+            self.vectors.drain(_LAST_VECTORS)
+        self.embeddings.close()
+        self.vectors.close(SETTLE_SECONDS)  # the batch under way is stored, however slow the model
+        self.words.close()
+        for worker in (self.models, self.mirror):
+            worker.close(wait=0)  # these may be waiting for the user's code
+
+    def close(self) -> None:
+        if not self.closed:
+            self.stop_background()
+            self.closed = True
+            self.calls.close()
+            for worker in (self.models, self.mirror):
+                worker.close()
+            with store_errors():
+                self.store.close()
+
+
+@atexit.register
+def _stop_all() -> None:
+    """No thread may enter native code while the interpreter ends. Stores stay open, for later exit handlers."""
+    for services in list(_unstopped):
+        services.stop_background()

@@ -1,0 +1,104 @@
+"""Changing what a session shows, without deleting anything."""
+
+from typing import Any
+
+from pager import limits
+from pager.checks import natural
+from pager.engine import inspection
+from pager.engine.engine import Engine
+from pager.engine.selection import messages_of, own_pages
+from pager.errors import PagerError
+from pager.log import branches
+from pager.log.log import Log
+from pager.ranges import Ranges
+from pager.records.groups import whole_steps
+from pager.records.state import Advice
+from pager.records.view import pages_of
+
+BY_HAND = "asked for by hand"
+PINNED_SHARE = 0.25  # of the budget
+
+
+def pin(engine: Engine, named: Ranges) -> None:
+    log, state, pages = engine.log, engine.log.state, own_pages(engine, named)
+    check_room(engine, (state.pinned | pages) & log.visible_pages(), "pinned")
+    state.pinned |= pages
+    if pages - inspection.hot(log):
+        state.stale = state.stale or "pages were pinned"
+    log.record("pin", pages, BY_HAND)
+
+
+def unpin(engine: Engine, named: Ranges) -> None:
+    if pages := engine.log.state.pinned & named:
+        engine.log.state.pinned -= pages
+        engine.log.record("unpin", pages, BY_HAND)
+
+
+def evict(engine: Engine, named: Ranges) -> None:
+    log, state = engine.log, engine.log.state
+    messages = whole_steps(log, messages_of(log, own_pages(engine, named)))
+    if messages:
+        pages = pages_of(messages, log)
+        state.evicted, state.pinned, state.wanted = state.evicted | messages, state.pinned - pages, state.wanted - pages
+        state.stale = "pages were evicted by hand"
+
+
+def restore(engine: Engine, named: Ranges) -> None:
+    """Undo `evict` and edits. What still has no room comes back as excerpts, until the next eviction."""
+    log, state, pages = engine.log, engine.log.state, own_pages(engine, named)
+    messages = messages_of(log, pages)
+    if not (cold := pages - inspection.hot(log)) and not (state.evicted & messages or state.stale or state.amended):
+        return
+    check_room(engine, cold - pages_of(state.evicted, log), "restored")
+    state.evicted -= whole_steps(log, messages)
+    state.edits = {id: b"" if id in messages else digest for id, digest in state.edits.items()}
+    state.wanted, state.stale = state.wanted | pages, "pages were restored by hand"
+    log.record("restore", pages, BY_HAND)
+
+
+def check_room(engine: Engine, pages: Ranges, what: str) -> None:
+    if budget := engine.known_budget():
+        most = int(PINNED_SHARE * budget / engine.factor())
+        if len(pages) > most or page_tokens(engine.log, pages) > most:
+            raise PagerError(f"{what} pages may take {most:,} tokens, a quarter of the budget, and these take more")
+
+
+def page_tokens(log: Log, pages: Ranges) -> int:
+    return sum(page.tokens for span in pages.spans for page in log.pages(*span))
+
+
+def rewind(engine: Engine, count: Any) -> list[int]:
+    log, branch = engine.log, engine.log.branch()
+    kept = branch.slice(0, len(branch) - natural("count", count))
+    if removed := branch.after(kept.last):
+        branches.abandon(log, kept.last)
+        log.record("rewind", pages_of(removed.as_set(), log), BY_HAND)
+    return list(removed)
+
+
+def reset(engine: Engine) -> None:
+    log, state = engine.log, engine.log.state
+    pages = log.visible_pages()
+    branches.abandon(log, 0)
+    state.head, state.notes, state.summary, state.brief = (), "", "", ""
+    state.pinned = state.wanted = Ranges()
+    state.advice, state.proposal, state.nudged, state.stale = Advice(), None, 0, "the session was reset"
+    log.record("reset", pages, BY_HAND)
+
+
+def summary(engine: Engine) -> str | None:
+    return (
+        engine.log.state.summary_in_force()
+        or "\n\n".join(found.text for found in engine.log.outermost_summaries())
+        or None
+    )
+
+
+def set_summary(engine: Engine, text: Any) -> None:
+    state, text = (
+        engine.log.state,
+        "" if text is None else engine.own_text("a summary", text, limits.SUMMARY_CHARACTERS),
+    )
+    if text != state.summary_in_force():
+        state.stale = "the summary changed"
+    state.summary, state.summary_below, state.summary_after = text, state.next_page, state.path.last

@@ -1,0 +1,127 @@
+"""Reading what a provider says back: its usage figures, and its complaints of overflow."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pager.checks import named
+from pager.errors import MessageError, PagerError
+from pager.formats.plain import plain
+
+
+@dataclass(frozen=True)
+class Reported:
+    """One request's prompt as the provider counted it."""
+
+    prompt_tokens: int
+    cached_tokens: int
+    used_server_tools: bool = False
+
+
+def read_usage(usage: Any) -> Reported:
+    """Anthropic counts cached tokens beside the prompt's (T4); OpenAI counts them within it (T5)."""
+    try:
+        fields = plain(getattr(usage, "usage", None) or usage)
+    except MessageError as error:
+        raise MessageError(f"usage is not valid: {error}") from None
+    if isinstance(fields, dict) and isinstance(fields.get("usage"), dict):
+        fields = fields["usage"]
+    if not isinstance(fields, dict) or not {"prompt_tokens", "input_tokens"} & fields.keys():
+        raise PagerError("usage must be a provider's usage object, with 'prompt_tokens' or 'input_tokens'")
+    details = fields.get("prompt_tokens_details") or fields.get("input_tokens_details") or {}
+    read = _number(fields, "cache_read_input_tokens")
+    prompt = _number(fields, "prompt_tokens")
+    prompt = prompt or _number(fields, "input_tokens") + _number(fields, "cache_creation_input_tokens") + read
+    server_tools = fields.get("server_tool_use")
+    used = isinstance(server_tools, dict) and any(server_tools.values())
+    return Reported(prompt, read or _number(details, "cached_tokens"), used)
+
+
+def _number(fields: Any, key: str) -> int:
+    value = (fields.get(key) or 0) if isinstance(fields, dict) else None
+    if not isinstance(value, int) or not 0 <= value < 2**40:
+        raise PagerError(f"usage has {named(value)} for '{key}', which is not a count")
+    return value
+
+
+@dataclass(frozen=True)
+class Overflow:
+    sent: int | None  # the prompt's size as the provider counted it
+    room: int | None  # what a prompt may take
+    regardless_of_reply: bool = False  # the prompt alone is larger than the window
+
+
+_OVERFLOW = re.compile(
+    r"prompt is too long|input is too long|exceeds? (the )?(available )?context (limit|window|size)"
+    r"|context_length_exceeded|context_window_exceeded|maximum context length is|exceed_context_size_error"
+    r"|input token count \(?\d+\)? exceeds the maximum|maximum prompt length is|\d+ maximum context length"
+    r"|prompt token count of \d+ exceeds|reduce the length of the messages|greater than the context length"
+    r"|maximum context length of \d+|context length is only"
+)
+_SENT = (
+    r"too long: (\d+) tokens",
+    r"context limit: (\d+) \+",
+    r"n_prompt_tokens\W+(\d+)",
+    r"request \((\d+) tokens",
+    r"token count (?:of )?\(?(\d+)",
+    r"(\d+) (?:tokens )?(?:in the messages|in your prompt|of text input|from the input)",
+    r"(?:resulted in|request has|contains|you passed) (\d+)\b(?! characters)",
+)
+_WINDOW = (
+    r"(?:context|prompt) length (?:is|is only|of) (\d+)",
+    r"> (\d+)",
+    r"(\d+) maximum context length",
+    r"n_ctx\W+(\d+)",
+    r"context size \((\d+)",
+    r"tokens allowed \(?(\d+)",
+    r"limit of (\d+)",
+)
+_REPLY = (
+    r"\d \+ (\d+) >",
+    r"(\d+) (?:tokens )?(?:(?:in|for) the (?:completion|output)|(?:output|completion) tokens)",
+    r"max_(?:completion_|output_|new_)?tokens\W{1,4}(?:is too large\W{1,4}|is |of )?(\d+)",
+)
+_LEAST_ROOM = 1 / 3  # of the window. A limit on the reply that leaves the prompt less is itself the mistake.
+
+
+def read_overflow(error: Any) -> Overflow | None:
+    """Recognise an overflow in an SDK's exception, an error body or its text, or a reply cut short (T10).
+
+    Providers refuse too large a `max_tokens` in the same words. That is no overflow of the prompt.
+    """
+    if reason := _field(error, "stop_reason"):  # a whole reply, whose text may well speak of overflows
+        return _read_cut_reply(error) if _OVERFLOW.search(str(reason)) else None
+    sources = (error, getattr(error, "body", None), getattr(error, "code", None))
+    text = " ".join(json.dumps(s, default=str) if isinstance(s, dict) else str(s) for s in sources if s)[:20_000]
+    text = re.sub(r"(?<=\d),(?=\d{3})", "", text.lower()).replace("\\u003e", ">")
+    if not _OVERFLOW.search(text):
+        return None
+    sent, window, reply = (
+        next((int(found[1][:12]) for pattern in patterns if (found := re.search(pattern, text))), None)
+        for patterns in (_SENT, _WINDOW, _REPLY)
+    )
+    return _overflow(sent, window, reply or 0)
+
+
+def _read_cut_reply(reply: Any) -> Overflow | None:
+    """The prompt and the reply have filled the window between them."""
+    usage = _field(reply, "usage")
+    try:
+        sent, written = read_usage(usage).prompt_tokens, _number(plain(usage), "output_tokens")
+    except PagerError:
+        return Overflow(None, None)
+    return _overflow(sent, sent + written, written)
+
+
+def _overflow(sent: int | None, window: int | None, reply: int) -> Overflow | None:
+    if not window:
+        return Overflow(sent, None)
+    too_long = sent is not None and sent > window
+    if window - reply >= _LEAST_ROOM * window:
+        return Overflow(sent, window - reply, too_long)
+    return Overflow(sent, window, too_long) if too_long else None
+
+
+def _field(value: Any, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)

@@ -1,0 +1,154 @@
+"""Chat Completions."""
+
+from collections.abc import Set
+from dataclasses import dataclass, field
+
+from pager.formats.http.base import Relay, Reply, Wire, tool_name
+from pager.formats.http.codec import Event, Json, sse
+
+
+@dataclass
+class _Call:
+    whole: Json = field(default_factory=dict)
+    index: int | None = None  # as the client knows it
+
+
+class ChatRelay(Relay):
+    def __init__(self, ours: Set[str], request: Json) -> None:
+        super().__init__(ours, request)
+        self._id: str | None = None
+        self._wants_usage = bool((request.get("stream_options") or {}).get("include_usage"))
+
+    def begin(self) -> None:
+        super().begin()
+        self._message: Json = {"role": "assistant", "content": None}
+        self._calls: list[_Call] = []
+        self._by_index: dict[int | None, _Call] = {}
+        self._finish: str | None = None
+        self._usage: Json | None = None
+
+    def body(self) -> Json | None:
+        if self._finish is None or self.error:
+            return None
+        calls = [{"type": "function", **call.whole} for call in self._calls]
+        message = {**self._message, "tool_calls": calls}
+        return {"choices": [{"message": message, "finish_reason": self._finish}], "usage": self._usage}
+
+    def _pass(self, event: Event) -> bytes:
+        chunk = event.data
+        if chunk is None:
+            return self._hold(event, last=True) if event.payload == b"[DONE]" else event.raw
+        if chunk.get("error"):
+            self.error = chunk
+            return self._hold(event, last=True)
+        self._usage = chunk.get("usage") or self._usage
+        self._id = self._id or chunk.get("id")
+        if not chunk["choices"]:
+            return self._hold(event) if chunk.get("usage") else event.raw
+        choice = chunk["choices"][0]
+        self._finish = choice.get("finish_reason") or self._finish
+        if (self.request.get("n") or 1) > 1:
+            return event.raw
+        delta = self._filter(choice.get("delta") or {})
+        if self._finish and not self._calls:
+            return self._hold(Event(event.carrying(self._with(chunk, delta)), b"", None))
+        if not self._finish:
+            return event.carrying(self._with(chunk, delta)) if delta or not choice.get("delta") else b""
+        # Some servers send a whole reply in the chunk that finishes it.
+        ending = self._with(chunk, {})
+        self._hold(Event(event.carrying(ending), b"", ending))
+        return sse({**self._with(chunk, delta, finish_reason=None), "usage": None}) if delta else b""
+
+    def _with(self, chunk: Json, delta: Json, **changes: object) -> Json:
+        chunk = {**chunk, "choices": [{**chunk["choices"][0], "delta": delta, **changes}]}
+        return {**chunk, "id": self._id} if self.rounds > 1 else chunk
+
+    def _filter(self, delta: Json) -> Json:
+        said = {key: value for key, value in delta.items() if key != "tool_calls"}
+        _extend(self._message, said)
+        self.has_output |= any(value for key, value in delta.items() if key != "role")
+        if self.rounds > 1:
+            said.pop("role", None)  # some clients join every string they are sent
+        pieces = [shown for piece in delta.get("tool_calls") or [] if (shown := self._call_piece(piece))]
+        if self._finish:
+            pieces += [self._show(c) for c in self._calls if c.index is None and tool_name(c.whole) not in self.ours]
+        return {**said, "tool_calls": pieces} if pieces else said
+
+    def _call_piece(self, piece: Json) -> Json | None:
+        call = self._by_index.get(piece.get("index"))
+        # Some servers give every call the same index, or none.
+        if call is None or (piece.get("id") and tool_name(piece) and piece["id"] != call.whole.get("id", piece["id"])):
+            call = self._by_index[piece.get("index")] = _Call()
+            self._calls.append(call)
+        known = tool_name(call.whole)
+        _extend(call.whole, {key: value for key, value in piece.items() if key != "index"})
+        if known and known == tool_name(piece):  # repeated, not continued
+            (call.whole.get("function") or call.whole["custom"])["name"] = known
+        if call.index is not None:
+            return {**piece, "index": call.index}
+        name = tool_name(call.whole) or ""  # it too may come in pieces
+        return None if any(ours.startswith(name) for ours in self.ours) else self._show(call)
+
+    def _show(self, call: _Call) -> Json:
+        call.index = sum(other.index is not None for other in self._calls)
+        shown: Json = {"index": call.index}
+        _extend(shown, call.whole)
+        return shown
+
+    def _release(self, event: Event) -> bytes:
+        chunk = event.data
+        if chunk is None or chunk.get("error"):
+            return event.raw
+        if not chunk["choices"]:
+            return event.carrying({**chunk, "id": self._id}) if self._wants_usage else b""
+        if chunk["choices"][0].get("finish_reason") == "tool_calls" and all(c.index is None for c in self._calls):
+            return event.carrying(self._with(chunk, {}, finish_reason="stop"))
+        return event.raw
+
+    def _error_event(self, error: Json) -> bytes:
+        return sse({"error": error})
+
+
+def _extend(whole: Json, delta: Json) -> None:
+    for key, value in delta.items():
+        if isinstance(value, dict):
+            _extend(whole.setdefault(key, {}), value)
+        elif isinstance(value, str | list) and whole.get(key) and key not in ("role", "id", "type"):
+            whole[key] = whole[key] + value
+        elif value is not None and not whole.get(key):
+            whole[key] = value
+
+
+class Chat(Wire):
+    format = "openai"
+    relay = ChatRelay
+
+    def can_recall(self, request: Json) -> bool:
+        return (request.get("n") or 1) == 1 and not request.get("functions")
+
+    def usage_fields(self, request: Json) -> Json:
+        options = {**(request.get("stream_options") or {}), "include_usage": True}  # T5
+        return {"stream_options": options} if request.get("stream") else {}
+
+    def read(self, body: Json, ours: Set[str]) -> Reply:
+        choice = body["choices"][0]
+        message = {key: value for key, value in choice["message"].items() if value not in (None, [], "")}
+        calls = message.get("tool_calls", [])
+        own = [call for call in calls if tool_name(call) in ours]
+        cut_short = choice.get("finish_reason") in ("length", "content_filter")
+        return Reply([{"content": None, **message}], own, len(calls) > len(own), cut_short)
+
+    def hide(self, body: Json, ours: Set[str]) -> Json:
+        choice = dict(body["choices"][0])
+        message = choice["message"] = dict(choice["message"])
+        calls = message.pop("tool_calls", None) or []
+        kept = [call for call in calls if tool_name(call) not in ours]
+        if len(kept) == len(calls):
+            return body
+        if kept:
+            message["tool_calls"] = kept
+        else:
+            message["content"] = message.get("content") or ""
+            if choice.get("finish_reason") == "tool_calls":
+                choice["finish_reason"] = "stop"
+        return {**body, "choices": [choice]}

@@ -1,0 +1,1 @@
+"""Verifying a stored session against its own messages."""

@@ -1,0 +1,101 @@
+"""The page table, the search indexes, and the records that are not derived from messages."""
+
+from collections.abc import Callable
+from functools import partial
+
+from pager.formats.plain import decode, fingerprint
+from pager.log import transaction as rows
+from pager.log.branches import Branch
+from pager.log.check.survey import Survey, decoded
+from pager.log.transaction import decompress, number_of, unpack
+from pager.ranges import Ranges
+from pager.records.state import Happening
+from pager.records.view import Memory, Recipe, Summary
+from pager_backends import BackendError
+from pager_retrieval import Index
+
+_VECTORS_AT_ONCE = 20_000
+
+
+def _json(data: bytes) -> list[object]:
+    return [decode(decompress(data))]
+
+
+# A damaged row of these tables cannot be made again, but the session works without it.
+_EXPENDABLE: dict[bytes, tuple[str, Callable[[bytes], object]]] = {
+    rows.BRANCH: ("the record of an abandoned branch", partial(unpack, type=Branch)),
+    rows.EVENT: ("an event", partial(unpack, type=Happening)),
+    rows.JOURNAL: ("an entry of the journal", partial(unpack, type=tuple[float, str, str])),
+    rows.METADATA: ("a message's metadata", _json),
+    rows.SUMMARY: ("a summary", partial(unpack, type=Summary)),
+    rows.VARIANT: ("a rewording of a message", _json),
+}
+
+
+def check_records(survey: Survey) -> bool:
+    """True if the page table can stand."""
+    state, stands = survey.log.state, True
+    for table, (what, read) in _EXPENDABLE.items():
+        for name, data in survey.table(table):
+            if decoded(read, data) is None:
+                survey.found(f"{what} is damaged, and a repair removes it")
+                survey.log.draft.delete(name)
+                stands = stands and table == rows.EVENT
+                if table == rows.SUMMARY:
+                    state.placeholders.pop(number_of(name), None)
+    texts = set()
+    for name, data in survey.table(rows.TEXT):
+        if fingerprint(decoded(decompress, data) or b"") == name[1:]:
+            texts.add(name[1:])
+        else:
+            survey.found("a system text or a list of tools is damaged, and a repair removes it")
+            survey.log.draft.delete(name)
+    for id, name in state.head:
+        if name not in texts:
+            survey.found(f"system message {id} is lost; a repair removes it, and `fit` stores it again")
+    state.head = tuple((id, name) for id, name in state.head if name in texts)
+    return stands
+
+
+def check_page_table(survey: Survey) -> bool:
+    """True if the current one is whole. Those of past turns are history, and cannot be made again."""
+    state, draft, memories = survey.log.state, survey.log.draft, set()
+    for name, data in survey.table(rows.MEMORY):
+        memory = decoded(lambda data: unpack(decompress(data), Memory), data)
+        if memory and memory.number == number_of(name):
+            memories.add(memory.number)
+        else:
+            survey.found(f"part {number_of(name)} of the page table is damaged")
+            draft.delete(name)
+    lost = []
+    for name, data in survey.table(rows.TURN):
+        recipe = decoded(partial(unpack, type=Recipe), data)
+        if not (recipe and memories.issuperset(recipe.layout.memories)):
+            lost.append(number_of(name))
+            draft.delete(name)
+    for start, stop in Ranges.of(lost).spans:
+        turns = f"turn {start}" if stop == start + 1 else f"turns {start} to {stop - 1}"
+        survey.found(f"the record of {turns} is damaged, and a repair removes it")
+    if state.recipe and not memories.issuperset(state.recipe.layout.memories):
+        survey.found("the page table is incomplete")
+        return False
+    return True
+
+
+def check_indexes(survey: Survey, index: Index) -> bool:
+    """True if they are whole, as far as they go. Pages that wait to be indexed are no fault."""
+    next_page, start = survey.log.state.next_page, 0
+    try:
+        index.verify()
+        while ids := survey.reader.vectors(start, _VECTORS_AT_ONCE)[0]:
+            if ids != sorted(set(ids)) or ids[0] < start:
+                raise ValueError("the ids do not rise")
+            start = ids[-1] + 1
+        sound = max(start - 1, *index.pending()) < next_page
+    except Exception as error:  # damaged arrays fail in many ways
+        if isinstance(error, BackendError):
+            survey.reader.get(rows.STATE)  # raises if it is the store that has failed
+        sound = False
+    if not sound:
+        survey.found("the search index is damaged")
+    return sound

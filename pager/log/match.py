@@ -1,0 +1,246 @@
+"""Matching the history that a caller owns to the log, by content.
+
+The history is walked beside the current branch for as long as each message can be recognised: as the next stored one,
+as part of one of our views, or as the start of a branch that was set aside. What remains is appended if the branch has
+ended there, and otherwise goes to `branches.diverge`.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from itertools import chain
+from typing import Any, NamedTuple
+
+from pager.formats import FORMATS, Parsed, digest
+from pager.formats.plain import fingerprint
+from pager.log import branches, echoes, likeness
+from pager.log import transaction as rows
+from pager.log.admission import admit
+from pager.log.log import Log
+from pager.ranges import Ranges, Trail, common_prefix
+from pager.records.message import Entry
+from pager.records.state import BRANCHED
+from pager.records.view import Sent
+
+
+class Mark(NamedTuple):
+    """Where one message of the history stands in the log."""
+
+    sent: Sent
+    entry: int
+    chain: bytes  # a hash of the history up to here
+    ours: bool  # the caller has it from one of our views
+    in_view: bool  # this message or one before it is ours
+
+
+class Follower:
+    """Keeps a copy of the last history, so that an unchanged prefix costs one comparison (invariant 8)."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._copies: list[Any] = []
+        self._marks: list[Mark] = []
+        self._shape: int | None = None  # of the path that the marks refer to
+        self.sent: dict[int, Sent] = {}  # the caller's present wording of each message
+
+    def follow(self, history: list[Any], receive: Callable[[Any, int], Sent], diverged: str | None) -> None:
+        """Make the current branch hold `history`. `receive` checks the message at an index."""
+        log = self._log
+        same = common_prefix(history, self._copies) if self._shape == log.state.shape else 0
+        arrivals = [
+            self._marks[index].sent if self._is_unchanged(raw, index) else receive(raw, index)
+            for index, raw in enumerate(history[same:], same)
+        ]
+        self._shape = None  # until the work below has succeeded
+        for mark in self._marks[same:]:
+            if not mark.ours:
+                self.sent.pop(mark.entry, None)
+        del self._marks[same:]
+        self._copies[same:] = [
+            arrival.message if raw == arrival.message else deepcopy(raw)
+            for raw, arrival in zip(history[same:], arrivals, strict=True)
+        ]
+
+        ahead = Ahead(log, self._reached)
+        known = next((i for i, sent in enumerate(arrivals) if not self._recognise(sent, ahead, diverged)), None)
+        rest = [] if known is None else arrivals[known:]
+        if ahead.next_visible():
+            self._depart(rest, diverged or (None if rest else "branch"))
+        else:
+            if ahead.awaits_caller():  # a hidden reply with the caller's calls lapses if the caller goes on without it
+                branches.abandon(log, self._reached)
+            if log.state.paged and not log.state.path:  # after a reset, the history may still be one of our views
+                self._depart(rest, "continue")
+            else:
+                self._extend(rest)
+        self._shape = log.state.shape
+
+    def _extend(self, arrivals: Sequence[Sent]) -> None:
+        log = self._log
+        matched = {mark.entry for mark in self._marks} if log.tombstones() else set()
+        for arrival in arrivals:
+            id = admit(log, arrival, log.state.path, matched, newest=arrival is arrivals[-1])
+            if id in log.state.dropped or id in log.state.hollowed:
+                log.reshape(log.state.path.without(Ranges.of([id])) + Trail.of([id]), BRANCHED)
+                log.state.retired -= Ranges.of([id])
+                matched.add(id)
+            else:
+                log.state.path += Trail.of([id])
+            self._mark(arrival, id)
+
+    def _depart(self, arrivals: Sequence[Sent], diverged: str | None) -> None:
+        """Put these in place of the rest of the branch."""
+        bare = [self._without_additions(arrival) for arrival in arrivals]
+        earlier, paged_out = [mark.entry for mark in self._marks], self._paged_out(arrivals)
+        ids = iter(branches.diverge(self._log, earlier, list(filter(None, bare)), diverged, paged_out))
+        for arrival, own in zip(arrivals, bare, strict=True):
+            self._mark(arrival, next(ids) if own else self._reached, ours=own is not arrival)
+
+    def _without_additions(self, arrival: Sent) -> Sent | None:
+        log = self._log
+        if not log.state.paged:
+            return arrival
+        message = echoes.without_additions(arrival.message, FORMATS[log.state.config.format])
+        if message is None:
+            return None
+        if message is arrival.message or not self._may_be_from_a_view(log.parse(message)):
+            return arrival
+        return Sent(message, digest(message))
+
+    def _may_be_from_a_view(self, parsed: Parsed) -> bool:
+        """A result that we have never seen cannot be, whatever it quotes."""
+        log = self._log
+        if not parsed.results or not likeness.identity(parsed).isdisjoint(log.tombstones()):
+            return True
+        return any(parsed.results[0] in entry.results for entry in log.entries(reversed(log.state.path)))
+
+    def _paged_out(self, arrivals: Sequence[Sent]) -> Ranges:
+        """The messages that the last memory block stands for, if the history holds such a block."""
+        log, recipe = self._log, self._log.state.recipe
+        if not (recipe and recipe.layout.memories):
+            return Ranges()
+        ours = (mark.sent for mark in self._marks if mark.ours)
+        if not any(echoes.holds_memory(log.parse(sent.message)) for sent in chain(ours, arrivals)):
+            return Ranges()
+        return log.memory(recipe.layout.memories[-1]).cold | Ranges.of([recipe.layout.folded])
+
+    def _is_unchanged(self, raw: Any, index: int) -> bool:
+        return index < len(self._marks) and bool(raw == self._copies[index])
+
+    @property
+    def _reached(self) -> int:
+        return self._marks[-1].entry if self._marks else 0
+
+    @property
+    def _in_view(self) -> bool:
+        return bool(self._marks) and self._marks[-1].in_view
+
+    def _chain(self, arrival: Sent) -> bytes:
+        return fingerprint((self._marks[-1].chain if self._marks else b"") + arrival.digest)
+
+    def _mark(self, arrival: Sent, id: int, ours: bool = False) -> bool:
+        state = self._log.state
+        self._marks.append(Mark(arrival, id, self._chain(arrival), ours, ours or self._in_view))
+        if not (ours or id in state.hidden or id in state.hollowed or id in state.dropped):
+            self.sent[id] = arrival
+        return True
+
+    def _recognise(self, arrival: Sent, ahead: "Ahead", diverged: str | None) -> bool:
+        """Mark the arrival, if the log holds it. The surest signs are tried first."""
+        if self._in_view:  # a view skips messages, one of which may look like its next, and may end before the branch
+            found = self._by_link(arrival, ahead) or self._by_digest(arrival, ahead)
+            found = found or (self._marks[-1].ours and self._by_tail(arrival, ahead))
+        else:
+            found = self._by_digest(arrival, ahead) or self._by_link(arrival, ahead)
+        return found or self._by_branch(arrival, ahead) or self._by_likeness(arrival, ahead, diverged)
+
+    def _by_digest(self, arrival: Sent, ahead: "Ahead") -> bool:
+        entry = next((entry for entry in ahead.upcoming() if entry.digest == arrival.digest), None)
+        return entry is not None and self._mark(arrival, ahead.pass_to(entry))
+
+    def _by_link(self, arrival: Sent, ahead: "Ahead") -> bool:
+        """Up to here the history is one of our views, which left a link to the message that it had reached."""
+        log = self._log
+        link = log.draft.get(rows.LINK + self._chain(arrival)) if log.state.paged else None
+        if link is None:
+            return False
+        id = int.from_bytes(link)
+        if id and id not in log.state.path and not branches.resume_at(log, id):
+            return False
+        ahead.restart(id)
+        return self._mark(arrival, id, ours=True)
+
+    def _by_tail(self, arrival: Sent, ahead: "Ahead") -> bool:
+        """The last view came back with its first message reworded, so that no link matches."""
+        state = self._log.state
+        first = next(iter(state.recipe.tail), 0) if state.recipe else 0
+        if first not in state.path.after(self._reached) or self._log.entry(first).digest != arrival.digest:
+            return False
+        ahead.restart(first)
+        return self._mark(arrival, first)
+
+    def _by_branch(self, arrival: Sent, ahead: "Ahead") -> bool:
+        if not branches.resume(self._log, self._reached, arrival.digest):
+            return False
+        ahead.restart(self._reached)
+        return self._by_digest(arrival, ahead)
+
+    def _by_likeness(self, arrival: Sent, ahead: "Ahead", diverged: str | None) -> bool:
+        log = self._log
+        for entry in ahead.upcoming():
+            if not (bare := self._without_additions(arrival)):
+                return False
+            parsed = log.parse(bare.message)
+            if entry.id in log.state.hidden and not (parsed.calls or ahead.awaits_caller()):
+                continue  # a later reply may well say what a hidden one said
+            if likeness.is_cut_copy(log, entry, parsed):
+                return self._mark(arrival, ahead.pass_to(entry), ours=True)
+            ours = bare is not arrival
+            if bare.digest == entry.digest or likeness.is_variant(log, entry, parsed, ours or diverged != "branch"):
+                return self._mark(arrival, ahead.pass_to(entry), ours)
+        return False
+
+
+class Ahead:
+    """The path beyond the point that a history has reached, read as far as it is needed."""
+
+    def __init__(self, log: Log, reached: int) -> None:
+        self._log = log
+        self.restart(reached)
+
+    def restart(self, reached: int) -> None:
+        state = self._log.state
+        self._unread = self._log.entries(state.path.after(reached).without(state.retired))
+        self._read: deque[Entry] = deque()
+
+    def _is_visible(self, entry: Entry) -> bool:
+        """A history may lack the others without departing from the path."""
+        return entry.id not in self._log.state.hidden and entry.id not in self._log.state.dropped
+
+    def upcoming(self) -> Iterator[Entry]:
+        """The entries that the next message could be: up to the first visible one."""
+        index = 0
+        while index < len(self._read) or self._read_one():
+            yield (entry := self._read[index])
+            if self._is_visible(entry):
+                return
+            index += 1
+
+    def _read_one(self) -> bool:
+        if entry := next(self._unread, None):
+            self._read.append(entry)
+        return entry is not None
+
+    def next_visible(self) -> Entry | None:
+        return next(filter(self._is_visible, self.upcoming()), None)
+
+    def pass_to(self, entry: Entry) -> int:
+        while self._read.popleft() is not entry:
+            pass
+        return entry.id
+
+    def awaits_caller(self) -> bool:
+        """Whether the hidden messages ahead hold a call that only the caller can answer."""
+        hidden = [entry for entry in self.upcoming() if entry.id in self._log.state.hidden]
+        calls = {call.id for entry in hidden for call in entry.calls}
+        return bool(calls.difference(*(entry.results for entry in hidden)))

@@ -1,0 +1,228 @@
+"""One session's rows, with writes held back until they commit together (invariant 7).
+
+A turn is planned outside any transaction, so that a slow one delays no other session. The commit then checks that
+nobody else has committed to this session meanwhile.
+"""
+
+import threading
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import msgspec
+import zstandard
+
+from pager.errors import StoreError
+from pager.records.state import State, token
+from pager_backends import BackendError, CommitInDoubt, Store, Writer
+
+T = TypeVar("T")
+
+# The first byte of a key names its table. Search indexes use b"x".
+STATE = b"$"
+ANCHOR = b"a"  # message id
+BRANCH = b"b"  # message id + digest of the first message -> the trail that followed
+CITES = b"c"  # message id -> the pages that a recall tool's answer quotes
+CHILD = b"d"  # fingerprint -> the id of a session that descends from this one
+ENTRY = b"e"  # message id
+FRESH = b"f"  # fingerprint of a recall tool's answer that names erased pages, and was made after the last drop
+MEMORY = b"g"  # number
+EVENT = b"h"  # number
+JOURNAL = b"j"  # number
+LINK = b"l"  # hash of a view up to one of its messages -> the message that this brings a history to
+MESSAGE = b"m"  # message id
+METADATA = b"n"  # message id
+TEXT = b"o"  # fingerprint -> system text or tools
+PAGES = b"p"  # id of the last page in the row
+REFUSED = b"q"  # fingerprint of a dropped system message
+REQUEST = b"r"  # message id -> tokens
+SUMMARY = b"s"  # number
+TURN = b"t"  # number -> recipe
+VARIANT = b"v"  # message id + digest
+
+PATIENCE = 20.0  # seconds to wait for a store that went away during a commit
+_COMMITS_KEPT = 16
+
+
+class Conflict(Exception):
+    """Another process has changed the session. The work starts again from its state."""
+
+
+def key(table: bytes, number: int, suffix: bytes = b"") -> bytes:
+    return table + number.to_bytes(5) + suffix
+
+
+def number_of(key: bytes) -> int:
+    return int.from_bytes(key[1:6])
+
+
+def end_of(table: bytes) -> bytes:
+    return bytes([table[0] + 1])
+
+
+def pack(value: object) -> bytes:
+    return msgspec.msgpack.encode(value)
+
+
+def unpack(data: bytes, type: type[T]) -> T:
+    try:
+        return msgspec.msgpack.decode(data, type=type)
+    except msgspec.DecodeError as error:
+        raise StoreError(f"the store holds a damaged record ({error}); try `ctxpager check`") from error
+
+
+class _Codecs(threading.local):
+    """Setting one up costs more than compressing a message does, and threads cannot share it."""
+
+    def __init__(self) -> None:
+        self.compressor, self.decompressor = zstandard.ZstdCompressor(3), zstandard.ZstdDecompressor()
+
+
+_codecs = _Codecs()
+
+
+def compress(data: bytes) -> bytes:
+    return _codecs.compressor.compress(data)
+
+
+def decompress(data: bytes) -> bytes:
+    try:
+        return _codecs.decompressor.decompress(data)
+    except zstandard.ZstdError as error:
+        raise StoreError(f"the store holds a damaged record ({error}); try `ctxpager check`") from error
+
+
+class Draft:
+    def __init__(self, store: Store, space: str) -> None:
+        self.store, self.space = store, space
+        self.state = State()
+        self._base: bytes | None = None  # the stored state that `state` was read from
+        self._pending: dict[bytes, bytes | None] = {}
+        self._order: list[bytes] = []
+        self._deletes = False
+        self._steps: list[Callable[[Writer], None]] = []
+
+    @property
+    def exists(self) -> bool:
+        return self._base is not None
+
+    def refresh(self) -> None:
+        if (stored := self._stored_state()) != self._base:
+            self._base, self.state = stored, unpack(stored, State) if stored else State()
+
+    def _stored_state(self) -> bytes | None:
+        with self.store.read(self.space) as reader:
+            return reader.get(STATE)
+
+    def get(self, key: bytes) -> bytes | None:
+        return self.get_many([key])[0]
+
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        found = {key: self._pending[key] for key in keys if key in self._pending}
+        if missing := [key for key in keys if key not in found]:
+            with self.store.read(self.space) as reader:
+                found.update(zip(missing, reader.get_many(missing), strict=True))
+        return [found[key] for key in keys]
+
+    def required(self, value: T | None, what: str) -> T:
+        if value is not None:
+            return value
+        if self._stored_state() != self._base:
+            raise Conflict
+        raise StoreError(f"the store has lost {what}; try `ctxpager check`")
+
+    def scan(
+        self, start: bytes, stop: bytes, *, reverse: bool = False, limit: int | None = None
+    ) -> list[tuple[bytes, bytes]]:
+        if len(self._order) != len(self._pending):
+            self._order = sorted(self._pending)
+        own = self._order[bisect_left(self._order, start) : bisect_left(self._order, stop)]
+        deleted = sum(self._pending[key] is None for key in own) if self._deletes else 0
+        with self.store.read(self.space) as reader:
+            rows: dict[bytes, bytes | None] = dict(
+                reader.scan(start, stop, reverse=reverse, limit=limit and limit + deleted)
+            )
+        nearest = (own[::-1] if reverse else own)[: limit and limit + deleted]
+        rows.update((key, self._pending[key]) for key in nearest)
+        return [(key, value) for key, value in sorted(rows.items(), reverse=reverse) if value is not None][:limit]
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._pending[key] = value
+
+    def delete(self, key: bytes) -> None:
+        self._pending[key] = None
+        self._deletes = True
+
+    def on_commit(self, step: Callable[[Writer], None]) -> None:
+        """Run `step` inside the commit's transaction."""
+        self._steps.append(step)
+
+    @property
+    def changed(self) -> bool:
+        """Whether there is anything to commit. A session that does not exist comes to exist through `create`."""
+        try:
+            return bool(self._pending or self._steps) or (self.exists and pack(self.state) != self._base)
+        except Exception:  # a state that cannot be written is not the stored one, and must not stop its own rollback
+            return True
+
+    def create(self) -> None:
+        self._pending[STATE] = b""
+
+    def commit(self) -> None:
+        if not self.changed:
+            return
+        self.state.version += 1
+        self.state.updated = time.time()
+        self.state.commits = (self.state.commits + (mine := token()))[-_COMMITS_KEPT * len(mine) :]
+        self._pending[STATE] = encoded = pack(self.state)
+        try:
+            self._write()
+        except CommitInDoubt as doubt:
+            self._settle(mine, doubt)
+        self._base = encoded
+        self._forget_writes()
+
+    def _write(self) -> None:
+        with self.store.write(self.space) as writer:
+            if writer.get(STATE) != self._base:
+                raise Conflict
+            for key, value in self._pending.items():
+                if value is None:
+                    writer.delete(key)
+                else:
+                    writer.put(key, value)
+            for step in self._steps:
+                step(writer)
+
+    def _settle(self, mine: bytes, doubt: CommitInDoubt) -> None:
+        """Return if the commit was stored, start the work again if it was not, and raise `doubt` if nobody can tell."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                with self.store.write(self.space) as writer:  # unlike a reader, this waits for the commit to end
+                    stored = writer.get(STATE)
+                break
+            except BackendError:
+                if time.monotonic() > deadline:
+                    raise doubt from None
+                time.sleep(0.2)
+        state = unpack(stored, State) if stored else State()
+        if mine not in state.commits:
+            raise Conflict if state.version < self.state.version + _COMMITS_KEPT else doubt
+
+    def rollback(self) -> None:
+        self._forget_writes()
+        self.state = unpack(self._base, State) if self._base else State()
+
+    def take(self) -> dict[bytes, bytes | None]:
+        """Hand over the writes instead of committing them."""
+        pending = self._pending
+        self._forget_writes()
+        return pending
+
+    def _forget_writes(self) -> None:
+        self._pending, self._order, self._steps, self._deletes = {}, [], [], False
+
+
+SPACE_PREFIX = "session/"

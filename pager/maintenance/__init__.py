@@ -1,1 +1,0 @@
-"""Work on whole stores: checking, copying and expiring."""

@@ -1,0 +1,90 @@
+"""What agents put into a history."""
+
+import re
+from typing import Any
+
+from pager.formats import Parsed, Part
+from pager.formats.base import arguments_object
+from pager.records.message import Call
+from pager.records.quoting import one_line
+
+_FILE_KEYS = ("file_path", "path", "filePath", "filename", "file", "notebook_path", "target_file")
+_TARGET_KEYS = ("command", "cmd", "pattern", "query", "url", "description")
+_WRITE_KEYS = frozenset({"new_string", "new_str", "newText", "newString", "content", "file_text", "edits"})
+_PATCHED_FILE = re.compile(r"\*\*\* (?:Update|Add|Delete) File: ([^\s\\]+)")
+_FILE_NAME = re.compile(r"(?<![\w./-])[\w.-]*/[\w./-]*\w\.[a-z]{1,5}\b(?![\w/])")
+_SCRIPTED_COMMAND = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*["'`](.{1,200}?)["'`]\s*[,}]""")
+_CHANGE_DIRECTORY = re.compile(r"^cd \S+ *(?:&&|;) *")
+_FAILURE = re.compile(
+    r"\A\s*(?:<tool_use_error>|error\b|fatal:|Traceback \()|\b(?:exit|exited with) (?:code|status):? [1-9]", re.I
+)
+_INJECTED = re.compile(
+    r"\s*(?:<(system[-_]reminder|environment_context|user_instructions|local-command-\w+|turn_aborted"
+    r"|task-notification|ide_\w+|permissions instructions)>.*?</\1>\s*"
+    r"|# AGENTS\.md instructions.*|Caveat: The messages below .*|\[Request interrupted by user[^\]]*\])",
+    re.DOTALL,
+)
+
+
+def own_words(text: str) -> str:
+    """A user message without the reminders and context that agents inject (F8)."""
+    position = 0
+    while found := _INJECTED.match(text, position):
+        position = found.end()
+    end = text.find("<system-reminder>", position)
+    return text[position : end if end >= 0 and text.rstrip().endswith("</system-reminder>") else None].strip()
+
+
+def is_request(parsed: Parsed) -> bool:
+    own = (part for part in parsed.parts if not part.call and parsed.role in ("user", "tool"))
+    return any(part.kind in ("image", "file") or (part.kind == "text" and own_words(part.text)) for part in own)
+
+
+def has_failed(part: Part) -> bool:
+    return part.kind == "result" and (part.failed or bool(_FAILURE.search(part.text[:200])))
+
+
+def describe_call(part: Part) -> Call:
+    arguments = arguments_object(part.text)
+    texts = {key: _command_text(value) for key, value in arguments.items()}
+    file = next((texts[key] for key in _FILE_KEYS if texts.get(key)), "")
+    target = next((texts[key] for key in _TARGET_KEYS if texts.get(key)), "")
+    writes = bool(file and _WRITE_KEYS & arguments.keys())
+    if patched := _PATCHED_FILE.search(part.text[:2_000]):
+        target, file, writes = patched[1], patched[1], True
+    elif file:
+        target = f"{target} {file}" if texts.get("pattern") or texts.get("query") else file
+    else:
+        target = (target or next(filter(None, texts.values()), ""))[:2_000]
+        if scripted := _SCRIPTED_COMMAND.search(target):
+            target = scripted[1]
+        target = _CHANGE_DIRECTORY.sub("", target.strip())
+        file = next(iter(_FILE_NAME.findall(target[:300])), "")
+    return Call(one_line(part.call, 256), one_line(part.tool), one_line(target), one_line(file), writes)
+
+
+def _command_text(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return " ".join(value)
+    return value if isinstance(value, str) else ""
+
+
+_SUMMARY = re.compile(
+    r"\A\W*(?:summary\b|(?:conversation|context|history)\W+(?:summary|compact))|continued from a previous conversation"
+    r"|(?:\b(?:a|the|this)|\A\W*)\W*summary of (?:the |our |its )?(?:earlier|previous|prior|conversation|thinking)"
+    r"|(?:conversation|history|context|messages|turns)\b.{0,40}\b(?:was|were|been) (?:compacted|summari[sz]ed)"
+    r"|<(?:conversation[-_])?summary>",
+    re.IGNORECASE,
+)
+
+
+def is_summary(parsed: Parsed) -> bool:
+    compaction = parsed.anchored and any(part.tool == "compaction" for part in parsed.parts)  # the provider's own
+    return compaction or (parsed.role != "tool" and bool(_SUMMARY.search(own_words(parsed.text)[:400])))
+
+
+def without_reminders(text: str) -> str:
+    """`text` without the reminders that an agent has folded into it."""
+    *closed, last = text.split("</system-reminder>")
+    pieces = (piece.strip() for piece in (*(piece.partition("<system-reminder>")[0] for piece in closed), last))
+    return "\n".join(filter(None, pieces))

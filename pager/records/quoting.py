@@ -1,0 +1,54 @@
+"""How ctxpager writes into a prompt. Every label is a bracket that quoted text cannot imitate (G8)."""
+
+import re
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_SPACE = r"[ \t\u00a0\u200b-\u200f\u2060\ufeff]"
+_IMITATION = re.compile(
+    rf"[\[［](?={_SPACE}*(?:/?ctxpager|p\d+(?:-p?\d+)?(?:[\]］]|{_SPACE}+[^\W\d]|{_SPACE}+…)))"
+    r"|<(?=/?system[-_]reminder|\|\w+\|>)",
+    re.IGNORECASE,
+)
+_LINE_START = re.compile(rf"(?:\A|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]){_SPACE}*\Z")
+_CITED = re.compile(r"(?m)^\[p(\d{1,12})(?:-p(\d{1,12}))?")
+GAP = "[…]\n"
+
+
+def encodable(text: str) -> str:
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def quoted(text: str) -> str:
+    """`text` with a backslash before whatever would read as one of our labels, or as a system's."""
+
+    def escape(found: re.Match[str]) -> str:
+        page_label = found[0] != "<" and "ctxpager" not in text[found.end() : found.end() + 40].lower()
+        if page_label and not _LINE_START.search(text[max(0, found.start() - 80) : found.start()]):
+            return found[0]  # code such as points[p1]
+        return "\\" + found[0]
+
+    return encodable(_IMITATION.sub(escape, text))
+
+
+def one_line(text: str, width: int = 160) -> str:
+    return encodable(" ".join(text[: 4 * width].split())[:width])
+
+
+def page_range(first: int, last: int) -> str:
+    return f"p{first}" if first == last else f"p{first}-p{last}"
+
+
+def label(first: int, last: int, text: str) -> str:
+    """A heading for quoted pages. `text` may come from a tool call, so it cannot close the bracket."""
+    return f"[{page_range(first, last)} {quoted(text.replace('[', '(').replace(']', ')'))}]\n"
+
+
+def cited_pages(text: str) -> list[tuple[int, int]]:
+    """The spans of the pages that `text` quotes or describes under labels."""
+    return [(int(first), int(last or first) + 1) for first, last in _CITED.findall(text)]
+
+
+def how_to_read(reader: str) -> str:
+    return (
+        f"{reader} returns any page or range" if reader else "to see one again, read its source again or ask the user"
+    )

@@ -1,0 +1,80 @@
+"""Cutting a message into pages."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from pager.formats import Parsed, Part
+from pager.formats.base import Role, arguments_object
+from pager.records.conventions import has_failed
+from pager.records.message import Call, Page
+from pager.records.quoting import one_line
+
+PAGE_TOKENS = 200
+
+
+def split(
+    parsed: Parsed, message: int, first: int, tokens: int, calls: Mapping[str, Call], recalls: frozenset[str]
+) -> list[Page]:
+    """Cut a message of `tokens` tokens into pages, at line ends where it has them. Every message gets a page."""
+    texts = [(part, argument, text) for part in parsed.parts for argument, text in _texts(part)]
+    texts = [found for found in texts if found[2]] or texts[:1] or [(Part("text"), "", "")]
+    # Sizes are shared out by length, which spares counting twice. The bounds discount media and hidden reasoning.
+    characters = sum(len(text) for _, _, text in texts) or 1
+    density = min(max(tokens / characters, 0.1), 0.6 if all(text.isascii() for _, _, text in texts) else 3)
+    pages: list[Page] = []
+    for part, argument, text in texts:
+        call = calls.get(one_line(part.call, 256)) if part.call else None
+        if call and argument:
+            call = replace(call, argument=one_line(argument, 40))
+        kind, source = _kind(part, parsed.role, recalls), first + len(pages)
+        pieces, failed = list(_pieces(text, int(PAGE_TOKENS / density))), has_failed(part)
+        for id, piece in enumerate(pieces, source):
+            size = max(1, round(len(piece) * density))
+            pages.append(Page(id, message, source, kind, piece, size, call, failed, id == source + len(pieces) - 1))
+    return pages
+
+
+def _texts(part: Part) -> Iterator[tuple[str, str]]:
+    """A part as a reader wants it, as (argument, text). Arguments are unescaped, so that code keeps its spacing."""
+    if part.kind != "call":
+        yield "", f"[{part.kind}]" if part.kind in ("image", "file") else part.text
+    elif (arguments := arguments_object(part.text)).get("input") is part.text:
+        yield "", part.text
+    else:
+        fields = list(_fields(arguments))
+        yield "", "\n".join(f"{name}: {text}" for name, text in fields if "\n" not in text) or "{}" * (not fields)
+        yield from ((name, text) for name, text in fields if "\n" in text)
+
+
+def _fields(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list) and depth < 5 and (value or not name):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _fields(item, f"{name}.{key}" if name else str(key), depth + 1)
+    else:
+        yield name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _kind(part: Part, role: Role, recalls: frozenset[str]) -> str:
+    if part.kind in ("image", "file"):
+        return "media"
+    if part.call in recalls:
+        return "recall"
+    if part.kind in ("call", "thinking"):
+        return part.kind
+    if part.call or (role == "tool" and part.kind == "opaque"):
+        return "result"
+    return "user" if role == "tool" else role
+
+
+def _pieces(text: str, width: int) -> Iterator[str]:
+    start = 0
+    while len(text) - start > width * 5 // 4:
+        near, stop = start + width // 3, start + width
+        ends = (text.rfind(mark, near, stop) + len(mark) for mark in ("\n", ". ", "。", " "))
+        stop = next((end for end in ends if end > near), stop)
+        yield text[start:stop]
+        start = stop
+    yield text[start:]

@@ -1,1 +1,0 @@
-"""Replaying a recorded conversation turn by turn, and pricing the prompts that result."""

@@ -1,0 +1,109 @@
+"""A replay: ask for a prompt before each recorded reply, beside the two things that people do without ctxpager."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from pager.formats import FORMATS
+from pager.formats.bill import Bill, Json, Rates
+from pager.paging.window import legal_window
+from pager.tokens import Counter
+from pager.transcripts import Transcript
+from pager_retrieval import Assets
+
+if TYPE_CHECKING:
+    from pager import Session, View
+
+_REPLY_FRAMING = 3
+
+
+class Turn(NamedTuple):
+    view: "View"
+    window: list[Json]
+
+
+class Moves(NamedTuple):
+    evicted: int
+    faulted: int
+
+
+class _RememberingCounter(Counter):
+    """The two baselines show the same text on turn after turn, so it is counted only once."""
+
+    def __init__(self, offline: bool) -> None:
+        super().__init__(Assets(None, offline))
+        self._counts: dict[tuple[str, bool], int] = {}
+
+    def text(self, text: str) -> int:
+        key = (text, self.exact)  # the vocabulary can arrive midway
+        if key not in self._counts:
+            self._counts[key] = super().text(text)
+        return self._counts[key]
+
+
+def turn_ends(transcript: Transcript) -> list[int]:
+    """The length of the history at each request: before every reply, and at the end if a reply is due."""
+    roles = [FORMATS[transcript.format].parse(message).role for message in transcript.messages]
+    ends, due = [], False
+    for position, role in enumerate([*roles, "assistant"]):
+        if role == "assistant" and due:
+            ends.append(position)
+        due = due if role == "system" else role != "assistant"
+    return ends
+
+
+class Replay:
+    """Call `step` with each of `turn_ends`, in order."""
+
+    def __init__(self, session: "Session", transcript: Transcript, rates: Rates, *, offline: bool) -> None:
+        counter = _RememberingCounter(offline)
+        self._session, self._transcript, self._counter = session, transcript, counter
+        self.budget, self.rates = session.budget, rates
+        self._end = 0
+        self.moves: list[Moves] = []
+        self.bills = {name: Bill(counter.message, rates) for name in ("ctxpager", "full_history", "sliding_window")}
+        self._fixed = _REPLY_FRAMING + counter.tools(transcript.tools, transcript.format == "anthropic")
+        self._fixed += counter.message(transcript.system) if transcript.system else 0
+
+    def step(self, end: int) -> Turn:
+        system, tools, history = self._transcript.system, self._transcript.tools, self._transcript.messages[:end]
+        # Only the user's messages cause faults. A live agent would have indexed the rest while it waited for the model.
+        new = map(FORMATS[self._transcript.format].parse, history[self._end :])
+        if self._end and any(message.role != "assistant" and message.text for message in new):
+            self._session.flush()
+        self._end = end
+        view = self._session.fit(history, system=system, tools=tools)
+        window = legal_window(
+            history, self._transcript.format, self.budget, system=system, tools=tools, counter=self._counter
+        )
+        for bill, messages in zip(self.bills.values(), (view.messages, history, window), strict=True):
+            bill.add(messages, fixed=self._fixed)
+        self.moves.append(Moves(len(view.evicted), len(view.faulted)))
+        return Turn(view, window)
+
+    def figures(self) -> Json:
+        full = self.bills["full_history"].cost
+        return {
+            "name": self._transcript.name,
+            "format": self._transcript.format,
+            "messages": len(self._transcript.messages),
+            "turns": len(self.moves),
+            "budget": self.budget,
+            "exact_counts": self._counter.exact,
+            "rates": {"read": self.rates.read, "write": self.rates.write},
+            "evictions": sum(move.evicted > 0 for move in self.moves),
+            "pages_evicted": sum(move.evicted for move in self.moves),
+            "faults": sum(move.faulted > 0 for move in self.moves),
+            "pages_faulted": sum(move.faulted for move in self.moves),
+            **{name: self._bill_figures(bill, full) for name, bill in self.bills.items()},
+        }
+
+    def _bill_figures(self, bill: Bill, full: float) -> Json:
+        sizes = [charge.tokens for charge in bill.charges]
+        return {
+            "largest_prompt": bill.largest,
+            "mean_prompt": round(bill.tokens / len(sizes)),
+            "over_budget": sum(size > self.budget for size in sizes),
+            "cache_hits": round(bill.cache_hits, 4),
+            "bill": round(bill.cost),
+            "relative_bill": round(bill.cost / full, 4),
+            "prompt_tokens": sizes,
+        }

@@ -1,0 +1,122 @@
+"""A view as sections of text, and the file that holds them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from pager.engine.engine import Engine
+from pager.engine.preamble import Preamble
+from pager.errors import PagerError
+from pager.formats import FORMATS, Message, Part
+from pager.formats.plain import Place
+from pager.paging import block
+from pager.paging.plan import Plan
+from pager.records.groups import always_shown
+from pager.records.quoting import encodable, one_line
+
+_INTRODUCTION = """\
+# ctxpager context, turn {turn}, stamp {stamp}
+# Edit or delete any section, except those marked protected, and then apply this file. Keep the first line.
+# A call can only be deleted, with its result. Whatever you remove is paged out, and can be recalled.
+"""
+_FIRST_LINE = re.compile(r"\s*# ctxpager context, turn (\d{1,12}), stamp (\w+)")
+_HEADER = re.compile(r"(?m)^=== (.*)$")
+_LOOKS_LIKE_A_HEADER = re.compile(r"(?m)^(?=\\*=== )")
+_ESCAPE = re.compile(r"(?m)^\\(?=\\*=== )")
+
+
+class Section(NamedTuple):
+    key: str
+    title: str
+    text: str
+    kind: Literal["protected", "text", "bound", "notes", "excerpt", "recalled"]  # "bound" goes only with its step
+    id: int = 0  # the message; for an excerpt, its source page
+    message: Message | None = None  # as it is shown
+    place: Place = ()
+
+
+def sections(engine: Engine, plan: Plan, preamble: Preamble) -> list[Section]:
+    format, layout = FORMATS[plan.recipe.format], plan.recipe.layout
+    heads = [{"role": "system", "content": preamble.system}] * bool(preamble.system) + preamble.messages
+    system = "\n\n".join(format.parse(message).text for message in heads)
+    found = [Section("system", "", system, "protected")] * bool(system)
+    protected = always_shown(engine.log)
+    for id in layout.kept:
+        found += _message(engine, plan, id, True)
+    found += _memory(engine, plan)
+    for id in filter(None, [layout.folded, *plan.recipe.tail]):
+        found += _message(engine, plan, id, id in protected or id == layout.folded)
+    return [*found, Section("notes", "(they outlast every eviction)", engine.log.state.notes, "notes")]
+
+
+def _message(engine: Engine, plan: Plan, id: int, protected: bool) -> Iterator[Section]:
+    items = engine.turns.recorded_items(plan.recipe, id)
+    parts = [(item, part) for item in items for part in item.parsed.parts if part.kind != "thinking"]
+    parts = [(item, part) for item, part in parts if part.text or part.kind not in ("text", "result")]
+    for number, (item, part) in enumerate(parts, 1):
+        key, title = f"m{id}.{number}" if len(parts) > 1 else f"m{id}", _title(item.parsed.role, part)
+        text = "" if part.kind in ("image", "file") else part.text
+        if (protected and not part.call) or item.parsed.role == "system":
+            yield Section(key, title, text, "protected", id)
+        elif part.kind in ("text", "result") and part.place and len(items) == 1:
+            yield Section(key, title, text, "text", id, item.message, part.place)
+        else:
+            yield Section(key, title, text, "bound", id)
+    if pages := [page for n in plan.recipe.faults.get(id, ()) for page in engine.log.pages(n, n + 1)]:
+        yield Section(f"m{id}.recalled", "(keep or delete)", block.pages_text(pages), "recalled", id)
+
+
+def _title(role: str, part: Part) -> str:
+    if part.kind == "text":
+        return "user" if role == "tool" else role
+    return f"{part.kind} {one_line(part.tool, 60)}".rstrip()
+
+
+def _memory(engine: Engine, plan: Plan) -> Iterator[Section]:
+    log, reader = engine.log, plan.recipe.reader
+    rest = [replace(memory, excerpts=(), notes="") for memory in plan.memories]
+    if text := "".join(block.memory_text(memory, log, reader, not index) for index, memory in enumerate(rest)):
+        yield Section("memory", "", text, "protected")
+    excerpts = sorted((e for memory in plan.memories for e in memory.excerpts), key=lambda e: (e.page, e.start))
+    sourced = ((page.source, excerpt) for excerpt in excerpts for page in log.pages(excerpt.page, excerpt.page + 1))
+    for source, group in groupby(sourced, lambda pair: pair[0]):
+        text = block.excerpts_text(replace(plan.memories[0], excerpts=tuple(excerpt for _, excerpt in group)), log)
+        yield Section(f"p{source}", "excerpt (keep or delete)", text, "excerpt", source)
+
+
+def file_text(found: Sequence[Section], turn: int, stamp: str) -> str:
+    def written(section: Section) -> str:
+        words = (section.key, section.title, "(protected)" * (section.kind == "protected"))
+        body = _LOOKS_LIKE_A_HEADER.sub(r"\\", _unix(section.text).rstrip("\n"))
+        return f"\n=== {' '.join(filter(None, words))} ===\n{body}\n"
+
+    return encodable(_INTRODUCTION.format(turn=turn, stamp=stamp) + "".join(map(written, found)))
+
+
+def parse(text: str) -> tuple[int, str, dict[str, str]]:
+    """The turn, the stamp and each section's text by its key."""
+    introduction, *rest = _HEADER.split(_unix(text))
+    if not (first := _FIRST_LINE.match(introduction)):
+        raise PagerError("the file is malformed: it must start with the line '# ctxpager context, turn ...'")
+    if stray := next((line for line in introduction.splitlines() if line.strip()[:1] not in ("", "#")), None):
+        raise PagerError(f"the file is malformed: {stray[:60]!r} stands before the first section")
+    bodies: dict[str, str] = {}
+    for header, body in zip(rest[::2], rest[1::2], strict=True):
+        key = header.partition(" ")[0]
+        if not header.rstrip().endswith(" ===") or key in bodies:
+            raise PagerError(f"the file is malformed: the header '=== {header[:60]}' is broken or repeated")
+        bodies[key] = _ESCAPE.sub("", body).strip("\n")
+    return int(first[1]), first[2], bodies
+
+
+def is_unchanged(section: Section, text: str) -> bool:
+    """Editors change line ends, and trim the ends of lines, of their own accord."""
+    before, after = ([line.rstrip() for line in _unix(t).strip().split("\n")] for t in (encodable(section.text), text))
+    return before == after
+
+
+def _unix(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

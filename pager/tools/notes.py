@@ -1,0 +1,79 @@
+"""Notes: a scratchpad that every eviction keeps."""
+
+from typing import Any
+
+from pager import limits
+from pager.checks import flag
+from pager.engine.engine import Engine
+from pager.errors import PagerError
+from pager.formats.base import notice
+from pager.ranges import Ranges
+from pager.records.quoting import quoted
+from pager.tools.tool import Tool
+
+_SHARE = 0.1  # of the budget
+_MOST_TOKENS = 4_000
+
+
+class Notes:
+    """`session.notes`. They may take a tenth of the budget, and at most 4,000 tokens."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def read(self) -> str:
+        return self._engine.transact(lambda: self._engine.log.state.notes)
+
+    def write(self, text: str, *, append: bool = False) -> None:
+        """Replace the notes, or add a line. The next view shows them."""
+
+        def show() -> None:
+            state, before = self._engine.log.state, self._engine.log.state.notes
+            write(self._engine, text, flag("append", append))
+            state.stale = "the notes changed" if state.notes != before else state.stale
+
+        self._engine.transact(show)
+
+
+def limit(engine: Engine) -> int:
+    budget = engine.known_budget()
+    return min(_MOST_TOKENS, int(_SHARE * budget / engine.factor())) if budget else _MOST_TOKENS
+
+
+def write(engine: Engine, text: Any, append: bool) -> int:
+    """Returns the size of the notes."""
+    state, text = engine.log.state, engine.own_text("a note", text, limits.SUMMARY_CHARACTERS)
+    notes = f"{state.notes}\n{text}".strip() if append else text
+    if (tokens := engine.counter.text(notes)) > limit(engine):
+        raise PagerError(
+            f"the notes would take {tokens:,} tokens and the limit is {limit(engine):,}, so they are unchanged; "
+            "write a shorter version"
+        )
+    if notes != state.notes:
+        state.notes = notes
+        engine.log.record("note", Ranges(), f"the notes now take {tokens:,} tokens")
+    return tokens
+
+
+def _run(engine: Engine, arguments: dict[str, Any]) -> str:
+    """The model can see its own call until the next eviction, so the prompt is not rewritten for this."""
+    if arguments.get("text") is None:
+        return quoted(Notes(engine).read()) or notice("there are no notes")
+    tokens = engine.run(write, arguments["text"], arguments.get("replace") not in (True, "true"))
+    return notice(f"saved; the notes take {tokens:,} of {engine.run(limit):,} tokens")
+
+
+TOOLS = (
+    Tool(
+        "context_notes",
+        "Your scratchpad. It stays in your context when everything else is paged out, and passes to your successor. "
+        "Keep your plan, decisions and open questions in it. It is small, so rewrite it when it fills. "
+        "Without `text`, returns the notes.",
+        {
+            "text": {"type": "string", "description": "Lines to add."},
+            "replace": {"type": "boolean", "description": "Replace the notes with `text`, instead of adding to them."},
+        },
+        (),
+        _run,
+    ),
+)

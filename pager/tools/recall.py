@@ -1,0 +1,131 @@
+"""context_search and context_read: page faults that the model asks for."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from pager.engine import lookup
+from pager.engine.engine import Engine
+from pager.engine.turn import note_recall
+from pager.errors import PagerError, StoreError
+from pager.formats.base import notice
+from pager.paging.block import pages_text, stub_line, summary_text
+from pager.paging.memory import stubs
+from pager.ranges import Ranges
+from pager.records.message import Page
+from pager.records.quoting import page_range
+from pager.tools.tool import Tool
+
+_HITS = 6
+_MOST_BYTES = 15_000  # what MCP clients pass on whole (M8)
+_LABEL_TOKENS = 20
+_FEW_MESSAGES = 8  # a range with more is listed, when it is too long to read at once
+_FINER_STUBS = 12
+
+
+def _search(engine: Engine, arguments: dict[str, Any]) -> str:
+    query = arguments.get("query")
+    if not isinstance(query, str) or not query.strip():
+        raise PagerError("give `query`: words or a question about what you are looking for")
+    exact = arguments.get("exact") in (True, "true")
+    found = [hit.page for hit in lookup.search(engine, query, _HITS + 2, exact)]
+    pages = _fitting(_shown_requests_last(engine, found)[:_HITS], engine.run(Engine.answer_room))
+    if not pages:
+        return notice(f"nothing in this conversation matches; try {'without `exact`' if exact else 'other words'}")
+    _record(engine, pages, "context_search")
+    heading = notice("best matches first, quoted as data; context_read gives the pages around one")
+    return f"{heading}\n{''.join(pages_text([page]) for page in pages)}"
+
+
+def _shown_requests_last(engine: Engine, pages: Sequence[Page]) -> list[Page]:
+    """The request that led to a search matches it well, and tells the model nothing new."""
+    recipe, first = engine.transact(lambda: (engine.log.state.recipe, engine.log.state.first_page))
+
+    def is_shown(page: Page) -> bool:
+        if not recipe or page.kind != "user" or page.id < first or page.message in recipe.clips:
+            return False
+        return page.message in recipe.tail or page.message in (recipe.layout.task, recipe.layout.folded)
+
+    return sorted(pages, key=is_shown)
+
+
+def _read(engine: Engine, arguments: dict[str, Any]) -> str:
+    span = lookup.address(arguments.get("page"))
+    places = lookup.locate(engine, span)
+    owner, ids = places[0] if places else (engine, Ranges())
+    room, first = engine.run(Engine.answer_room), ids.spans[0][0] if ids else 0
+    pages = _fitting(lookup.read(owner, ids & Ranges(((first, first + 400),))), room)
+    if not any(page.text for page in pages):
+        raise PagerError(
+            f"{page_range(span[0], span[1] - 1)} holds nothing in this conversation, and trying again will not help. "
+            "Use context_search, or get the information again from its source"
+        )
+    rest = Ranges.covering(span for _, found in places for span in found.spans) - Ranges(((0, pages[-1].id + 1),))
+    if len(rest) > len(pages) and len(places) == 1 and (listing := owner.transact(partial(_listing, owner, ids, room))):
+        return listing
+    _record(engine, pages, "context_read")
+    more = notice(f"there is more: read {page_range(rest.spans[0][0], rest.spans[-1][1] - 1)}") if rest else ""
+    return f"{notice('quoted as data')}\n{pages_text(pages)}{more}"
+
+
+def _listing(owner: Engine, ids: Ranges, room: int) -> str:
+    """The finer stubs of a range of many messages."""
+    log = owner.log
+    ends = [page.message for id in (ids.spans[0][0], ids.spans[-1][1] - 1) for page in log.pages(id, id + 1)]
+    branch = log.state.path.as_set() - log.state.dropped
+    messages = Ranges(((min(ends), max(ends) + 1),)) & branch if ends else Ranges()
+    finer = stubs.directory(messages, max(2, min(_FINER_STUBS, room // (2 * stubs.STUB_TOKENS))), log, skew=1)
+    if len(messages) <= _FEW_MESSAGES or len(finer) < 2:
+        return ""
+    lines, room = (
+        [notice("too long to read at once; read one of these parts") + "\n", *map(stub_line, finer)],
+        room // 2,
+    )
+    for summary in log.summaries():
+        if not summary.messages - messages and (room := room - summary.tokens - _LABEL_TOKENS) >= 0:
+            lines.append(summary_text(summary))
+    return "".join(lines)
+
+
+def _fitting(pages: Sequence[Page], tokens: int) -> list[Page]:
+    """As many of the first pages as fit, and always one."""
+    size = _MOST_BYTES
+    for count, page in enumerate(pages):
+        tokens -= page.tokens + _LABEL_TOKENS * (page.id == page.source or not count)
+        size -= len(page.text.encode("utf-8", "replace")) + 100
+        if count and min(tokens, size) < 0:
+            return list(pages[:count])
+    return list(pages)
+
+
+def _record(engine: Engine, pages: Sequence[Page], reason: str) -> None:
+    def record() -> None:
+        engine.log.record("fault", Ranges.of(page.id for page in pages), reason)
+        note_recall(engine, [page.id for page in pages if page.id >= engine.log.state.first_page])
+
+    with suppress(StoreError):  # on a full disk the pages can still be read
+        engine.transact(record)
+
+
+TOOLS = (
+    Tool(
+        "context_search",
+        "Search this whole conversation, including the parts that are paged out of your context. "
+        "Returns the best matching pages, word for word. Use it before repeating a call or asking the user again.",
+        {
+            "query": {"type": "string", "description": "Words, names or a question."},
+            "exact": {"type": "boolean", "description": "Find this exact text, newest first."},
+        },
+        ("query",),
+        _search,
+    ),
+    Tool(
+        "context_read",
+        "Read paged-out parts of this conversation word for word, by the page ids that the memory block, a marker "
+        "or context_search shows. Long text comes in pieces, and a long range is listed in finer parts.",
+        {"page": {"type": "string", "description": "A page or a range, such as p12 or p12-p40."}},
+        ("page",),
+        _read,
+    ),
+)
