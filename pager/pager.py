@@ -139,13 +139,13 @@ class Pager:
 
     def __contains__(self, id: str) -> bool:
         engine = self._session(id)._engine
-        return engine.transact(lambda: engine.log.draft.exists, must_exist=False)
+        return engine.transact(lambda: engine.log.transaction.exists, must_exist=False)
 
     def delete(self, id: str) -> None:
         """Delete a session for good. Its forks and successors can no longer read its pages."""
         engine = self._session(id)._engine
         lineage.hand_over_children(engine)
-        engine.transact(lambda: self._store.remove(engine.log.draft.space))
+        engine.transact(lambda: self._store.remove(engine.log.transaction.space))
         extensions.detach(engine)
 
     def expire(self, older_than: timedelta | float, *, dry_run: bool = False) -> list[str]:

@@ -66,20 +66,20 @@ class Ranges(Struct, frozen=True, array_like=True):
         return Ranges.covering(self.spans + other.spans) if other.spans else self
 
     def __sub__(self, other: "Ranges") -> "Ranges":
-        return Ranges(Trail(self.spans).without(other).spans)
+        return Ranges(IdSequence(self.spans).without(other).spans)
 
     def __and__(self, other: "Ranges") -> "Ranges":
         fewer, more = (self, other) if len(self.spans) <= len(other.spans) else (other, self)
         return fewer - (fewer - more)
 
 
-class Trail(Struct, frozen=True, array_like=True):
+class IdSequence(Struct, frozen=True, array_like=True):
     """A sequence of distinct ids, which mostly rise one by one."""
 
     spans: tuple[Span, ...] = ()
 
     @classmethod
-    def of(cls, ids: Iterable[int]) -> "Trail":
+    def of(cls, ids: Iterable[int]) -> "IdSequence":
         return cls(_joined((id, id + 1) for id in ids))
 
     def __iter__(self) -> Iterator[int]:
@@ -94,20 +94,20 @@ class Trail(Struct, frozen=True, array_like=True):
     def __contains__(self, id: int) -> bool:
         return any(start <= id < stop for start, stop in reversed(self.spans))
 
-    def __add__(self, other: "Trail") -> "Trail":
-        return Trail(self.spans[:-1] + _joined(self.spans[-1:] + other.spans))
+    def __add__(self, other: "IdSequence") -> "IdSequence":
+        return IdSequence(self.spans[:-1] + _joined(self.spans[-1:] + other.spans))
 
     @property
     def last(self) -> int:
         """The last id, or 0."""
         return self.spans[-1][1] - 1 if self.spans else 0
 
-    def after(self, id: int) -> "Trail":
+    def after(self, id: int) -> "IdSequence":
         """What follows `id`. Everything follows 0."""
         if not id:
             return self
         index = self._span_of(id)
-        return Trail(_joined([(id + 1, self.spans[index][1])]) + self.spans[index + 1 :])
+        return IdSequence(_joined([(id + 1, self.spans[index][1])]) + self.spans[index + 1 :])
 
     def before(self, id: int) -> int:
         """The id just before `id`, or 0."""
@@ -125,20 +125,20 @@ class Trail(Struct, frozen=True, array_like=True):
                 return index
         raise ValueError(f"{id} is not on the trail")
 
-    def through(self, id: int) -> "Trail":
+    def through(self, id: int) -> "IdSequence":
         if not id:
-            return Trail()
+            return IdSequence()
         index = self._span_of(id)
-        return Trail((*self.spans[:index], (self.spans[index][0], id + 1)))
+        return IdSequence((*self.spans[:index], (self.spans[index][0], id + 1)))
 
-    def slice(self, first: int, end: int) -> "Trail":
+    def slice(self, first: int, end: int) -> "IdSequence":
         spans = []
         for start, stop in self.spans:
             spans.append((start + max(first, 0), min(stop, start + end)))
             first, end = first - (stop - start), end - (stop - start)
-        return Trail(_joined(spans))
+        return IdSequence(_joined(spans))
 
-    def without(self, ids: Ranges) -> "Trail":
+    def without(self, ids: Ranges) -> "IdSequence":
         if not (gone := ids.spans):
             return self
         spans = []
@@ -148,7 +148,7 @@ class Trail(Struct, frozen=True, array_like=True):
                     spans.append((start, first))
                     start = end
             spans.append((start, stop))
-        return Trail(_joined(spans))
+        return IdSequence(_joined(spans))
 
     def as_set(self) -> Ranges:
         in_order = tuple(sorted(self.spans))

@@ -35,7 +35,7 @@ from pager.engine import calibration, deletion, inspection, lineage, lookup, pla
 from pager.engine.engine import Engine
 from pager.engine.options import configure
 from pager.engine.selection import Pages, addressed, message_ids
-from pager.engine.turn import Asked
+from pager.engine.turn import ViewOptions
 from pager.errors import MessageError, PagerError
 from pager.formats import FORMATS, Format, Message
 from pager.formats.base import string
@@ -359,9 +359,9 @@ def _comparing(messages: list[Any], system: Any = None, tools: Any = None) -> It
         raise
 
 
-def _asked(system: Any, tools: Any, mark_cache: bool, cache: str, follows: bool, recent: Any, fill: Any) -> Asked:
+def _asked(system: Any, tools: Any, mark_cache: bool, cache: str, follows: bool, recent: Any, fill: Any) -> ViewOptions:
     mark_cache, cache = flag("mark_cache", mark_cache), choice("cache", cache, ("warm", "expired", "none"))
     recent = 0 if recent is None else positive("recent_n", recent)
-    return Asked(
+    return ViewOptions(
         system, tools, mark_cache, cache, follows, recent, fill if fill is None else number("fill_ratio", fill)
     )

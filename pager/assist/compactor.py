@@ -43,7 +43,7 @@ class Compactor:
 class _Chunk(NamedTuple):
     messages: Ranges
     text: str
-    epoch: bytes  # changes with every drop
+    erase_token: bytes  # changes with every drop
     merges: bool
 
 
@@ -82,14 +82,14 @@ class CompactorJob(Job):
     def _chunk(self) -> _Chunk | None:
         """The oldest messages that nothing summarises, once there are enough of them."""
         log, size = self._engine.log, self._size()
-        live = log.branch().without(log.state.retired)
+        live = log.branch().without(log.state.removed_by_caller)
         waiting = live.slice(0, len(live) - self._settings.keep_last).without(_covered(log) | self._given_up)
         chosen: list[Entry] = []
         tokens = 0
         for entry in log.entries(waiting):
             if tokens >= size and (tokens >= 1.5 * size or not binds(chosen[-1], entry)):
                 text = "".join(pages_text(_ends(log, each, size // 2)) for each in chosen)
-                return _Chunk(Ranges.of(each.id for each in chosen), text or "(no text)", log.state.epoch, False)
+                return _Chunk(Ranges.of(each.id for each in chosen), text or "(no text)", log.state.erase_token, False)
             chosen.append(entry)
             tokens += min(entry.tokens, size // 2) + 8
         return None
@@ -103,14 +103,14 @@ class CompactorJob(Job):
         while len(older) > 2 and sum(summary.tokens for summary in older) > self._size():
             older.pop()
         messages = Ranges.covering(span for summary in older for span in summary.messages.spans)
-        job = _Chunk(messages, "".join(map(summary_text, older)), log.state.epoch, True)
+        job = _Chunk(messages, "".join(map(summary_text, older)), log.state.erase_token, True)
         return job if self._tries.get(messages, 0) < _TRIES else None
 
     def _store(self, job: _Chunk, text: str) -> None:
         """Messages never change under their ids, except by a drop. Another process may have been quicker."""
         log, state = self._engine.log, self._engine.log.state
         written = any(summary.messages == job.messages for summary in log.summaries() if not summary.replaces)
-        if state.epoch != job.epoch or written or (not job.merges and job.messages & _covered(log)):
+        if state.erase_token != job.erase_token or written or (not job.merges and job.messages & _covered(log)):
             return
         pages, tokens = pages_of(job.messages, log), self._engine.counter.text(text)
         log.put_summary(Summary(state.next_summary, job.messages, pages, text, tokens, time.time()))

@@ -75,9 +75,9 @@ class HypervisorJob(Job):
     def work(self) -> bool:
         engine, settings = self._engine, self._settings
         if due := engine.transact(self._claim):
-            prompt, epoch = due
+            prompt, erase_token = due
             answer = _object(engine.services.calls.text(settings.model, prompt, settings.timeout))
-            engine.transact(partial(self._propose, answer, epoch))
+            engine.transact(partial(self._propose, answer, erase_token))
         return False
 
     def _claim(self) -> tuple[str, tuple[bytes, int]] | None:
@@ -88,7 +88,10 @@ class HypervisorJob(Job):
         state.advised_at, advice = state.turn, state.proposal or state.advice
         standing = notice(f"your pins: {named_ranges(advice.pinned) or 'none'}; your notes: {advice.notes or 'none'}")
         turns = f"{notice('the task and the latest turns')}\n{pages_text(self._recent(tokens // 2))}"
-        return f"{_INSTRUCTIONS}\n{outline(log, tokens // 2)}{standing}\n{turns}", (state.epoch, state.shape)
+        return f"{_INSTRUCTIONS}\n{outline(log, tokens // 2)}{standing}\n{turns}", (
+            state.erase_token,
+            state.branch_version,
+        )
 
     def _recent(self, tokens: int) -> list[Page]:
         log = self._engine.log
@@ -100,23 +103,23 @@ class HypervisorJob(Job):
                     pages[page.id] = page
         return [page for _, page in sorted(pages.items())]
 
-    def _propose(self, answer: dict[str, Any], epoch: tuple[bytes, int]) -> None:
+    def _propose(self, answer: dict[str, Any], erase_token: tuple[bytes, int]) -> None:
         """Keep what is valid. The notes may speak of text that has been dropped, or left on another branch, since."""
         log, state = self._engine.log, self._engine.log.state
-        if self._stopped or (state.epoch, state.shape) != epoch:
+        if self._stopped or (state.erase_token, state.branch_version) != erase_token:
             return
         pinned = self._pages(answer.get("pin"), beside=state.pinned)
-        wanted = self._pages(answer.get("fault"), beside=state.pinned | pinned)
+        restored = self._pages(answer.get("fault"), beside=state.pinned | pinned)
         branch = log.branch()
         spared = branch.slice(len(branch) - _SPARED, len(branch)).as_set()
-        spared |= messages_of(log, (state.pinned | pinned | wanted) & log.visible_pages())
+        spared |= messages_of(log, (state.pinned | pinned | restored) & log.visible_pages())
         evicted = whole_steps(log, messages_of(log, self._pages(answer.get("evict")))) - whole_steps(log, spared)
         notes = answer.get("notes")
         notes = encodable(self._engine.services.clean(notes))[:_NOTE_CHARACTERS] if isinstance(notes, str) else ""
-        advice = Advice(pinned, notes.strip(), wanted, evicted - spared)
+        advice = Advice(pinned, notes.strip(), restored, evicted - spared)
         state.proposal = advice if advice != state.advice else None
         if state.proposal:
-            log.record("propose", pinned | wanted | pages_of(advice.evicted, log), "by the hypervisor")
+            log.record("propose", pinned | restored | pages_of(advice.evicted, log), "by the hypervisor")
 
     def _pages(self, named: Any, beside: Ranges | None = None) -> Ranges:
         """With `beside`, only as many as have room in the prompt beside those."""

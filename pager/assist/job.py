@@ -45,7 +45,7 @@ class Job(ABC):
                 engine.services.degraded(f"session {engine.id!r}: {self.name} failed, as {error}")
             return False
         except PagerError:
-            if engine.log.draft.exists and not engine.services.closed:
+            if engine.log.transaction.exists and not engine.services.closed:
                 raise
             return False  # the session has been deleted, or the pager closed
         self._failures = 0

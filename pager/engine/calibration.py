@@ -13,7 +13,7 @@ def record_usage(engine: Engine, reported: Reported) -> None:
     state = engine.log.state
     state.reported_tokens = min(state.reported_tokens + reported.prompt_tokens, _LARGEST_TOTAL)
     state.reported_cached = min(state.reported_cached + reported.cached_tokens, _LARGEST_TOTAL)
-    ratio = reported.prompt_tokens / (state.counted or 1)
+    ratio = reported.prompt_tokens / (state.view_tokens or 1)
     if state.countable and not reported.used_server_tools and _FACTORS[0] <= ratio <= _FACTORS[1]:
         # Up at once and down by halves, and never below our own count: an overflow costs more than slack.
         state.factor = max(1.0, ratio, (ratio + (state.factor or ratio)) / 2)
@@ -22,12 +22,12 @@ def record_usage(engine: Engine, reported: Reported) -> None:
 def shrink(engine: Engine, overflow: Overflow) -> bool:
     """False, and no change, if the prompt is too small to have been the cause."""
     state, budget = engine.log.state, engine.budget()
-    sent = min(budget, state.counted * engine.factor() or budget)
+    sent = min(budget, state.view_tokens * engine.factor() or budget)
     size = overflow.sent or (sent if state.countable else None)
     if size and size <= (overflow.room or _SMALLEST_WINDOW) / 2:
         return False
     if overflow.room and overflow.sent and overflow.sent > overflow.room:
-        target = 0.9 * overflow.room * min(1.0, sent / overflow.sent if state.counted else 1.0)
+        target = 0.9 * overflow.room * min(1.0, sent / overflow.sent if state.view_tokens else 1.0)
     else:
         target = 0.75 * min(sent, overflow.room or sent)
     configure(engine, budget=max(1, int(min(target, 0.9 * sent))))

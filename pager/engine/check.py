@@ -47,7 +47,7 @@ def _check(services: Services, id: str, mode: Mode) -> Finding:
             log.refresh()
         except StoreError:
             log.start_afresh()
-        if not log.draft.exists:
+        if not log.transaction.exists:
             return Finding(id, 0, [Problem("its state is missing or damaged; restore a backup, or delete it", False)])
         Messages(survey).check()
         log_stands = not any(problem.repairable for problem in survey.problems)
@@ -59,13 +59,13 @@ def _check(services: Services, id: str, mode: Mode) -> Finding:
         return Finding(id, survey.messages, problems)
 
     state, indexing = log.state, Indexing(store, space, services.embeddings)
-    state.epoch = token()
-    if state.recipe and (mode == "rebuild" or not all(table_stands)):
-        state.recipe, state.stale = None, "the page table was rebuilt"
+    state.erase_token = token()
+    if state.view and (mode == "rebuild" or not all(table_stands)):
+        state.view, state.stale = None, "the page table was rebuilt"
     if mode == "rebuild" or not (index_stands and log_stands):
-        log.draft.on_commit(indexing.index.reset)
-    log.draft.store = store
-    log.draft.commit()
+        log.transaction.on_commit(indexing.index.reset)
+    log.transaction.store = store
+    log.transaction.commit()
     while indexing.words_step():
         pass
     return Finding(id, survey.messages, survey.problems, repaired=True)

@@ -43,7 +43,7 @@ def _drop(engine: Engine, ids: Ranges, tool: str | None, span: tuple[int, int] |
     log, state = engine.log, engine.log.state
     head = Ranges.of(id for id, _ in state.head)
     for id in ids - head:
-        if id >= state.next_id or log.draft.get(key(rows.ENTRY, id)) is None:
+        if id >= state.next_id or log.transaction.get(key(rows.ENTRY, id)) is None:
             raise PagerError(f"session {engine.id!r} has no message {id}")
     reasons = ["by id"] * bool(ids)
     if span:
@@ -64,13 +64,15 @@ def _drop(engine: Engine, ids: Ranges, tool: str | None, span: tuple[int, int] |
 
 def _forget(engine: Engine, gone: list[Page], reason: str) -> None:
     pages = Ranges.of(page.id for page in gone)
-    engine.log.draft.on_commit(lambda writer: engine.indexing.forget(writer, gone))
+    engine.log.transaction.on_commit(lambda writer: engine.indexing.forget(writer, gone))
     engine.log.record("drop", pages, reason)
 
 
 def _stored_ids(log: Log, start: int, stop: int) -> Iterator[int]:
     """On every branch."""
-    return (number_of(name) for name, _ in log.draft.scan(key(rows.ENTRY, start), key(rows.ENTRY, min(stop, 2**39))))
+    return (
+        number_of(name) for name, _ in log.transaction.scan(key(rows.ENTRY, start), key(rows.ENTRY, min(stop, 2**39)))
+    )
 
 
 def _uses_of(log: Log, tool: str) -> tuple[Ranges, list[tuple[int, str]]]:

@@ -15,7 +15,7 @@ from pager.log.transaction import SPACE_PREFIX, Conflict
 from pager.paging.policies import POLICIES
 from pager.paging.policies.policy import Policy
 from pager.records.quoting import encodable
-from pager.records.state import Happening
+from pager.records.state import EventRecord
 from pager.values import Event
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _LONGEST_ANSWER = 4_000  # tokens
-_PAST_EVERY_WINDOW = 2_000_000  # the budget where only the number of messages is capped
+_NO_BUDGET = 2_000_000  # the budget where only the number of messages is capped
 
 # Runs in each transaction, once the state has been read. A caller that may lose its right to a session raises in it.
 PRECONDITION: ContextVar[Callable[[], None]] = ContextVar("precondition", default=lambda: None)
@@ -47,14 +47,14 @@ class Engine:
         """Run `work` on the latest state and commit what it changed. It runs again if another process commits first."""
         with self._lock, store_errors():
             result, grew = self._committed(work, must_exist)
-            happenings, self.log.happenings = self.log.happenings, []
+            events, self.log.events = self.log.events, []
         if grew:
-            self.services.words.submit(self._tend)
+            self.services.words.submit(self._index_step)
             self.services.vectors.submit(self.indexing.vectors_step)
             for job in list(self.jobs.values()):
                 job.start()
-        for happening in happenings:
-            self.services.announce(self.event(happening))
+        for record in events:
+            self.services.announce(self.event(record))
         return result
 
     def catch_up(self) -> None:
@@ -62,9 +62,9 @@ class Engine:
         if self.services.embeddings.name:
             self.services.vectors.submit(self.indexing.missing_vectors_step)
 
-    def _tend(self) -> bool:
-        for _ in range(len(self.log.unstudied)):
-            self.log.unstudied.popleft().study()
+    def _index_step(self) -> bool:
+        for _ in range(len(self.log.not_precomputed)):
+            self.log.not_precomputed.popleft().precompute()
         return self.indexing.words_step()
 
     def _committed(self, work: Callable[[], T], must_exist: bool) -> tuple[T, bool]:
@@ -76,16 +76,16 @@ class Engine:
         while True:
             self.log.refresh()
             PRECONDITION.get()()
-            if must_exist and not self.log.draft.exists:
+            if must_exist and not self.log.transaction.exists:
                 raise PagerError(f"there is no session {self.id!r}")
             self._rebuild_if_outdated()
             pages = self.log.state.next_page
             try:
                 result = work()
-                self.log.draft.commit()
+                self.log.transaction.commit()
             except BaseException as error:
                 self.log.rollback()
-                self.log.happenings = []
+                self.log.events = []
                 if not isinstance(error, Conflict):
                     raise
             else:
@@ -99,11 +99,11 @@ class Engine:
     def run(self, work: Callable[Concatenate["Engine", P], T], *arguments: P.args, **options: P.kwargs) -> T:
         return self.transact(lambda: work(self, *arguments, **options))
 
-    def event(self, happening: Happening) -> Event:
-        return Event(happening.kind, happening.reason, happening.time, self.id, happening.turn, list(happening.pages))
+    def event(self, record: EventRecord) -> Event:
+        return Event(record.kind, record.reason, record.time, self.id, record.turn, list(record.pages))
 
     def flush(self) -> None:
-        self.services.words.finish(self._tend)
+        self.services.words.finish(self._index_step)
         self.services.vectors.finish(self.indexing.vectors_step)
         for job in list(self.jobs.values()):
             job.finish()
@@ -113,7 +113,7 @@ class Engine:
         if not (budget := self.known_budget()):
             return _LONGEST_ANSWER
         usable = budget / self.factor()
-        return max(1, int(min(_LONGEST_ANSWER, usable / 5, (usable - self.log.state.fixed) / 3)))
+        return max(1, int(min(_LONGEST_ANSWER, usable / 5, (usable - self.log.state.preamble_tokens) / 3)))
 
     def own_text(self, what: str, text: object, most: int) -> str:
         """Notes, a summary or the like, checked and ready to store."""
@@ -129,7 +129,7 @@ class Engine:
 
     def budget(self) -> int:
         config = self.log.state.config
-        if budget := self.known_budget() or _PAST_EVERY_WINDOW * bool(self.log.state.cap):
+        if budget := self.known_budget() or _NO_BUDGET * bool(self.log.state.cap):
             return budget
         unknown = (
             f", as the window of {config.model!r} is not known" if config.model else ", or model= for a known model"

@@ -10,7 +10,7 @@ from pager.log.log import read_pages
 from pager.log.transaction import end_of, key, number_of
 from pager.ranges import Ranges
 from pager.records.message import Page
-from pager.records.view import Shelf
+from pager.records.view import LogReader
 from pager_backends import BackendError, Store, Writer
 from pager_retrieval import Embeddings, Index, Match
 from pager_retrieval.index import Findings
@@ -73,12 +73,12 @@ class Indexing:
             return self.index.find(query, (within & Ranges(((0, indexed + 1),))).spans, limit, extra=documents)
         return self.index.find(query, within.spans, limit)
 
-    def quick_search(self, shelf: Shelf, query: str, within: Ranges, limit: int) -> list[Match]:
+    def quick_search(self, log: LogReader, query: str, within: Ranges, limit: int) -> list[Match]:
         """A search that a turn can afford. It also covers the newest pages on `shelf` that the index lacks."""
-        findings = self._quick_findings(shelf, query, within, limit)
-        return rare_first(findings, lambda id: shelf.pages(id, id + 1), filter(is_identifier, findings.holders))
+        findings = self._quick_findings(log, query, within, limit)
+        return rare_first(findings, lambda id: log.pages(id, id + 1), filter(is_identifier, findings.holders))
 
-    def _quick_findings(self, shelf: Shelf, query: str, within: Ranges, limit: int) -> Findings:
+    def _quick_findings(self, log: LogReader, query: str, within: Ranges, limit: int) -> Findings:
         with suppress(BackendError):  # the turn may find room where the index does not
             for _ in range(_STEPS_BEFORE_A_FAULT):
                 if not self.words_step():
@@ -88,7 +88,7 @@ class Indexing:
             return self.index.find(query, within.spans, limit)
         # A history that arrives in one call is not committed yet, and its last request needs it all the same.
         newest = unindexed - Ranges(((0, unindexed.spans[-1][1] - _UNINDEXED.stop),))
-        documents = [(page.id, document(page)) for span in newest.spans for page in shelf.pages(*span)]
+        documents = [(page.id, document(page)) for span in newest.spans for page in log.pages(*span)]
         return self.index.find(query, (within - unindexed).spans, limit, extra=documents)
 
     def forget(self, writer: Writer, pages: Sequence[Page]) -> None:

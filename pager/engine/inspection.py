@@ -13,11 +13,11 @@ from pager.formats import FORMATS, Format, Message
 from pager.formats.plain import copy, decode
 from pager.log import transaction as rows
 from pager.log.log import Log
-from pager.log.transaction import decompress, end_of, key, unpack
+from pager.log.transaction import end_of, key, unpack, unzipped
 from pager.ranges import Ranges
 from pager.records.message import Entry
 from pager.records.quoting import one_line
-from pager.records.state import Happening
+from pager.records.state import EventRecord
 from pager.records.view import hot_pages, pages_of
 from pager.values import Event, MessageInfo, PageInfo, Usage
 
@@ -38,13 +38,13 @@ def export(engine: Engine, format: Any) -> Message:
     log, state = engine.log, engine.log.state
     name = format if flag("format", format) else state.config.format
     target = FORMATS[choice("format", name, FORMATS)]
-    system, tools = map(log.text, state.recipe.preamble[:2]) if state.recipe else (None, None)
+    system, tools = map(log.text, state.view.preamble[:2]) if state.view else (None, None)
     heads = [{"role": "system", "content": system}] * bool(system) + [log.text(name) for _, name in state.head]
     messages = [_system_in(target, message) for message in heads if "content" in message or target.name == "responses"]
     ids = list(log.branch())
     for entry, stored in zip(log.entries(ids), log.messages(ids), strict=True):
         messages += [stored] if entry.format == target.name else target.write(FORMATS[entry.format].parse(stored))
-    offered = {"tools": tools} if tools and state.recipe and state.recipe.format == target.name else {}
+    offered = {"tools": tools} if tools and state.view and state.view.format == target.name else {}
     return {"session": engine.id, "format": target.name, "messages": messages, **offered}
 
 
@@ -64,7 +64,7 @@ def message(engine: Engine, id: Any) -> Message:
     log, id = engine.log, positive("a message id", id)
     if name := dict(log.state.head).get(id):
         return dict(log.text(name))
-    if log.draft.get(key(rows.MESSAGE, id)) is None:
+    if log.transaction.get(key(rows.MESSAGE, id)) is None:
         raise PagerError(f"session {engine.id!r} has no message {id}")
     return dict(copy(log.message(id)))
 
@@ -117,16 +117,16 @@ def _system_info(log: Log, id: int) -> MessageInfo:
 
 
 def metadata(log: Log, id: int) -> Any:
-    data = log.draft.get(key(rows.METADATA, id))
-    return decode(decompress(data)) if data else None
+    data = log.transaction.get(key(rows.METADATA, id))
+    return decode(unzipped(data)) if data else None
 
 
 def hot(log: Log) -> Ranges:
     """The pages that the last view showed whole, and those that have arrived since."""
     state = log.state
-    pages = pages_of(state.path.as_set() & Ranges.covering([(state.shown_below, state.next_id)]), log)
-    if recipe := state.recipe:
-        pages |= hot_pages(recipe, [log.memory(number) for number in recipe.layout.memories], log)
+    pages = pages_of(state.path.as_set() & Ranges.covering([(state.first_unshown_id, state.next_id)]), log)
+    if spec := state.view:
+        pages |= hot_pages(spec, [log.block(number) for number in spec.layout.blocks], log)
     return pages & log.visible_pages()
 
 
@@ -138,20 +138,20 @@ def page_table(engine: Engine) -> list[PageInfo]:
 
 
 def events(engine: Engine, pages: Ranges | None) -> list[Event]:
-    happenings = (unpack(data, Happening) for _, data in engine.log.draft.scan(rows.EVENT, end_of(rows.EVENT)))
-    return [engine.event(happening) for happening in happenings if pages is None or happening.pages & pages]
+    events = (unpack(data, EventRecord) for _, data in engine.log.transaction.scan(rows.EVENT, end_of(rows.EVENT)))
+    return [engine.event(record) for record in events if pages is None or record.pages & pages]
 
 
 def usage(engine: Engine) -> Usage:
     log, state, budget, factor = engine.log, engine.log.state, engine.known_budget(), engine.factor()
     head, branch = sum(log.count(log.text(name)) for _, name in state.head), log.branch()
-    live = branch.without(state.retired)
-    if state.recipe and state.recipe.layout.memories and not state.stale:
-        active = state.counted + log.tokens(live.without(Ranges(((0, state.shown_below),))))
+    live = branch.without(state.removed_by_caller)
+    if state.view and state.view.layout.blocks and not state.stale:
+        active = state.view_tokens + log.tokens(live.without(Ranges(((0, state.first_unshown_id),))))
     else:
         placeholders = log.placeholders()
         omitted = state.evicted | Ranges.covering(span for found in placeholders for span in found.messages.spans)
-        fixed = state.fixed if state.recipe else head
+        fixed = state.preamble_tokens if state.view else head
         active = fixed + log.tokens(live.without(omitted)) + sum(found.tokens for found in placeholders)
     active, window = math.ceil(active * factor), models.window(state.config.model)
     active = min(active, budget or active)

@@ -13,9 +13,9 @@ from pager.log import admission
 from pager.log import transaction as rows
 from pager.log.head import is_dropped
 from pager.log.log import Log
-from pager.log.match import Follower
+from pager.log.match import HistoryMatcher
 from pager.ranges import Ranges
-from pager.records.view import Sent
+from pager.records.view import Incoming
 
 
 class Intake:
@@ -23,10 +23,10 @@ class Intake:
         self._log = log
         self._clean: Callable[[Any], Any] = redactor or (lambda value: value)
         self._earlier = Earlier(log, redactor.patterns) if redactor else None
-        self.follower = Follower(log)
+        self.matcher = HistoryMatcher(log)
         self._head: tuple[list[Any], tuple[tuple[int, bytes], ...]] | None = None
 
-    def receive(self, raw: Any, what: str = "the message", *, is_new: bool = False) -> Sent:
+    def receive(self, raw: Any, what: str = "the message", *, is_new: bool = False) -> Incoming:
         try:
             message = plain(raw)
             if not isinstance(message, dict):
@@ -36,7 +36,7 @@ class Intake:
             raise MessageError(f"{what} is not valid: {error}") from None
         cleaned = self._clean(message)
         message = self._earlier.known_wording(message, cleaned) if self._earlier and not is_new else cleaned
-        return Sent(message, digest(message))
+        return Incoming(message, digest(message))
 
     def follow(self, messages: Iterable[Any], diverged: str | None, has_system: bool = False) -> None:
         """`has_system` says that the caller gives system text beside the messages."""
@@ -48,17 +48,17 @@ class Intake:
         head = list(takewhile(_is_system, messages))
         self._set_head(head[1:] if head and has_system and self._came_from_a_view(head[0]) else head)
 
-        def receive(raw: Any, index: int) -> Sent:
+        def receive(raw: Any, index: int) -> Incoming:
             return self.receive(raw, f"messages[{index + len(head)}]")
 
-        self.follower.follow(messages[len(head) :] if head else messages, receive, diverged)
+        self.matcher.match(messages[len(head) :] if head else messages, receive, diverged)
 
     def _came_from_a_view(self, message: Any) -> bool:
         """Chat Completions has no place for system text but the first message, so that is where views put it."""
         if self._log.state.config.format != "openai":
             return False
         content = self.receive(message, "messages[0]").message["content"]
-        return self._log.draft.get(rows.TEXT + fingerprint(encode(content))) is not None
+        return self._log.transaction.get(rows.TEXT + fingerprint(encode(content))) is not None
 
     def _set_head(self, head: list[Any]) -> None:
         """System text may change from turn to turn without starting a branch."""

@@ -22,7 +22,7 @@ def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> Non
     budget = budget if budget is None else positive("budget", budget)
 
     def refuse_if_taken() -> None:
-        if child.log.draft.exists:
+        if child.log.transaction.exists:
             raise PagerError(f"session {child.id!r} already exists")
 
     def note_child() -> Any:
@@ -35,11 +35,11 @@ def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> Non
         new.config, new.factor = old.config, old.factor
         new.first_page = new.next_page = old.next_page
         new.erased = old.erased
-        new.parent = Parent(parent.id.encode("utf-8", "surrogatepass"), old.birth, pages, old.next_journal)
-        new.brief = summary or (old.brief if takes_over else "")
+        new.parent = Parent(parent.id.encode("utf-8", "surrogatepass"), old.uid, pages, old.next_journal)
+        new.parent_summary = summary or (old.parent_summary if takes_over else "")
         new.notes, new.takes_over = old.notes * takes_over, takes_over
         configure(child, budget=budget)
-        if new.brief or takes_over:
+        if new.parent_summary or takes_over:
             new.stale = f"the session starts from {page_range(1, max(1, old.next_page - 1))} of another"
 
     child.transact(refuse_if_taken, must_exist=False)
@@ -49,7 +49,7 @@ def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> Non
 
 
 def children(log: Log) -> list[str]:
-    return [id.decode("utf-8", "surrogatepass") for _, id in log.draft.scan(rows.CHILD, end_of(rows.CHILD))]
+    return [id.decode("utf-8", "surrogatepass") for _, id in log.transaction.scan(rows.CHILD, end_of(rows.CHILD))]
 
 
 def hand_over_children(engine: Engine) -> None:
@@ -60,8 +60,8 @@ def hand_over_children(engine: Engine) -> None:
     elder = engine.sibling(parent.id.decode("utf-8", "surrogatepass"))
 
     def adopt() -> None:
-        if elder.log.state.birth == parent.birth:
-            elder.log.draft.delete(_child_key(engine.id))  # another session may come to have this name
+        if elder.log.state.uid == parent.uid:
+            elder.log.transaction.delete(_child_key(engine.id))  # another session may come to have this name
             for id in orphans:
                 _adopt(elder.log, id)
 
@@ -69,7 +69,7 @@ def hand_over_children(engine: Engine) -> None:
 
 
 def _adopt(log: Log, child: str) -> None:
-    log.draft.put(_child_key(child), child.encode("utf-8", "surrogatepass"))
+    log.transaction.put(_child_key(child), child.encode("utf-8", "surrogatepass"))
 
 
 def _child_key(child: str) -> bytes:

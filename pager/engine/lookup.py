@@ -37,7 +37,7 @@ def ancestry(engine: Engine) -> Iterator[tuple[Engine, Ranges]]:
     while parent:
         engine = engine.sibling(parent.id.decode("utf-8", "surrogatepass"))
         state = engine.transact(partial(getattr, engine.log, "state"), must_exist=False)
-        if state.birth != parent.birth:  # deleted since, and its name perhaps reused
+        if state.uid != parent.uid:  # deleted since, and its name perhaps reused
             return
         yield engine, parent.pages
         parent = state.parent
@@ -103,7 +103,7 @@ def _containing(owner: Engine, text: str, within: Ranges, limit: int) -> list[Fo
     found: dict[str, Found] = {}
     following, stop = "", rows.end_of(rows.PAGES)
     while text and len(found) < limit:
-        with owner.services.store.read(owner.log.draft.space) as reader:
+        with owner.services.store.read(owner.log.transaction.space) as reader:
             batch = reader.scan(rows.PAGES, stop, reverse=True, limit=256)
         if not batch:
             break

@@ -53,7 +53,7 @@ def configure(
     if is_object and (isinstance(policy, type) or not callable(getattr(policy, "rank", None))):
         raise PagerError(f"policy must be one of {', '.join(POLICIES)}, or an object with a `rank` method")
 
-    draft, state = engine.log.draft, engine.log.state
+    draft, state = engine.log.transaction, engine.log.state
     before, state.config = state.config, replace(state.config, **changes)
     if not draft.exists:
         draft.create()

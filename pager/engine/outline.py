@@ -10,10 +10,10 @@ from pager.records.quoting import one_line
 
 
 def outline(log: Log, tokens: int) -> str:
-    state, recipe, lines = log.state, log.state.recipe, max(4, tokens // stubs.STUB_TOKENS)
+    state, spec, lines = log.state, log.state.view, max(4, tokens // stubs.STUB_TOKENS)
     branch = log.branch().as_set()
-    shown = Ranges.covering([(state.shown_below, state.next_id)])
-    shown = (shown | (recipe.layout.kept + recipe.tail).as_set() if recipe else shown) & branch
+    shown = Ranges.covering([(state.first_unshown_id, state.next_id)])
+    shown = (shown | (spec.layout.kept + spec.tail).as_set() if spec else shown) & branch
     shown -= state.evicted | log.compressed()
     placeholders = log.placeholders()[-lines // 4 :]
     sections = {

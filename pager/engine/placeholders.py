@@ -13,7 +13,7 @@ from pager.errors import PagerError
 from pager.log import transaction as rows
 from pager.log.log import Log
 from pager.log.transaction import end_of, unpack
-from pager.ranges import Ranges, Trail
+from pager.ranges import IdSequence, Ranges
 from pager.records.groups import always_shown, whole_steps
 from pager.records.view import Summary, pages_of
 from pager.values import Placeholder
@@ -26,7 +26,7 @@ def chosen(engine: Engine, ids: Any, first: Any, last: Any) -> Ranges:
     log = engine.log
     if (ids is None) == (first is None and last is None) or (first is None) != (last is None):
         raise PagerError("give either a list of message ids, or the first and the last of a range")
-    order = Trail.of(id for id, _ in log.state.head) + log.branch()
+    order = IdSequence.of(id for id, _ in log.state.head) + log.branch()
     named = message_ids([first, last] if ids is None else ids)
     if unknown := named - order.as_set():
         raise PagerError(f"session {engine.id!r} has no message {next(iter(unknown))} on its current branch")
@@ -53,7 +53,7 @@ def compress(engine: Engine, text: Any, named: Ranges, is_range: bool, reason: s
         if tokens > room:
             advice = ", or compress a range that holds earlier summaries" * (len(active) > len(inner))
             raise PagerError(f"the summary takes {tokens:,} tokens and there is room for {room:,}: shorten it{advice}")
-    shown = Trail(messages.spans).without(log.compressed() | always_shown(log))
+    shown = IdSequence(messages.spans).without(log.compressed() | always_shown(log))
     summary = Summary(
         *(state.next_summary, messages, pages_of(messages, log), text, tokens, time.time()),
         replaces=True,
@@ -64,7 +64,7 @@ def compress(engine: Engine, text: Any, named: Ranges, is_range: bool, reason: s
     for old in inner:
         log.put_summary(replace(old, active=False, nested_in=summary.id))
     log.put_summary(summary)
-    state.wanted, state.nudged, state.stale = state.wanted - summary.pages, 0, "messages were compressed"
+    state.restored, state.nudged, state.stale = state.restored - summary.pages, 0, "messages were compressed"
     log.record("compress", summary.pages, reason)
     return described(summary)
 
@@ -87,7 +87,7 @@ def deactivate(engine: Engine, id: Any, reason: str) -> Placeholder:
 
 
 def stored(log: Log) -> list[Summary]:
-    summaries = (unpack(data, Summary) for _, data in log.draft.scan(rows.SUMMARY, end_of(rows.SUMMARY)))
+    summaries = (unpack(data, Summary) for _, data in log.transaction.scan(rows.SUMMARY, end_of(rows.SUMMARY)))
     return [summary for summary in summaries if summary.replaces]
 
 

@@ -8,7 +8,7 @@ from pager.formats import Format, Message
 from pager.formats.plain import TEXT_TYPES, copy
 from pager.tokens import Counter
 
-READER = "context_read"
+READ_TOOL = "context_read"
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ class Preamble:
         return cls(messages, system, tools, tokens + counter.tools(tools, format.name == "anthropic"))
 
     @property
-    def reader(self) -> str:
+    def read_tool(self) -> str:
         """The name under which the model can read pages, which an MCP client may have prefixed (M7)."""
         offered = [{"tools": self.tools}, *self.messages]  # Responses can offer tools in an item too (R7)
         names = (str((tool.get("function") or tool).get("name", "")) for tool in _tools_in(offered))
-        return next((name for name in names if name.endswith(READER) and name.isascii()), "")
+        return next((name for name in names if name.endswith(READ_TOOL) and name.isascii()), "")
 
     def copied(self) -> tuple[list[Message], Any, list[Message] | None]:
         return copy(self.messages), copy(self.system), copy(self.tools)

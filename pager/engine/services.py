@@ -21,8 +21,8 @@ from pager_retrieval.calls import SETTLE_SECONDS
 
 logger = logging.getLogger("ctxpager")
 
-_LAST_WORDS = 2  # seconds that closing waits for long-term memory to take the latest messages
-_LAST_VECTORS = 2  # and for embedding, which a short-lived process would otherwise never get to
+_MIRROR_TIMEOUT = 2  # seconds that closing waits for long-term memory to take the latest messages
+_EMBEDDING_TIMEOUT = 2  # and for embedding, which a short-lived process would otherwise never get to
 
 _unstopped: "WeakSet[Services]" = WeakSet()
 
@@ -82,9 +82,9 @@ class Services:
     def stop_background(self) -> None:
         """Give background work a last moment, and end it. Sessions still work, and search by words."""
         _unstopped.discard(self)
-        self.mirror.drain(_LAST_WORDS)
+        self.mirror.drain(_MIRROR_TIMEOUT)
         if self._is_durable:
-            self.vectors.drain(_LAST_VECTORS)
+            self.vectors.drain(_EMBEDDING_TIMEOUT)
         self.embeddings.close()
         self.vectors.close(SETTLE_SECONDS)  # the batch under way is stored, however slow the model
         self.words.close()

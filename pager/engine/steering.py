@@ -39,7 +39,11 @@ def evict(engine: Engine, named: Ranges) -> None:
     messages = whole_steps(log, messages_of(log, own_pages(engine, named)))
     if messages:
         pages = pages_of(messages, log)
-        state.evicted, state.pinned, state.wanted = state.evicted | messages, state.pinned - pages, state.wanted - pages
+        state.evicted, state.pinned, state.restored = (
+            state.evicted | messages,
+            state.pinned - pages,
+            state.restored - pages,
+        )
         state.stale = "pages were evicted by hand"
 
 
@@ -52,7 +56,7 @@ def restore(engine: Engine, named: Ranges) -> None:
     check_room(engine, cold - pages_of(state.evicted, log), "restored")
     state.evicted -= whole_steps(log, messages)
     state.edits = {id: b"" if id in messages else digest for id, digest in state.edits.items()}
-    state.wanted, state.stale = state.wanted | pages, "pages were restored by hand"
+    state.restored, state.stale = state.restored | pages, "pages were restored by hand"
     log.record("restore", pages, BY_HAND)
 
 
@@ -80,8 +84,8 @@ def reset(engine: Engine) -> None:
     log, state = engine.log, engine.log.state
     pages = log.visible_pages()
     branches.abandon(log, 0)
-    state.head, state.notes, state.summary, state.brief = (), "", "", ""
-    state.pinned = state.wanted = Ranges()
+    state.head, state.notes, state.summary, state.parent_summary = (), "", "", ""
+    state.pinned = state.restored = Ranges()
     state.advice, state.proposal, state.nudged, state.stale = Advice(), None, 0, "the session was reset"
     log.record("reset", pages, BY_HAND)
 

@@ -133,7 +133,7 @@ class Anthropic(Format):
     def joined(self, first: Message, second: Message) -> Message:
         return self.tidy(super().joined(first, second)) or first
 
-    def carrier(self, message: Message) -> Place | None:
+    def append_point(self, message: Message) -> Place | None:
         blocks = self.content(message)
         if blocks[-1]["type"] != "tool_result":
             return ("content",)

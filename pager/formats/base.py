@@ -27,7 +27,7 @@ class Part:
 class Parsed:
     role: Role  # "tool" for any message that holds results
     parts: list[Part]
-    anchored: bool = False  # carries state that later turns rely on (R7, A20)
+    stateful: bool = False  # carries state that later turns rely on (R7, A20)
     continues: bool = False  # cannot be parted from the assistant message before it (A6)
     calls: list[Part] = field(init=False)
     results: list[str] = field(init=False)
@@ -118,13 +118,13 @@ class Format(ABC):
         """Two neighbours of one role as one message."""
         return second | self.extended(first, self.content(second))
 
-    def carrier(self, message: Message) -> Place | None:
+    def append_point(self, message: Message) -> Place | None:
         """The content that text can be added to, if there is one."""
         return ("content",)
 
     def attached(self, message: Message, text: str) -> Message:
         """Add text at the end of a user message or tool result (C3, A2, A3)."""
-        place = self.carrier(message)
+        place = self.append_point(message)
         assert place is not None
         content = at(message, place[:-1]).get(place[-1]) or ""
         if isinstance(content, list):

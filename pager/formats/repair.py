@@ -30,7 +30,7 @@ class Item:
 Make = Callable[[tuple[object, ...], Callable[[], Message], tuple[int, ...], bool], Item]
 
 
-class Mender:
+class Repair:
     """Mends one run. It decides from what has come so far, so that a longer run starts as a shorter one did."""
 
     def __init__(self, format: Format, make: Make) -> None:
@@ -45,11 +45,11 @@ class Mender:
         self._used: set[str] = set()
         self._new_ids: dict[str, str] = {}
 
-    def mend(self, run: Sequence[Item | None]) -> list[Item]:
+    def run(self, run: Sequence[Item | None]) -> list[Item]:
         """`None` stands where something is left out."""
         if self._format.turns_span_messages:
             self._late = _answered_calls(run)
-            if any(item and item.parsed.anchored and kind_of(item.message) == "item_reference" for item in run):
+            if any(item and item.parsed.stateful and kind_of(item.message) == "item_reference" for item in run):
                 self._answerable = {id for item in run if item for id in item.parsed.results}  # on the server (R8)
         for item in run:
             if item is None:
@@ -149,7 +149,7 @@ class Mender:
             return f"{_STRAY}\n{quoted(body)}"
 
         last, format = self._last, self._format
-        if last and not self._gap and last.parsed.role in ("user", "tool") and format.carrier(last.message):
+        if last and not self._gap and last.parsed.role in ("user", "tool") and format.append_point(last.message):
             key, entries = ("quoted", last, item), (*last.entries, *item.entries)
             self._items[-1] = self._make(key, lambda: format.attached(last.message, text()), entries, last.joins)
         else:

@@ -41,7 +41,7 @@ class Responses(Format):
             return Parsed("tool", [Part("result", opaque({"": message.get("output")}).text, call=call_id)])
         if kind in (*_OUTPUTS, "mcp_approval_response"):
             return Parsed("tool", [opaque(message)])
-        return Parsed("assistant", [opaque(message)], anchored=kind not in (*_SERVED, "mcp_approval_request"))
+        return Parsed("assistant", [opaque(message)], stateful=kind not in (*_SERVED, "mcp_approval_request"))
 
     def read_call(self, call: Message) -> Part:
         call_id = identifier(call, "call_id")
@@ -84,7 +84,7 @@ class Responses(Format):
     def image(self, address: str) -> Message:
         return {"type": "input_image", "image_url": address, "detail": "auto"}
 
-    def carrier(self, message: Message) -> Place | None:
+    def append_point(self, message: Message) -> Place | None:
         if message.get("type") in _TEXT_OUTPUTS:
             return ("output",)
         return ("content",) if kind_of(message) == "message" else None

@@ -15,9 +15,9 @@ from pager.log.branches import Branch
 from pager.log.erase import DELETED
 from pager.log.log import RECALL_TOOLS, Log
 from pager.log.transaction import end_of, key, number_of, pack, unpack
-from pager.ranges import Ranges, Trail
+from pager.ranges import IdSequence, Ranges
 from pager.records.state import BRANCHED, Advice, token
-from pager.records.view import Recipe
+from pager.records.view import ViewSpec
 from pager.session import Session
 
 _SEALED = b"sealed"  # stands in a branch's key where the digest of its first message would
@@ -38,7 +38,7 @@ def withdraw_foreign(session: Session, history: list[Json], vouched: Iterable[by
         _seal_branches(log)
         if leaving := _foreign(log, history, vouched) | rounds:
             after = state.path.before(next(id for id in state.path if id in leaving))
-            log.draft.put(key(rows.BRANCH, after, _SEALED + token()), pack(Branch(state.path.after(after).spans)))
+            log.transaction.put(key(rows.BRANCH, after, _SEALED + token()), pack(Branch(state.path.after(after).spans)))
             log.reshape(state.path.without(leaving), BRANCHED)
             state.paged = True  # so that views leave out the thinking that was signed after these messages
         state.advice, state.proposal = Advice(state.advice.pinned), None
@@ -49,10 +49,10 @@ def withdraw_foreign(session: Session, history: list[Json], vouched: Iterable[by
 
 def _seal_branches(log: Log) -> None:
     """A drop still finds its copies on a sealed branch, but no message's digest leads there."""
-    for name, branch in log.draft.scan(rows.BRANCH, end_of(rows.BRANCH)):
+    for name, branch in log.transaction.scan(rows.BRANCH, end_of(rows.BRANCH)):
         if not name.startswith(sealed := key(rows.BRANCH, number_of(name), _SEALED)):
-            log.draft.delete(name)
-            log.draft.put(sealed + token(), branch)
+            log.transaction.delete(name)
+            log.transaction.put(sealed + token(), branch)
 
 
 def holds_nothing_foreign(session: Session, history: list[Json], request: Request) -> bool:
@@ -60,18 +60,18 @@ def holds_nothing_foreign(session: Session, history: list[Json], request: Reques
     engine = session._engine
     history, profile = list(map(engine.services.clean, history)), Profile.of(request)
 
-    def was_sent_more(recipe: Recipe) -> bool:
-        system, tools, *head = map(engine.log.text, recipe.preamble)
+    def was_sent_more(spec: ViewSpec) -> bool:
+        system, tools, *head = map(engine.log.text, spec.preamble)
         theirs = [tool for tool in tools or () if tool_name(tool) not in RECALL_TOOLS]
-        return bool(recipe.variants or Profile.of_parts(system, list(filter(None, head)), theirs).lost_in(profile))
+        return bool(spec.variants or Profile.of_parts(system, list(filter(None, head)), theirs).lost_in(profile))
 
     def check() -> bool:
         log = engine.log
-        if log.state.shape or _foreign(log, history, set()):
+        if log.state.branch_version or _foreign(log, history, set()):
             return False
         # Only through a hidden round can the system text or the wordings of past turns come back.
-        turns = log.draft.scan(rows.TURN, end_of(rows.TURN)) if log.state.hidden else ()
-        return not any(was_sent_more(unpack(data, Recipe)) for _, data in turns)
+        turns = log.transaction.scan(rows.TURN, end_of(rows.TURN)) if log.state.hidden else ()
+        return not any(was_sent_more(unpack(data, ViewSpec)) for _, data in turns)
 
     return engine.transact(check)
 
@@ -82,9 +82,9 @@ def _foreign(log: Log, history: list[Json], vouched: set[bytes]) -> Ranges:
     stored = zip(ids, log.messages(ids), strict=True)
     foreign = Ranges.of(id for id, message in stored if not own.issuperset(marks.outline(message)))
     # A drop has changed these messages' marks. They must stay, or the client's copy would be stored in their place.
-    if hollowed := foreign & log.state.hollowed:
+    if partly_dropped := foreign & log.state.partly_dropped:
         texts = {DELETED}.union(*(_texts(log, message) for message in history))
-        foreign -= Ranges.of(id for id in hollowed if _texts(log, log.message(id)) <= texts)
+        foreign -= Ranges.of(id for id in partly_dropped if _texts(log, log.message(id)) <= texts)
     return foreign
 
 
@@ -107,8 +107,8 @@ class Rounds:
         engine = session._engine
         first = engine.transact(lambda: engine.log.state.next_id)
         session.interject(messages)
-        birth, tail = engine.transact(lambda: (engine.log.state.birth, _hidden_tail(engine.log)))
-        self._ids.setdefault(birth, []).extend([id for id in tail if id >= first][-len(messages) :])
+        uid, tail = engine.transact(lambda: (engine.log.state.uid, _hidden_tail(engine.log)))
+        self._ids.setdefault(uid, []).extend([id for id in tail if id >= first][-len(messages) :])
 
     def reinstate(self, session: Session) -> bool:
         """Make the branch end in these rounds, and in no others. False if it already does."""
@@ -116,14 +116,14 @@ class Rounds:
 
     def _reinstate(self, engine: Engine) -> bool:
         log, state = engine.log, engine.log.state
-        tail, own = _hidden_tail(log), self._ids.get(state.birth, [])
+        tail, own = _hidden_tail(log), self._ids.get(state.uid, [])
         others = list(log.entries(id for id in tail if id not in own))
         if any(call.tool in RECALL_TOOLS for entry in others for call in entry.calls):  # else the user interjected them
             others = list(takewhile(lambda entry: entry.role != "assistant", others))
-        wanted = [*(entry.id for entry in others), *own]
-        if wanted == tail:
+        restored = [*(entry.id for entry in others), *own]
+        if restored == tail:
             return False
-        log.reshape(state.path.without(Ranges.of([*tail, *own])) + Trail.of(wanted), BRANCHED)
+        log.reshape(state.path.without(Ranges.of([*tail, *own])) + IdSequence.of(restored), BRANCHED)
         return True
 
 

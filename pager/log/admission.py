@@ -6,23 +6,23 @@ from pager.formats import Parsed
 from pager.formats.plain import encode, fingerprint
 from pager.log import likeness, tombstones
 from pager.log import transaction as rows
-from pager.log.erase import hollow
+from pager.log.erase import erase_pieces
 from pager.log.log import Log
 from pager.log.transaction import key
-from pager.ranges import Ranges, Trail
+from pager.ranges import IdSequence, Ranges
 from pager.records.message import Entry
 from pager.records.quoting import cited_pages
-from pager.records.view import Sent
+from pager.records.view import Incoming
 
 
-def append(log: Log, arrival: Sent) -> int:
+def append(log: Log, arrival: Incoming) -> int:
     """Put a message that has just been written at the end of the branch."""
     id = _store(log, arrival, log.state.path).id
-    log.state.path += Trail.of([id])
+    log.state.path += IdSequence.of([id])
     return id
 
 
-def admit(log: Log, arrival: Sent, before: Trail, matched: Container[int], newest: bool) -> int:
+def admit(log: Log, arrival: Incoming, before: IdSequence, matched: Container[int], newest: bool) -> int:
     """The id for a message of a history that follows `before`. The history's other messages are `matched`.
 
     It may be the id of a dropped message, even of one that the path holds at another place.
@@ -39,29 +39,29 @@ def admit(log: Log, arrival: Sent, before: Trail, matched: Container[int], newes
         return tombstone.id
     entry = _store(log, arrival, before)
     if tombstone:  # the rest of the message is new
-        hollow(log, entry, likeness.erased_pieces(tombstone, parsed))
+        erase_pieces(log, entry, likeness.erased_pieces(tombstone, parsed))
     return entry.id
 
 
 def vouch_for(log: Log, answer: str) -> None:
     """Note that a recall tool gave this answer after the last drop, so that it quotes nothing which was dropped."""
     if _names_erased_pages(log, answer):
-        log.draft.put(_voucher(answer), b"")
+        log.transaction.put(_voucher(answer), b"")
 
 
-def _store(log: Log, arrival: Sent, before: Trail) -> Entry:
+def _store(log: Log, arrival: Incoming, before: IdSequence) -> Entry:
     """A recall tool's answer may have been on its way while the pages that it quotes were dropped."""
     entry = log.add(arrival.message, arrival.digest, before)
-    if log.state.erased and entry.results and log.draft.get(key(rows.CITES, entry.id)) is not None:
+    if log.state.erased and entry.results and log.transaction.get(key(rows.CITES, entry.id)) is not None:
         recalls = {page.call.id for page in log.pages(*entry.page_span) if page.kind == "recall" and page.call}
         if outdated := {call for call in recalls if _is_outdated(log, log.parse(arrival.message), call)}:
-            hollow(log, entry, outdated)
+            erase_pieces(log, entry, outdated)
     return log.entry(entry.id)
 
 
 def _is_outdated(log: Log, parsed: Parsed, call_id: str) -> bool:
     answer = likeness.result_text(parsed, call_id)
-    return _names_erased_pages(log, answer) and log.draft.get(_voucher(answer)) is None
+    return _names_erased_pages(log, answer) and log.transaction.get(_voucher(answer)) is None
 
 
 def _names_erased_pages(log: Log, answer: str) -> bool:

@@ -9,20 +9,20 @@ from pager.log.admission import admit
 from pager.log.divergence import Divergence
 from pager.log.log import Log
 from pager.log.transaction import end_of, key, number_of, pack, unpack
-from pager.ranges import Ranges, Span, Trail
+from pager.ranges import IdSequence, Ranges, Span
 from pager.records.state import BRANCHED
-from pager.records.view import Sent
+from pager.records.view import Incoming
 
 
 class Branch(Struct, frozen=True, array_like=True):
     """What followed some message. It starts as a Trail does, and can be read as one."""
 
     spans: tuple[Span, ...]
-    retired: Ranges = Ranges()
+    removed_by_caller: Ranges = Ranges()
 
 
 def diverge(
-    log: Log, earlier: Sequence[int], arrivals: Sequence[Sent], diverged: str | None, paged_out: Ranges
+    log: Log, earlier: Sequence[int], arrivals: Sequence[Incoming], diverged: str | None, paged_out: Ranges
 ) -> list[int]:
     """Put `arrivals` in place of what follows a history's `earlier` messages, reusing what is stored.
 
@@ -43,8 +43,8 @@ def diverge(
                 path = path.without(Ranges.of([id]))
                 matched.add(id)
             ids.append(id)
-            path += Trail.of([id])
-    state.retired = (state.retired | Ranges.of(change.gone if continues else ())) - Ranges.of(ids)
+            path += IdSequence.of([id])
+    state.removed_by_caller = (state.removed_by_caller | Ranges.of(change.gone if continues else ())) - Ranges.of(ids)
     log.reshape(path, BRANCHED)
     return ids
 
@@ -57,17 +57,21 @@ def abandon(log: Log, after: int) -> None:
 
 def resume(log: Log, after: int, digest: bytes) -> bool:
     """Take up the branch that went on from the message `after` with this message, if there is one."""
-    saved = log.draft.get(key(rows.BRANCH, after, digest)) if log.state.shape else None
+    saved = log.transaction.get(key(rows.BRANCH, after, digest)) if log.state.branch_version else None
     return saved is not None and _take_up(log, after, unpack(saved, Branch))
 
 
 def resume_at(log: Log, id: int) -> bool:
     """Take up the branch that holds the message `id`, and those that it forks from."""
-    saved = [(number_of(name), unpack(data, Branch)) for name, data in log.draft.scan(rows.BRANCH, end_of(rows.BRANCH))]
+    saved = [
+        (number_of(name), unpack(data, Branch)) for name, data in log.transaction.scan(rows.BRANCH, end_of(rows.BRANCH))
+    ]
     route: list[tuple[int, Branch]] = []
     start = id
     while start and start not in log.state.path:
-        fork = next((fork for fork in reversed(saved) if start in Trail(fork[1].spans) and fork not in route), None)
+        fork = next(
+            (fork for fork in reversed(saved) if start in IdSequence(fork[1].spans) and fork not in route), None
+        )
         if not fork:
             return False
         route.append(fork)
@@ -81,18 +85,18 @@ def _set_aside(log: Log, after: int) -> None:
     """Keep what follows the message `after`, under the first message that a caller would send of it."""
     state = log.state
     rest = state.path.after(after)
-    if first := next(iter(rest.without(state.retired | state.hidden)), 0) or next(iter(rest), 0):
-        branch = Branch(rest.spans, rest.as_set() & state.retired)
-        log.draft.put(key(rows.BRANCH, after, log.entry(first).digest), pack(branch))
+    if first := next(iter(rest.without(state.removed_by_caller | state.hidden)), 0) or next(iter(rest), 0):
+        branch = Branch(rest.spans, rest.as_set() & state.removed_by_caller)
+        log.transaction.put(key(rows.BRANCH, after, log.entry(first).digest), pack(branch))
 
 
 def _take_up(log: Log, after: int, branch: Branch) -> bool:
     state, start = log.state, log.state.path.through(after)
-    trail = Trail(branch.spans).without(start.as_set())  # branches can share messages, in any order
-    retired = (state.retired - trail.as_set()) | (branch.retired & trail.as_set())
-    if (start + trail, retired) == (state.path, state.retired):
+    sequence = IdSequence(branch.spans).without(start.as_set())  # branches can share messages, in any order
+    removed_by_caller = (state.removed_by_caller - sequence.as_set()) | (branch.removed_by_caller & sequence.as_set())
+    if (start + sequence, removed_by_caller) == (state.path, state.removed_by_caller):
         return False
     _set_aside(log, after)
-    state.retired = retired
-    log.reshape(start + trail, BRANCHED)
+    state.removed_by_caller = removed_by_caller
+    log.reshape(start + sequence, BRANCHED)
     return True

@@ -8,10 +8,10 @@ from itertools import groupby
 from pager.formats import Parsed
 from pager.log import echoes, likeness, tombstones
 from pager.log.log import Log
-from pager.ranges import Ranges, Trail
+from pager.ranges import IdSequence, Ranges
 from pager.records.conventions import is_summary
 from pager.records.message import Entry
-from pager.records.view import Sent
+from pager.records.view import Incoming
 from pager.threads import lazy
 
 _HEAD = 4  # a divergence among this many first messages may be a compaction
@@ -21,11 +21,11 @@ _TWINS = 1_000  # how many equal messages are considered for one arrival
 class Divergence:
     """`old` is the path beyond the message `after`, and `arrivals` are what the history has there instead."""
 
-    def __init__(self, log: Log, after: int, arrivals: Sequence[Sent], paged_out: Ranges, rewordings: bool) -> None:
+    def __init__(self, log: Log, after: int, arrivals: Sequence[Incoming], paged_out: Ranges, rewordings: bool) -> None:
         self._log, self._after, self._arrivals = log, after, arrivals
         state = log.state
         self._old = list(log.entries(state.path.after(after)))
-        absent = state.retired | state.hidden | state.dropped | paged_out
+        absent = state.removed_by_caller | state.hidden | state.dropped | paged_out
         self._visible = [place for place, entry in enumerate(self._old) if entry.id not in absent]
         self._places = list(self._aligned(rewordings))  # for each arrival, its place in `old`
         self._matched = {place for place in self._places if place is not None}
@@ -71,7 +71,7 @@ class Divergence:
             reached = reached if found is None else found + 1
             yield found
 
-    def _is_said_anew(self, arrival: Sent, twin: Entry) -> bool:
+    def _is_said_anew(self, arrival: Incoming, twin: Entry) -> bool:
         """Whether a dropped twin says too little to be the same message, now that it follows something else."""
         dropped = twin.id in self._log.state.dropped and twin.role != "tool"
         return dropped and not tombstones.is_distinctive(self._log.parse(arrival.message))
@@ -92,8 +92,8 @@ class Divergence:
         if len(self._removed) < 2:
             return False
         log, state = self._log, self._log.state
-        before = state.path.through(self._after).without(state.retired | state.hidden)
-        at_head = len(before) < _HEAD or all(e.role != "assistant" or e.anchored for e in log.entries(before))
+        before = state.path.through(self._after).without(state.removed_by_caller | state.hidden)
+        at_head = len(before) < _HEAD or all(e.role != "assistant" or e.stateful for e in log.entries(before))
         kept_the_end = self._visible[-1] in self._matched
         new = [index for index, place in enumerate(self._places) if place is None]
         if any(is_summary(log.parse(self._arrivals[index].message)) for index in new[:_HEAD]):
@@ -120,7 +120,7 @@ class Divergence:
                 found[tuple(parsed.results)].append(parsed)
         return found
 
-    def merged(self, continues: bool) -> Iterator[tuple[Trail, Sent | None, int]]:
+    def merged(self, continues: bool) -> Iterator[tuple[IdSequence, Incoming | None, int]]:
         """The new path in steps: old messages that stay though the history lacks them, an arrival, its id or 0."""
         old, hidden = self._old, self._log.state.hidden
         places = sorted(self._matched)
@@ -132,10 +132,10 @@ class Divergence:
             stop = following[0] if following else len(old)
             while place is None and following and stop > reached and old[stop - 1].id in hidden:
                 stop -= 1
-            passed = Trail.of(entry.id for entry in old[reached:stop] if entry.id not in leaving)
+            passed = IdSequence.of(entry.id for entry in old[reached:stop] if entry.id not in leaving)
             yield passed, arrival, 0 if place is None else old[place].id
             reached = stop + (place is not None)
-        yield Trail.of(entry.id for entry in old[reached:] if entry.id not in leaving), None, 0
+        yield IdSequence.of(entry.id for entry in old[reached:] if entry.id not in leaving), None, 0
 
     def _left_behind(self) -> set[int]:
         """A new branch takes along no recall rounds, which may quote the old one, and nothing past its last match."""

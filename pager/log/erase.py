@@ -15,12 +15,12 @@ from pager.log import head, likeness, tombstones
 from pager.log import transaction as rows
 from pager.log.likeness import WORDS
 from pager.log.log import Log
-from pager.log.transaction import decompress, end_of, key, number_of, unpack
-from pager.ranges import Ranges, Trail
+from pager.log.transaction import end_of, key, number_of, unpack, unzipped
+from pager.ranges import IdSequence, Ranges
 from pager.records.message import Call, Entry, Page
 from pager.records.quoting import one_line
 from pager.records.state import Advice, own_notes, token
-from pager.records.view import Memory, Stub, Summary
+from pager.records.view import MemoryBlock, Stub, Summary
 
 DELETED = notice("deleted")
 _TURN = 512  # how many messages a turn's calls and results may span
@@ -31,7 +31,7 @@ def erase(log: Log, ids: Collection[int], pieces: Collection[tuple[int, str]] = 
 
     Calls and results stay paired: a call takes its results along, and a result leaves a notice in its place.
     """
-    state, erased_before = log.state, log.state.dropped | log.state.hollowed
+    state, erased_before = log.state, log.state.dropped | log.state.partly_dropped
     ids = set(ids) - head.erase(log, ids)
     whole = {id for entry in log.entries(i for i in ids if i not in state.dropped) for id in _turn_of(log, entry)}
     partly: dict[int, set[str]] = {}
@@ -49,8 +49,8 @@ def erase(log: Log, ids: Collection[int], pieces: Collection[tuple[int, str]] = 
             whole.remove(entry.id)
             partly[entry.id] = {*entry.results, WORDS}
     gone = [page for entry in log.entries(sorted(whole)) for page in _remove(log, entry)]
-    gone += [page for id in sorted(partly.keys() - whole) for page in hollow(log, log.entry(id), partly[id])]
-    gone += _erase_twins(log, ((state.dropped | state.hollowed) - erased_before) | Ranges.of(partly))
+    gone += [page for id in sorted(partly.keys() - whole) for page in erase_pieces(log, log.entry(id), partly[id])]
+    gone += _erase_twins(log, ((state.dropped | state.partly_dropped) - erased_before) | Ranges.of(partly))
     gone += _erase_recalls(log, Ranges.of(page.id for page in gone))
     _erase_derived(log, gone)
     return gone
@@ -63,8 +63,8 @@ def erase_inherited(log: Log, pages: Ranges) -> list[Page]:
         return []
     state.erased |= pages
     gone = _erase_recalls(log, pages)
-    if gone or state.brief:
-        state.brief = ""
+    if gone or state.parent_summary:
+        state.parent_summary = ""
         _erase_derived(log, gone)
     else:
         _withdraw_vouchers(log)
@@ -77,15 +77,17 @@ def _erase_twins(log: Log, erased: Ranges) -> Iterator[Page]:
     Two messages that the current history holds side by side are not twins: someone wrote the second.
     """
     state, branches = log.state, tombstones.all_branches(log)
-    live = state.path.as_set() - state.retired
-    stored = Ranges.of(number_of(name) for name, _ in log.draft.scan(rows.ENTRY, end_of(rows.ENTRY)) if state.shape)
+    live = state.path.as_set() - state.removed_by_caller
+    stored = Ranges.of(
+        number_of(name) for name, _ in log.transaction.scan(rows.ENTRY, end_of(rows.ENTRY)) if state.branch_version
+    )
     for entry in log.entries((stored if erased - live else stored - live) - state.dropped - erased):
         branch = tombstones.branch_of(entry.id, branches)
         twins = erased - live if entry.id in live else erased
         yield from _erase_if_twin(log, entry, branch.through(branch.before(entry.id)), twins)
 
 
-def _erase_if_twin(log: Log, entry: Entry, before: Trail, twins: Ranges) -> Sequence[Page]:
+def _erase_if_twin(log: Log, entry: Entry, before: IdSequence, twins: Ranges) -> Sequence[Page]:
     try:
         parsed = likeness.stored_message(log, entry)
     except (StoreError, MessageError):  # a damaged message must not keep others from being dropped
@@ -94,7 +96,7 @@ def _erase_if_twin(log: Log, entry: Entry, before: Trail, twins: Ranges) -> Sequ
         return []
     if twin.id in log.state.dropped and likeness.is_variant(log, twin, parsed, rewordings=True):
         return _remove(log, entry)
-    return hollow(log, entry, likeness.erased_pieces(twin, parsed))
+    return erase_pieces(log, entry, likeness.erased_pieces(twin, parsed))
 
 
 def _turn_of(log: Log, entry: Entry) -> Iterator[int]:
@@ -110,7 +112,7 @@ def _turn_of(log: Log, entry: Entry) -> Iterator[int]:
         yield from (e.id for e in takewhile(lambda e: e.reasoning and e.id not in log.state.dropped, before))
 
 
-def _branch_of(log: Log, entry: Entry) -> Trail:
+def _branch_of(log: Log, entry: Entry) -> IdSequence:
     on_path = entry.id in log.state.path
     return log.state.path if on_path else tombstones.branch_of(entry.id, tombstones.all_branches(log))
 
@@ -147,11 +149,11 @@ def _remove(log: Log, entry: Entry) -> Sequence[Page]:
 
 
 def _delete_rows(log: Log, table: bytes, start: int, stop: int) -> None:
-    for name, _ in log.draft.scan(key(table, start), key(table, stop)):
-        log.draft.delete(name)
+    for name, _ in log.transaction.scan(key(table, start), key(table, stop)):
+        log.transaction.delete(name)
 
 
-def hollow(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page]:
+def erase_pieces(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page]:
     """Put a notice in place of these results, and take out these calls' arguments. WORDS names all the rest."""
     format, message = FORMATS[entry.format], log.message(entry.id)
     parsed = format.parse(message)
@@ -175,7 +177,7 @@ def hollow(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page]:
     log.put_entry(replace(entry, tokens=log.count(message), calls=calls, request=request, erased=erased))
     for table in (rows.VARIANT, rows.METADATA):
         _delete_rows(log, table, entry.id, entry.id + 1)
-    log.state.hollowed |= Ranges.of([entry.id])
+    log.state.partly_dropped |= Ranges.of([entry.id])
     log.state.erased |= Ranges.of(ids)
     return gone
 
@@ -203,19 +205,19 @@ def _without_arguments(value: Any, call_ids: Collection[str], chosen: bool = Fal
 def _erase_recalls(log: Log, pages: Ranges) -> list[Page]:
     """A recall tool's answer is a copy of the pages that it quotes, and a later answer may quote it in turn."""
     gone: list[Page] = []
-    for name, data in log.draft.scan(rows.CITES, end_of(rows.CITES)):
+    for name, data in log.transaction.scan(rows.CITES, end_of(rows.CITES)):
         if unpack(data, Ranges) & pages:
             entry = log.entry(number_of(name))
             recalls = {page.call.id for page in log.pages(*entry.page_span) if page.kind == "recall" and page.call}
-            log.draft.delete(name)
-            gone += (copies := hollow(log, entry, recalls))
+            log.transaction.delete(name)
+            gone += (copies := erase_pieces(log, entry, recalls))
             pages |= Ranges.of(page.id for page in copies)
     return gone
 
 
 def _withdraw_vouchers(log: Log) -> None:
-    for name, _ in log.draft.scan(rows.FRESH, end_of(rows.FRESH)):
-        log.draft.delete(name)
+    for name, _ in log.transaction.scan(rows.FRESH, end_of(rows.FRESH)):
+        log.transaction.delete(name)
 
 
 def _erase_derived(log: Log, gone: Sequence[Page]) -> None:
@@ -224,8 +226,8 @@ def _erase_derived(log: Log, gone: Sequence[Page]) -> None:
     state.erased |= pages
     _withdraw_vouchers(log)
     _erase_summaries(log, pages)
-    for _, data in log.draft.scan(rows.MEMORY, end_of(rows.MEMORY)):
-        memory = unpack(decompress(data), Memory)
+    for _, data in log.transaction.scan(rows.MEMORY, end_of(rows.MEMORY)):
+        memory = unpack(unzipped(data), MemoryBlock)
         stubs = tuple(
             Stub(stub.first_page, stub.last_page, "")
             if Ranges(((stub.first_page, stub.last_page + 1),)) & pages
@@ -236,11 +238,13 @@ def _erase_derived(log: Log, gone: Sequence[Page]) -> None:
         names = tuple(name for name in memory.names if name not in text)
         notes = own_notes(memory.notes)
         if (cleaned := replace(memory, stubs=stubs, excerpts=excerpts, names=names, notes=notes)) != memory:
-            log.put_memory(cleaned)
-    state.pinned, state.wanted = state.pinned - pages, state.wanted - pages
+            log.put_block(cleaned)
+    state.pinned, state.restored = state.pinned - pages, state.restored - pages
     state.advice, state.proposal = Advice(state.advice.pinned - pages), None
-    state.edits = {id: digest for id, digest in state.edits.items() if log.draft.get(key(rows.VARIANT, id, digest))}
-    state.epoch, state.paged, state.stale = token(), True, "messages were dropped"
+    state.edits = {
+        id: digest for id, digest in state.edits.items() if log.transaction.get(key(rows.VARIANT, id, digest))
+    }
+    state.erase_token, state.paged, state.stale = token(), True, "messages were dropped"
     log.reshape(state.path, state.stale)
 
 
@@ -249,11 +253,11 @@ def _erase_summaries(log: Log, pages: Ranges) -> None:
     state = log.state
     if pages and pages.spans[0][0] < state.summary_below:
         state.summary = ""
-    summaries = [unpack(data, Summary) for _, data in log.draft.scan(rows.SUMMARY, end_of(rows.SUMMARY))]
+    summaries = [unpack(data, Summary) for _, data in log.transaction.scan(rows.SUMMARY, end_of(rows.SUMMARY))]
     gone = {summary.id for summary in summaries if summary.pages & pages}
     state.placeholders = {id: messages for id, messages in state.placeholders.items() if id not in gone}
     for summary in summaries:
         if summary.id in gone:
-            log.draft.delete(key(rows.SUMMARY, summary.id))
+            log.transaction.delete(key(rows.SUMMARY, summary.id))
         elif summary.nested_in in gone:
             log.put_summary(replace(summary, active=summary.deactivated is None, nested_in=None))

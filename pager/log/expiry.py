@@ -22,30 +22,30 @@ def expire(store: Store, prefix: str, age: timedelta | float, dry_run: bool) -> 
     parents: dict[bytes, bytes] = {}  # by birth, as a name may be used again
     needed: set[bytes] = set()
 
-    def keep(birth: bytes | None) -> None:
-        while birth and birth not in needed:
-            needed.add(birth)
-            birth = parents.get(birth)
+    def keep(uid: bytes | None) -> None:
+        while uid and uid not in needed:
+            needed.add(uid)
+            uid = parents.get(uid)
 
     def survey(spaces: list[str]) -> Iterator[bytes]:
         for space in spaces:
             with store.read(space) as reader:
                 state = _state(reader)
             if state and state.parent:
-                parents[state.birth] = state.parent.birth
+                parents[state.uid] = state.parent.uid
             if state and state.updated < cutoff:
-                old[space] = state.birth
+                old[space] = state.uid
             elif state:
-                yield state.birth
+                yield state.uid
 
-    for birth in list(survey(spaces)):
-        keep(birth)
+    for uid in list(survey(spaces)):
+        keep(uid)
     gone = []
-    for space, birth in reversed(old.items()):
-        if birth not in needed and (dry_run or store.remove(space, partial(_older, cutoff))):
+    for space, uid in reversed(old.items()):
+        if uid not in needed and (dry_run or store.remove(space, partial(_older, cutoff))):
             gone.append(space.removeprefix(prefix))
         else:
-            keep(birth)
+            keep(uid)
     return gone[::-1]
 
 

@@ -20,7 +20,7 @@ def is_variant(log: Log, entry: Entry, sent: Parsed, rewordings: bool) -> bool:
     state = log.state
     if entry.role != sent.role:
         return False
-    if entry.id in state.dropped or entry.id in state.hollowed:
+    if entry.id in state.dropped or entry.id in state.partly_dropped:
         return _is_erased(log, entry, sent)
     if entry.id in state.hidden:
         return _is_same_reply(stored_message(log, entry), sent)
@@ -41,7 +41,7 @@ def is_cut_copy(log: Log, entry: Entry, sent: Parsed) -> bool:
     page = echoes.cut_page(sent)
     if page is None or page not in range(*entry.page_span) or entry.role != sent.role:
         return False
-    if entry.id in log.state.dropped or entry.id in log.state.hollowed:
+    if entry.id in log.state.dropped or entry.id in log.state.partly_dropped:
         return True
     whole = _all_text(stored_message(log, entry))
     return all(piece in whole for part in sent.parts for piece in echoes.uncut_pieces(part.text))

@@ -11,14 +11,14 @@ from msgspec import Struct
 from pager.formats import FORMATS, Message, Parsed
 from pager.formats.plain import decode, encode, fingerprint
 from pager.log import transaction as rows
-from pager.log.transaction import Draft, compress, decompress, end_of, key, number_of, pack, unpack
-from pager.ranges import Ranges, Trail
+from pager.log.transaction import Transaction, end_of, key, number_of, pack, unpack, unzipped, zipped
+from pager.ranges import IdSequence, Ranges
 from pager.records.conventions import describe_call, has_failed, is_request
 from pager.records.message import Call, Entry, Page
 from pager.records.quoting import cited_pages, one_line
 from pager.records.split import split
-from pager.records.state import Advice, Happening, State
-from pager.records.view import Memory, Summary, pages_of
+from pager.records.state import Advice, EventRecord, State
+from pager.records.view import MemoryBlock, Summary, pages_of
 from pager.tokens import Counter
 from pager_backends import Store
 
@@ -39,7 +39,7 @@ class PageRow(Struct, array_like=True):
 
 
 def read_pages(data: bytes) -> list[Page]:
-    row = unpack(decompress(data), PageRow)
+    row = unpack(unzipped(data), PageRow)
     return [
         Page(id, row.message, source, kind, text.decode("utf-8", "surrogatepass"), tokens, call, failed, ends)
         for id, (source, kind, text, tokens, call, failed, ends) in enumerate(row.pages, row.first)
@@ -67,23 +67,23 @@ class Recent(Generic[V]):
 
 class Log:
     def __init__(self, store: Store, space: str, counter: Counter) -> None:
-        self.draft, self.count = Draft(store, space), counter.message
-        self.unstudied: deque[Page] = deque(maxlen=500)  # new pages, for the background to study
+        self.transaction, self.count = Transaction(store, space), counter.message
+        self.not_precomputed: deque[Page] = deque(maxlen=500)  # new pages, for the background to study
         self.generation = 0  # rises when whatever was built from the log's records must go
-        self.happenings: list[Happening] = []  # recorded since the engine last announced them
+        self.events: list[EventRecord] = []  # recorded since the engine last announced them
         self._forget()
 
     @property
     def state(self) -> State:
-        return self.draft.state
+        return self.transaction.state
 
     def _forget(self) -> None:
         self.generation += 1
-        self._epoch = self.state.epoch
+        self._erase_token = self.state.erase_token
         self._entries = Recent[Entry](2_000)
         self._pages = Recent[Page](2_000)
         self._messages = Recent[Message](8)
-        self._memories = Recent[Memory](16)
+        self._blocks = Recent[MemoryBlock](16)
         self._requests: list[tuple[int, int]] | None = None
         self._tombstones: tuple[object, dict[bytes, list[Entry]]] | None = None
 
@@ -92,22 +92,22 @@ class Log:
 
     def refresh(self) -> None:
         version = self.state.version
-        self.draft.refresh()
-        if self.state.epoch != self._epoch:
+        self.transaction.refresh()
+        if self.state.erase_token != self._erase_token:
             self._forget()
         elif self.state.version != version:
             self._requests = None
 
     def rollback(self) -> None:
-        changed = self.draft.changed
-        self.draft.rollback()  # in any case, as changes to a session that does not exist yet do not count
+        changed = self.transaction.changed
+        self.transaction.rollback()  # in any case, as changes to a session that does not exist yet do not count
         if changed:
             self._forget()
 
     def start_afresh(self) -> None:
         """Trust nothing in memory, as after a fork in the middle of another thread's work."""
-        self.draft.rollback()
-        self.happenings = []
+        self.transaction.rollback()
+        self.events = []
         self._forget()
 
     def entry(self, id: int) -> Entry:
@@ -119,9 +119,9 @@ class Log:
         while batch := list(islice(ids, batch_size)):
             found = {id: self._entries.get(id) for id in batch}
             missing = [id for id, entry in found.items() if entry is None]
-            stored = self.draft.get_many([key(rows.ENTRY, id) for id in missing]) if missing else ()
+            stored = self.transaction.get_many([key(rows.ENTRY, id) for id in missing]) if missing else ()
             for id, data in zip(missing, stored, strict=True):
-                found[id] = entry = unpack(self.draft.required(data, f"message {id}"), Entry)
+                found[id] = entry = unpack(self.transaction.required(data, f"message {id}"), Entry)
                 self._entries.put(id, entry)
             yield from filter(None, map(found.get, batch))
             batch_size = min(4 * batch_size, 256)
@@ -132,8 +132,10 @@ class Log:
         return message
 
     def messages(self, ids: Sequence[int]) -> list[Message]:
-        stored = self.draft.get_many([key(rows.MESSAGE, id) for id in ids])
-        return [decode(decompress(self.draft.required(d, f"message {id}"))) for id, d in zip(ids, stored, strict=True)]
+        stored = self.transaction.get_many([key(rows.MESSAGE, id) for id in ids])
+        return [
+            decode(unzipped(self.transaction.required(d, f"message {id}"))) for id, d in zip(ids, stored, strict=True)
+        ]
 
     def pages(self, start: int, stop: int) -> list[Page]:
         pages, stop = [], min(stop, self.state.next_page)
@@ -142,7 +144,9 @@ class Log:
                 pages.append(page)
                 start += 1
                 continue
-            found = self.draft.scan(key(rows.PAGES, start), end_of(rows.PAGES), limit=min(64, 1 + (stop - start) // 4))
+            found = self.transaction.scan(
+                key(rows.PAGES, start), end_of(rows.PAGES), limit=min(64, 1 + (stop - start) // 4)
+            )
             for page in (page for _, data in found for page in read_pages(data)):
                 page = self._pages.get(page.id) or page
                 self._pages.put(page.id, page)
@@ -150,19 +154,19 @@ class Log:
             start = number_of(found[-1][0]) + 1 if found else stop
         return pages
 
-    def memory(self, number: int) -> Memory:
-        if (memory := self._memories.get(number)) is None:
-            data = self.draft.required(self.draft.get(key(rows.MEMORY, number)), "part of the page table")
-            self._memories.put(number, memory := unpack(decompress(data), Memory))
+    def block(self, number: int) -> MemoryBlock:
+        if (memory := self._blocks.get(number)) is None:
+            data = self.transaction.required(self.transaction.get(key(rows.MEMORY, number)), "part of the page table")
+            self._blocks.put(number, memory := unpack(unzipped(data), MemoryBlock))
         return memory
 
-    def put_memory(self, memory: Memory) -> None:
-        self.draft.put(key(rows.MEMORY, memory.number), compress(pack(memory)))
-        self._memories.put(memory.number, memory)
-        self.state.next_memory = max(self.state.next_memory, memory.number + 1)
+    def put_block(self, memory: MemoryBlock) -> None:
+        self.transaction.put(key(rows.MEMORY, memory.number), zipped(pack(memory)))
+        self._blocks.put(memory.number, memory)
+        self.state.next_block = max(self.state.next_block, memory.number + 1)
 
     def summary(self, id: int) -> Summary | None:
-        data = self.draft.get(key(rows.SUMMARY, id))
+        data = self.transaction.get(key(rows.SUMMARY, id))
         return unpack(data, Summary) if data else None
 
     def summaries(self) -> list[Summary]:
@@ -181,7 +185,7 @@ class Log:
 
     def put_summary(self, summary: Summary) -> None:
         state = self.state
-        self.draft.put(key(rows.SUMMARY, summary.id), pack(summary))
+        self.transaction.put(key(rows.SUMMARY, summary.id), pack(summary))
         state.next_summary = max(state.next_summary, summary.id + 1)
         if summary.replaces:
             others = {id: messages for id, messages in state.placeholders.items() if id != summary.id}
@@ -198,18 +202,18 @@ class Log:
         branch = self.state.path.as_set() if self.state.placeholders else Ranges()
         return {id: messages for id, messages in self.state.placeholders.items() if not messages - branch}
 
-    def branch(self) -> Trail:
+    def branch(self) -> IdSequence:
         return self.state.path.without(self.state.dropped)
 
-    def tokens(self, messages: Trail) -> int:
+    def tokens(self, messages: IdSequence) -> int:
         """Reads two entries for each run of ids."""
-        altered = self.state.hollowed & messages.as_set()
+        altered = self.state.partly_dropped & messages.as_set()
         runs = (self.entries([start, stop - 1]) for start, stop in messages.without(altered).spans)
         total = sum(last.tokens_before + last.tokens - first.tokens_before for first, last in runs)
         return total + sum(entry.tokens for entry in self.entries(altered))
 
     def put_metadata(self, id: int, metadata: Any) -> None:
-        self.draft.put(key(rows.METADATA, id), compress(encode(metadata)))
+        self.transaction.put(key(rows.METADATA, id), zipped(encode(metadata)))
 
     def requests(self) -> list[tuple[int, int]]:
         if self._requests is None:
@@ -218,10 +222,10 @@ class Log:
 
     def tombstones(self) -> dict[bytes, list[Entry]]:
         """The entries that have lost text to a drop, by their digest and by each fingerprint of what they lost."""
-        dropped, hollowed = self.state.dropped, self.state.hollowed
-        if self._tombstones is None or self._tombstones[0] != (dropped, hollowed):
-            self._tombstones = (dropped, hollowed), {}
-            for entry in self.entries(dropped | hollowed):
+        dropped, partly_dropped = self.state.dropped, self.state.partly_dropped
+        if self._tombstones is None or self._tombstones[0] != (dropped, partly_dropped):
+            self._tombstones = (dropped, partly_dropped), {}
+            for entry in self.entries(dropped | partly_dropped):
                 for name in (entry.digest, *entry.erased):
                     self._tombstones[1].setdefault(name, []).append(entry)
         return self._tombstones[1]
@@ -230,25 +234,25 @@ class Log:
         return [number_of(key) for key, _ in self._newest(rows.ANCHOR)]
 
     def _newest(self, table: bytes) -> list[tuple[bytes, bytes]]:
-        return self.draft.scan(table, end_of(table), reverse=True, limit=_RECENT)
+        return self.transaction.scan(table, end_of(table), reverse=True, limit=_RECENT)
 
     def put_text(self, value: Any) -> bytes:
         """Store system text or tools once, however many turns use them."""
         if value is None:
             return b""
         name = fingerprint(data := encode(value))
-        if self.draft.get(rows.TEXT + name) is None:
-            self.draft.put(rows.TEXT + name, compress(data))
+        if self.transaction.get(rows.TEXT + name) is None:
+            self.transaction.put(rows.TEXT + name, zipped(data))
         return name
 
     def text(self, name: bytes) -> Any:
-        data = self.draft.get(rows.TEXT + name) if name else None
-        return decode(decompress(data)) if data else None
+        data = self.transaction.get(rows.TEXT + name) if name else None
+        return decode(unzipped(data)) if data else None
 
     def parse(self, message: Message) -> Parsed:
         return FORMATS[self.state.config.format].parse(message)
 
-    def add(self, message: Message, digest: bytes, before: Trail) -> Entry:
+    def add(self, message: Message, digest: bytes, before: IdSequence) -> Entry:
         """Store a message that follows `before`. The caller puts it on the path."""
         state, parsed, tokens = self.state, self.parse(message), self.count(message)
         own = tuple(map(describe_call, parsed.calls))
@@ -261,7 +265,7 @@ class Log:
             *(state.next_page, len(pages), time.time(), own, results),
             failed=tuple({one_line(part.call, 256): 0 for part in parsed.parts if has_failed(part)}),
             request=is_request(parsed),
-            anchored=parsed.anchored,
+            stateful=parsed.stateful,
             continues=parsed.continues,
             reasoning=all(part.kind == "thinking" for part in parsed.parts),
         )
@@ -271,20 +275,20 @@ class Log:
         self.put_pages(pages)
         if entry.request:  # and not an agent's reminders, which would soon push the user's words out of the newest rows
             spoken = 1 + sum(page.tokens for page in pages if page.kind == "user")
-            self.draft.put(key(rows.REQUEST, entry.id), spoken.to_bytes(5))
+            self.transaction.put(key(rows.REQUEST, entry.id), spoken.to_bytes(5))
             self._requests = None
-        if parsed.anchored or parsed.role == "system":
-            self.draft.put(key(rows.ANCHOR, entry.id), b"")
+        if parsed.stateful or parsed.role == "system":
+            self.transaction.put(key(rows.ANCHOR, entry.id), b"")
         if recalls:
             answers = "\n".join(part.text for part in parsed.parts if part.call in recalls)
-            self.draft.put(key(rows.CITES, entry.id), pack(Ranges.covering(cited_pages(answers))))
+            self.transaction.put(key(rows.CITES, entry.id), pack(Ranges.covering(cited_pages(answers))))
         return entry
 
     @staticmethod
     def _recall_calls(parsed: Parsed) -> frozenset[str]:
         return frozenset(call.call for call in parsed.calls if call.tool.endswith(RECALL_TOOLS))
 
-    def _calls(self, ids: Sequence[str], before: Trail) -> dict[str, Call]:
+    def _calls(self, ids: Sequence[str], before: IdSequence) -> dict[str, Call]:
         calls: dict[str, Call] = {}
         for entry in self.entries(islice(reversed(before), _CALLS_SOUGHT if ids else 0)):
             calls = {call.id: call for call in entry.calls if call.id in ids} | calls
@@ -293,13 +297,13 @@ class Log:
         return calls
 
     def put_entry(self, entry: Entry) -> None:
-        self.draft.put(key(rows.ENTRY, entry.id), pack(entry))
+        self.transaction.put(key(rows.ENTRY, entry.id), pack(entry))
         self._entries.put(entry.id, entry)
         if entry.erased:
             self._tombstones = None
 
     def put_message(self, id: int, message: Message) -> None:
-        self.draft.put(key(rows.MESSAGE, id), compress(encode(message)))
+        self.transaction.put(key(rows.MESSAGE, id), zipped(encode(message)))
         self._messages.put(id, message)
 
     def put_pages(self, pages: Sequence[Page]) -> None:
@@ -309,36 +313,36 @@ class Log:
                 (p.source, p.kind, p.text.encode("utf-8", "surrogatepass"), p.tokens, p.call, p.failed, p.ends)
                 for p in row
             ]
-            self.draft.put(key(rows.PAGES, row[-1].id), compress(pack(PageRow(row[0].message, row[0].id, fields))))
+            self.transaction.put(key(rows.PAGES, row[-1].id), zipped(pack(PageRow(row[0].message, row[0].id, fields))))
         for page in pages[-self._pages.capacity :]:
             self._pages.put(page.id, page)
-        self.unstudied.extend(pages)
+        self.not_precomputed.extend(pages)
 
-    def reshape(self, path: Trail, reason: str) -> None:
+    def reshape(self, path: IdSequence, reason: str) -> None:
         """Make `path` the current branch."""
         state, in_force = self.state, self._written_over_the_branch()
         if state.path and state.path.last not in path:  # the hypervisor's notes may speak of what is left behind
             state.advice, state.proposal = Advice(state.advice.pinned), None
-        state.path, state.shape = path, state.shape + 1
+        state.path, state.branch_version = path, state.branch_version + 1
         if state.amended or self._written_over_the_branch() != in_force:
             state.amended, state.stale = None, "the history changed under a summary or an edit"
         every = Ranges.covering([(state.first_page, state.next_page)])
-        state.unseen = every - pages_of(path.as_set() - state.dropped, self)
-        if state.evicted or (state.recipe and (state.recipe.layout.memories or state.recipe.layout.last_cold)):
+        state.off_branch_pages = every - pages_of(path.as_set() - state.dropped, self)
+        if state.evicted or (state.view and (state.view.layout.blocks or state.view.layout.last_cold)):
             state.stale = state.stale or reason
 
     def _written_over_the_branch(self) -> tuple[object, ...]:
         return self._placeholders_in_force(), self.state.summary_in_force(), self.state.advice.notes
 
     def visible_pages(self) -> Ranges:
-        return Ranges.covering([(self.state.first_page, self.state.next_page)]) - self.state.unseen
+        return Ranges.covering([(self.state.first_page, self.state.next_page)]) - self.state.off_branch_pages
 
-    def record(self, kind: str, pages: Ranges, reason: str) -> Happening:
-        happening = Happening(kind, self.state.turn, pages, reason, time.time())
-        self.draft.put(key(rows.EVENT, self.state.next_event), pack(happening))
+    def record(self, kind: str, pages: Ranges, reason: str) -> EventRecord:
+        record = EventRecord(kind, self.state.turn, pages, reason, time.time())
+        self.transaction.put(key(rows.EVENT, self.state.next_event), pack(record))
         self.state.next_event += 1
-        self.happenings.append(happening)
-        return happening
+        self.events.append(record)
+        return record
 
 
 def _is_recall(call: Call | None) -> bool:

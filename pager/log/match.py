@@ -17,86 +17,86 @@ from pager.log import branches, echoes, likeness
 from pager.log import transaction as rows
 from pager.log.admission import admit
 from pager.log.log import Log
-from pager.ranges import Ranges, Trail, common_prefix
+from pager.ranges import IdSequence, Ranges, common_prefix
 from pager.records.message import Entry
 from pager.records.state import BRANCHED
-from pager.records.view import Sent
+from pager.records.view import Incoming
 
 
-class Mark(NamedTuple):
+class Matched(NamedTuple):
     """Where one message of the history stands in the log."""
 
-    sent: Sent
+    sent: Incoming
     entry: int
     chain: bytes  # a hash of the history up to here
     ours: bool  # the caller has it from one of our views
     in_view: bool  # this message or one before it is ours
 
 
-class Follower:
+class HistoryMatcher:
     """Keeps a copy of the last history, so that an unchanged prefix costs one comparison (invariant 8)."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
         self._copies: list[Any] = []
-        self._marks: list[Mark] = []
-        self._shape: int | None = None  # of the path that the marks refer to
-        self.sent: dict[int, Sent] = {}  # the caller's present wording of each message
+        self._matched: list[Matched] = []
+        self._branch_version: int | None = None  # of the path that the marks refer to
+        self.sent: dict[int, Incoming] = {}  # the caller's present wording of each message
 
-    def follow(self, history: list[Any], receive: Callable[[Any, int], Sent], diverged: str | None) -> None:
+    def match(self, history: list[Any], receive: Callable[[Any, int], Incoming], diverged: str | None) -> None:
         """Make the current branch hold `history`. `receive` checks the message at an index."""
         log = self._log
-        same = common_prefix(history, self._copies) if self._shape == log.state.shape else 0
+        same = common_prefix(history, self._copies) if self._branch_version == log.state.branch_version else 0
         arrivals = [
-            self._marks[index].sent if self._is_unchanged(raw, index) else receive(raw, index)
+            self._matched[index].sent if self._is_unchanged(raw, index) else receive(raw, index)
             for index, raw in enumerate(history[same:], same)
         ]
-        self._shape = None  # until the work below has succeeded
-        for mark in self._marks[same:]:
-            if not mark.ours:
-                self.sent.pop(mark.entry, None)
-        del self._marks[same:]
+        self._branch_version = None  # until the work below has succeeded
+        for matched in self._matched[same:]:
+            if not matched.ours:
+                self.sent.pop(matched.entry, None)
+        del self._matched[same:]
         self._copies[same:] = [
             arrival.message if raw == arrival.message else deepcopy(raw)
             for raw, arrival in zip(history[same:], arrivals, strict=True)
         ]
 
-        ahead = Ahead(log, self._reached)
-        known = next((i for i, sent in enumerate(arrivals) if not self._recognise(sent, ahead, diverged)), None)
+        cursor = Cursor(log, self._reached)
+        known = next((i for i, sent in enumerate(arrivals) if not self._recognise(sent, cursor, diverged)), None)
         rest = [] if known is None else arrivals[known:]
-        if ahead.next_visible():
+        if cursor.next_visible():
             self._depart(rest, diverged or (None if rest else "branch"))
         else:
-            if ahead.awaits_caller():  # a hidden reply with the caller's calls lapses if the caller goes on without it
+            if cursor.awaits_caller():  # a hidden reply with the caller's calls lapses if the caller goes on without it
                 branches.abandon(log, self._reached)
             if log.state.paged and not log.state.path:  # after a reset, the history may still be one of our views
                 self._depart(rest, "continue")
             else:
                 self._extend(rest)
-        self._shape = log.state.shape
+        self._branch_version = log.state.branch_version
 
-    def _extend(self, arrivals: Sequence[Sent]) -> None:
+    def _extend(self, arrivals: Sequence[Incoming]) -> None:
         log = self._log
-        matched = {mark.entry for mark in self._marks} if log.tombstones() else set()
+        matched = {matched.entry for matched in self._matched} if log.tombstones() else set()
         for arrival in arrivals:
             id = admit(log, arrival, log.state.path, matched, newest=arrival is arrivals[-1])
-            if id in log.state.dropped or id in log.state.hollowed:
-                log.reshape(log.state.path.without(Ranges.of([id])) + Trail.of([id]), BRANCHED)
-                log.state.retired -= Ranges.of([id])
+            if id in log.state.dropped or id in log.state.partly_dropped:
+                log.reshape(log.state.path.without(Ranges.of([id])) + IdSequence.of([id]), BRANCHED)
+                log.state.removed_by_caller -= Ranges.of([id])
                 matched.add(id)
             else:
-                log.state.path += Trail.of([id])
-            self._mark(arrival, id)
+                log.state.path += IdSequence.of([id])
+            self._match(arrival, id)
 
-    def _depart(self, arrivals: Sequence[Sent], diverged: str | None) -> None:
+    def _depart(self, arrivals: Sequence[Incoming], diverged: str | None) -> None:
         """Put these in place of the rest of the branch."""
         bare = [self._without_additions(arrival) for arrival in arrivals]
-        earlier, paged_out = [mark.entry for mark in self._marks], self._paged_out(arrivals)
+        earlier, paged_out = [matched.entry for matched in self._matched], self._paged_out(arrivals)
         ids = iter(branches.diverge(self._log, earlier, list(filter(None, bare)), diverged, paged_out))
         for arrival, own in zip(arrivals, bare, strict=True):
-            self._mark(arrival, next(ids) if own else self._reached, ours=own is not arrival)
+            self._match(arrival, next(ids) if own else self._reached, ours=own is not arrival)
 
-    def _without_additions(self, arrival: Sent) -> Sent | None:
+    def _without_additions(self, arrival: Incoming) -> Incoming | None:
         log = self._log
         if not log.state.paged:
             return arrival
@@ -105,7 +105,7 @@ class Follower:
             return None
         if message is arrival.message or not self._may_be_from_a_view(log.parse(message)):
             return arrival
-        return Sent(message, digest(message))
+        return Incoming(message, digest(message))
 
     def _may_be_from_a_view(self, parsed: Parsed) -> bool:
         """A result that we have never seen cannot be, whatever it quotes."""
@@ -114,94 +114,94 @@ class Follower:
             return True
         return any(parsed.results[0] in entry.results for entry in log.entries(reversed(log.state.path)))
 
-    def _paged_out(self, arrivals: Sequence[Sent]) -> Ranges:
+    def _paged_out(self, arrivals: Sequence[Incoming]) -> Ranges:
         """The messages that the last memory block stands for, if the history holds such a block."""
-        log, recipe = self._log, self._log.state.recipe
-        if not (recipe and recipe.layout.memories):
+        log, spec = self._log, self._log.state.view
+        if not (spec and spec.layout.blocks):
             return Ranges()
-        ours = (mark.sent for mark in self._marks if mark.ours)
+        ours = (matched.sent for matched in self._matched if matched.ours)
         if not any(echoes.holds_memory(log.parse(sent.message)) for sent in chain(ours, arrivals)):
             return Ranges()
-        return log.memory(recipe.layout.memories[-1]).cold | Ranges.of([recipe.layout.folded])
+        return log.block(spec.layout.blocks[-1]).cold | Ranges.of([spec.layout.inlined_request])
 
     def _is_unchanged(self, raw: Any, index: int) -> bool:
-        return index < len(self._marks) and bool(raw == self._copies[index])
+        return index < len(self._matched) and bool(raw == self._copies[index])
 
     @property
     def _reached(self) -> int:
-        return self._marks[-1].entry if self._marks else 0
+        return self._matched[-1].entry if self._matched else 0
 
     @property
     def _in_view(self) -> bool:
-        return bool(self._marks) and self._marks[-1].in_view
+        return bool(self._matched) and self._matched[-1].in_view
 
-    def _chain(self, arrival: Sent) -> bytes:
-        return fingerprint((self._marks[-1].chain if self._marks else b"") + arrival.digest)
+    def _chain(self, arrival: Incoming) -> bytes:
+        return fingerprint((self._matched[-1].chain if self._matched else b"") + arrival.digest)
 
-    def _mark(self, arrival: Sent, id: int, ours: bool = False) -> bool:
+    def _match(self, arrival: Incoming, id: int, ours: bool = False) -> bool:
         state = self._log.state
-        self._marks.append(Mark(arrival, id, self._chain(arrival), ours, ours or self._in_view))
-        if not (ours or id in state.hidden or id in state.hollowed or id in state.dropped):
+        self._matched.append(Matched(arrival, id, self._chain(arrival), ours, ours or self._in_view))
+        if not (ours or id in state.hidden or id in state.partly_dropped or id in state.dropped):
             self.sent[id] = arrival
         return True
 
-    def _recognise(self, arrival: Sent, ahead: "Ahead", diverged: str | None) -> bool:
+    def _recognise(self, arrival: Incoming, cursor: "Cursor", diverged: str | None) -> bool:
         """Mark the arrival, if the log holds it. The surest signs are tried first."""
         if self._in_view:  # a view skips messages, one of which may look like its next, and may end before the branch
-            found = self._by_link(arrival, ahead) or self._by_digest(arrival, ahead)
-            found = found or (self._marks[-1].ours and self._by_tail(arrival, ahead))
+            found = self._by_link(arrival, cursor) or self._by_digest(arrival, cursor)
+            found = found or (self._matched[-1].ours and self._by_tail(arrival, cursor))
         else:
-            found = self._by_digest(arrival, ahead) or self._by_link(arrival, ahead)
-        return found or self._by_branch(arrival, ahead) or self._by_likeness(arrival, ahead, diverged)
+            found = self._by_digest(arrival, cursor) or self._by_link(arrival, cursor)
+        return found or self._by_branch(arrival, cursor) or self._by_likeness(arrival, cursor, diverged)
 
-    def _by_digest(self, arrival: Sent, ahead: "Ahead") -> bool:
-        entry = next((entry for entry in ahead.upcoming() if entry.digest == arrival.digest), None)
-        return entry is not None and self._mark(arrival, ahead.pass_to(entry))
+    def _by_digest(self, arrival: Incoming, cursor: "Cursor") -> bool:
+        entry = next((entry for entry in cursor.upcoming() if entry.digest == arrival.digest), None)
+        return entry is not None and self._match(arrival, cursor.pass_to(entry))
 
-    def _by_link(self, arrival: Sent, ahead: "Ahead") -> bool:
+    def _by_link(self, arrival: Incoming, cursor: "Cursor") -> bool:
         """Up to here the history is one of our views, which left a link to the message that it had reached."""
         log = self._log
-        link = log.draft.get(rows.LINK + self._chain(arrival)) if log.state.paged else None
+        link = log.transaction.get(rows.LINK + self._chain(arrival)) if log.state.paged else None
         if link is None:
             return False
         id = int.from_bytes(link)
         if id and id not in log.state.path and not branches.resume_at(log, id):
             return False
-        ahead.restart(id)
-        return self._mark(arrival, id, ours=True)
+        cursor.restart(id)
+        return self._match(arrival, id, ours=True)
 
-    def _by_tail(self, arrival: Sent, ahead: "Ahead") -> bool:
+    def _by_tail(self, arrival: Incoming, cursor: "Cursor") -> bool:
         """The last view came back with its first message reworded, so that no link matches."""
         state = self._log.state
-        first = next(iter(state.recipe.tail), 0) if state.recipe else 0
+        first = next(iter(state.view.tail), 0) if state.view else 0
         if first not in state.path.after(self._reached) or self._log.entry(first).digest != arrival.digest:
             return False
-        ahead.restart(first)
-        return self._mark(arrival, first)
+        cursor.restart(first)
+        return self._match(arrival, first)
 
-    def _by_branch(self, arrival: Sent, ahead: "Ahead") -> bool:
+    def _by_branch(self, arrival: Incoming, cursor: "Cursor") -> bool:
         if not branches.resume(self._log, self._reached, arrival.digest):
             return False
-        ahead.restart(self._reached)
-        return self._by_digest(arrival, ahead)
+        cursor.restart(self._reached)
+        return self._by_digest(arrival, cursor)
 
-    def _by_likeness(self, arrival: Sent, ahead: "Ahead", diverged: str | None) -> bool:
+    def _by_likeness(self, arrival: Incoming, cursor: "Cursor", diverged: str | None) -> bool:
         log = self._log
-        for entry in ahead.upcoming():
+        for entry in cursor.upcoming():
             if not (bare := self._without_additions(arrival)):
                 return False
             parsed = log.parse(bare.message)
-            if entry.id in log.state.hidden and not (parsed.calls or ahead.awaits_caller()):
+            if entry.id in log.state.hidden and not (parsed.calls or cursor.awaits_caller()):
                 continue  # a later reply may well say what a hidden one said
             if likeness.is_cut_copy(log, entry, parsed):
-                return self._mark(arrival, ahead.pass_to(entry), ours=True)
+                return self._match(arrival, cursor.pass_to(entry), ours=True)
             ours = bare is not arrival
             if bare.digest == entry.digest or likeness.is_variant(log, entry, parsed, ours or diverged != "branch"):
-                return self._mark(arrival, ahead.pass_to(entry), ours)
+                return self._match(arrival, cursor.pass_to(entry), ours)
         return False
 
 
-class Ahead:
+class Cursor:
     """The path beyond the point that a history has reached, read as far as it is needed."""
 
     def __init__(self, log: Log, reached: int) -> None:
@@ -210,7 +210,7 @@ class Ahead:
 
     def restart(self, reached: int) -> None:
         state = self._log.state
-        self._unread = self._log.entries(state.path.after(reached).without(state.retired))
+        self._unread = self._log.entries(state.path.after(reached).without(state.removed_by_caller))
         self._read: deque[Entry] = deque()
 
     def _is_visible(self, entry: Entry) -> bool:

@@ -13,22 +13,25 @@ from pager.log import likeness
 from pager.log import transaction as rows
 from pager.log.log import Log
 from pager.log.transaction import end_of, number_of, unpack
-from pager.ranges import Trail
+from pager.ranges import IdSequence
 from pager.records.message import Entry
 
 _DISTINCTIVE = 12  # characters; a shorter text, such as "yes", says nothing about which message it is
 _RESULTS_SOUGHT = 512
 
 
-def all_branches(log: Log) -> list[Trail]:
+def all_branches(log: Log) -> list[IdSequence]:
     """Every branch from its first message on, the current one first."""
     branches = [log.state.path]
-    saved = [(number_of(name), unpack(data, Trail)) for name, data in log.draft.scan(rows.BRANCH, end_of(rows.BRANCH))]
+    saved = [
+        (number_of(name), unpack(data, IdSequence))
+        for name, data in log.transaction.scan(rows.BRANCH, end_of(rows.BRANCH))
+    ]
     while saved:
         waiting = []
         for after, rest in saved:
             if after == 0 or (stem := next((branch for branch in branches if after in branch), None)):
-                start = stem.through(after) if after and stem else Trail()
+                start = stem.through(after) if after and stem else IdSequence()
                 branches.append(start + rest.without(start.as_set()))
             else:
                 waiting.append((after, rest))
@@ -38,18 +41,18 @@ def all_branches(log: Log) -> list[Trail]:
     return branches
 
 
-def branch_of(id: int, branches: Iterable[Trail]) -> Trail:
-    return next((branch for branch in branches if id in branch), Trail.of([id]))
+def branch_of(id: int, branches: Iterable[IdSequence]) -> IdSequence:
+    return next((branch for branch in branches if id in branch), IdSequence.of([id]))
 
 
-def predecessor(log: Log, before: Trail) -> Entry | None:
+def predecessor(log: Log, before: IdSequence) -> Entry | None:
     """What a message that follows `before` replies to. For a result that is its call, and not another result."""
     entries = log.entries(islice(reversed(before.without(log.state.hidden)), _RESULTS_SOUGHT))
     return next((entry for entry in entries if entry.role != "tool"), None)
 
 
 def find(
-    log: Log, parsed: Parsed, digest: bytes, before: Trail, is_free: Callable[[Entry], bool], newest: bool = False
+    log: Log, parsed: Parsed, digest: bytes, before: IdSequence, is_free: Callable[[Entry], bool], newest: bool = False
 ) -> Entry | None:
     """The tombstone of a message that follows `before`. The `newest` request of a history has just been written."""
     index = log.tombstones()

@@ -41,7 +41,7 @@ SUMMARY = b"s"  # number
 TURN = b"t"  # number -> recipe
 VARIANT = b"v"  # message id + digest
 
-PATIENCE = 20.0  # seconds to wait for a store that went away during a commit
+RECONNECT_TIMEOUT = 20.0  # seconds to wait for a store that went away during a commit
 _COMMITS_KEPT = 16
 
 
@@ -82,18 +82,18 @@ class _Codecs(threading.local):
 _codecs = _Codecs()
 
 
-def compress(data: bytes) -> bytes:
+def zipped(data: bytes) -> bytes:
     return _codecs.compressor.compress(data)
 
 
-def decompress(data: bytes) -> bytes:
+def unzipped(data: bytes) -> bytes:
     try:
         return _codecs.decompressor.decompress(data)
     except zstandard.ZstdError as error:
         raise StoreError(f"the store holds a damaged record ({error}); try `ctxpager check`") from error
 
 
-class Draft:
+class Transaction:
     def __init__(self, store: Store, space: str) -> None:
         self.store, self.space = store, space
         self.state = State()
@@ -197,7 +197,7 @@ class Draft:
 
     def _settle(self, mine: bytes, doubt: CommitInDoubt) -> None:
         """Return if the commit was stored, start the work again if it was not, and raise `doubt` if nobody can tell."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + RECONNECT_TIMEOUT
         while True:
             try:
                 with self.store.write(self.space) as writer:  # unlike a reader, this waits for the commit to end

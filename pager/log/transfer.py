@@ -19,8 +19,8 @@ def copy_sessions(source: Store, target: Store, ids: Sequence[str] = ()) -> Copi
     """Copy these sessions and their ancestors, or else all that the store holds. Nothing is ever overwritten."""
     spaces = held(source)
     if ids:
-        wanted = _with_ancestors(source, [SPACE_PREFIX + id for id in ids], set(spaces))
-        spaces = [space for space in spaces if space in wanted]
+        restored = _with_ancestors(source, [SPACE_PREFIX + id for id in ids], set(spaces))
+        spaces = [space for space in spaces if space in restored]
     taken = set(target.spaces()).intersection(spaces)
     for space in sorted(taken):
         if _contents(source, space) != _contents(target, space):
@@ -31,19 +31,19 @@ def copy_sessions(source: Store, target: Store, ids: Sequence[str] = ()) -> Copi
 
 
 def _with_ancestors(store: Store, spaces: Sequence[str], existing: set[str]) -> set[str]:
-    wanted = set()
+    restored = set()
     for space in spaces:
         if space not in existing:
             raise PagerError(f"there is no session {_id(space)!r}")
-        wanted.add(space)
+        restored.add(space)
         state = _state(store, space)
         while state and (parent := state.parent):
             space = SPACE_PREFIX + parent.id.decode("utf-8", "surrogatepass")
             state = _state(store, space)
-            if not state or state.birth != parent.birth or space in wanted:  # deleted, and its name perhaps reused
+            if not state or state.uid != parent.uid or space in restored:  # deleted, and its name perhaps reused
                 break
-            wanted.add(space)
-    return wanted
+            restored.add(space)
+    return restored
 
 
 def _contents(store: Store, space: str) -> object:

@@ -7,7 +7,7 @@ from pager.formats.base import notice
 from pager.formats.plain import TEXT_TYPES, replaced
 from pager.records.message import Entry, Page
 from pager.records.quoting import encodable, one_line, page_range
-from pager.records.view import Clip, Shelf
+from pager.records.view import Clip, LogReader
 
 _MARKER_CHARACTERS = 200  # cutting less than a marker adds gains nothing
 _TERSE_MARKER_CHARACTERS = 60
@@ -18,18 +18,18 @@ _READ = ("content", "output", "text", "source", "role", "tool_call_id", "tool_us
 
 
 def clipped(
-    parsed: Parsed, message: Message, entry: Entry, clip: Clip, format: Format, shelf: Shelf, reader: str
+    parsed: Parsed, message: Message, entry: Entry, clip: Clip, format: Format, log: LogReader, read_tool: str
 ) -> Message:
     first, stop = entry.page_span
-    if not (clip.keeps_media or parsed.anchored or parsed.role == "assistant"):
+    if not (clip.keeps_media or parsed.stateful or parsed.role == "assistant"):
         message = _text_alone(parsed, message, format, page_range(first, stop - 1))
         parsed = format.parse(message)
     shortest = clip.characters + (_MARKER_CHARACTERS if clip.characters else _TERSE_MARKER_CHARACTERS)
     for part in parsed.parts:
         if part.kind in ("text", "result") and part.place and len(part.text) > shortest:
             head, tail = _ends(part.text, clip.characters)
-            pages = _left_out(entry, shelf, part.text, len(head), len(tail)) or (first, stop - 1)
-            marker = _marker(len(part.text) - len(head) - len(tail), page_range(*pages), reader, terse=not head)
+            pages = _left_out(entry, log, part.text, len(head), len(tail)) or (first, stop - 1)
+            marker = _marker(len(part.text) - len(head) - len(tail), page_range(*pages), read_tool, terse=not head)
             text = "\n".join(filter(None, [head.removesuffix("\n"), marker, tail]))
             message = replaced(message, part.place, encodable(text))
     return message
@@ -64,21 +64,21 @@ def _ends(text: str, characters: int) -> tuple[str, str]:
     return head[: head_end if head_end > len(head) // 2 else None], tail[tail_start * (tail_start < len(tail) // 2) :]
 
 
-def _marker(characters: int, pages: str, reader: str, terse: bool) -> str:
-    if terse and not reader:
+def _marker(characters: int, pages: str, read_tool: str, terse: bool) -> str:
+    if terse and not read_tool:
         return notice(f"paged out, intact: {pages}")
-    advice = f"{reader} returns it" if reader else "ask for a smaller part to see it"
+    advice = f"{read_tool} returns it" if read_tool else "ask for a smaller part to see it"
     return notice(f"{characters:,} more characters are paged out here: {pages}. The original is intact; {advice}")
 
 
-def _left_out(entry: Entry, shelf: Shelf, text: str, head: int, tail: int) -> tuple[int, int] | None:
+def _left_out(entry: Entry, log: LogReader, text: str, head: int, tail: int) -> tuple[int, int] | None:
     """The first and last page of what lies between a text's head and tail."""
     start, stop = entry.page_span
     reach = _FEW_PAGES + (head + tail) // 50
     if stop - start <= 2 * reach:
-        pages = list(shelf.pages(start, stop))
+        pages = list(log.pages(start, stop))
     else:
-        pages = [*shelf.pages(start, start + reach), *shelf.pages(stop - reach, stop)]
+        pages = [*log.pages(start, start + reach), *log.pages(stop - reach, stop)]
     sources = [page.id for page in pages if page.id == page.source and page.text and text.startswith(page.text)]
     ends = [page.source for page in pages if page.ends and page.source in sources and text.endswith(page.text)]
     if len(ends) != 1:

@@ -12,10 +12,10 @@ from itertools import islice, pairwise
 
 from pager.formats.base import notice
 from pager.paging.block import pages_text
-from pager.ranges import Ranges, Trail
+from pager.ranges import IdSequence, Ranges
 from pager.records.message import Page
 from pager.records.split import PAGE_TOKENS
-from pager.records.view import Shelf
+from pager.records.view import LogReader
 from pager_retrieval import Match
 
 Search = Callable[[str, Ranges, int], Sequence[Match]]
@@ -24,7 +24,7 @@ _MATCHES = 150
 _RECENT = 4  # pages that count as the current exchange
 _LATELY = 64  # pages that show whether tools are in use
 _BARE_REPLY = 18  # bytes; a shorter request is more and more likely a mere "yes please"
-_LENDERS = 40  # the best matches, which lend worth to the pages around them
+_SEEDS = 40  # the best matches, which lend worth to the pages around them
 _NEIGHBOURS = 5  # pages on either side
 _REACH = 100  # tokens, over which lent worth falls to about a third
 _QUESTION_WORTH = 0.4  # a page that only asks holds no answer, however well it matches
@@ -53,22 +53,22 @@ FAULTS = {
 
 
 def relevant(
-    request: str, within: Ranges, search: Search, shelf: Shelf, room: int, settings: FaultSettings
+    request: str, within: Ranges, search: Search, log: LogReader, room: int, settings: FaultSettings
 ) -> list[Page]:
     """The pages among `within` that should be in the prompt for this request, best first, hot ones included."""
     matches = search(request, within, _MATCHES)
-    lately = [page for span in _newest(within, _LATELY).spans for page in shelf.pages(*span)]
+    lately = [page for span in _newest(within, _LATELY).spans for page in log.pages(*span)]
     if not (matches and lately):
         return []
     # Amid tool calls the working set is the better guess, and the agent can look things up itself.
     busy = _tool_share(lately)
     threshold = settings.threshold + busy * (1 - _asking(request))
     earned = min(1.0, _need(request, matches, lately[-_RECENT:]) - threshold)
-    history = shelf.entry(lately[-1].message).tokens_before
+    history = log.entry(lately[-1].message).tokens_before
     affordable = min(settings.tokens, settings.of_history * history) / (1 + 2 * busy)
     left = earned * min(max(affordable, _ONE_PAGE), settings.of_room * room)
     chosen: dict[str, Page] = {}
-    for page in _ranked(matches, shelf) if left > 0 else ():
+    for page in _ranked(matches, log) if left > 0 else ():
         if page.id in within and page.text not in chosen:
             left -= page.tokens + _LABEL_TOKENS
             if left < 0:
@@ -87,7 +87,7 @@ def _need(request: str, matches: Sequence[Match], recent: Sequence[Page]) -> flo
 
 
 def _newest(pages: Ranges, count: int) -> Ranges:
-    return Ranges.of(islice(reversed(Trail(pages.spans)), count))
+    return Ranges.of(islice(reversed(IdSequence(pages.spans)), count))
 
 
 def _tool_share(pages: Sequence[Page]) -> float:
@@ -103,19 +103,19 @@ def _asking(text: str) -> float:
     return sum(len(s) for s in sentences if s.endswith(_QUESTION_MARKS)) / max(1, sum(map(len, sentences)))
 
 
-def _ranked(matches: Sequence[Match], shelf: Shelf) -> list[Page]:
+def _ranked(matches: Sequence[Match], log: LogReader) -> list[Page]:
     """The best match, then the other matches and the pages around them by worth per token."""
-    found = [(page, match.score) for match in matches for page in shelf.pages(match.id, match.id + 1)]
+    found = [(page, match.score) for match in matches for page in log.pages(match.id, match.id + 1)]
     pages = {page.id: page for page, _ in found}
     scores = {page.id: score * (_QUESTION_WORTH if _only_asks(page.text) else 1) for page, score in found}
-    lenders = sorted(scores, key=lambda id: -scores[id])[:_LENDERS]
-    worth = {id: score / scores[lenders[0]] for id, score in scores.items()}
-    for lender, loan in [(id, worth[id] ** 2.5) for id in lenders]:  # a weak match lends next to nothing
-        for page, distance in _around(lender, shelf):
+    seeds = sorted(scores, key=lambda id: -scores[id])[:_SEEDS]
+    worth = {id: score / scores[seeds[0]] for id, score in scores.items()}
+    for seed, bonus in [(id, worth[id] ** 2.5) for id in seeds]:  # a weak match lends next to nothing
+        for page, distance in _around(seed, log):
             pages[page.id] = page
-            worth[page.id] = worth.get(page.id, 0.0) + loan * math.exp(-distance / _REACH)
-    values = {id: worth[id] * _density(page, shelf) for id, page in pages.items()}
-    order = sorted(pages, key=lambda id: (id != lenders[0], -values[id]))
+            worth[page.id] = worth.get(page.id, 0.0) + bonus * math.exp(-distance / _REACH)
+    values = {id: worth[id] * _density(page, log) for id, page in pages.items()}
+    order = sorted(pages, key=lambda id: (id != seeds[0], -values[id]))
     return [pages[id] for id in order if values[id] >= _LEAST_WORTH and pages[id].quotable]
 
 
@@ -123,20 +123,20 @@ def _only_asks(text: str) -> bool:
     return text.rstrip().endswith(_QUESTION_MARKS) and _asking(text) == 1
 
 
-def _around(id: int, shelf: Shelf) -> Iterator[tuple[Page, float]]:
+def _around(id: int, log: LogReader) -> Iterator[tuple[Page, float]]:
     """The pages on either side of one, with the distance between their middles in tokens."""
-    for side in (shelf.pages(id, id + _NEIGHBOURS + 1), shelf.pages(max(1, id - _NEIGHBOURS), id + 1)[::-1]):
+    for side in (log.pages(id, id + _NEIGHBOURS + 1), log.pages(max(1, id - _NEIGHBOURS), id + 1)[::-1]):
         distance = 0.0
         for nearer, page in pairwise(side):
             distance += (nearer.tokens + page.tokens) / 2
             yield page, distance
 
 
-def _density(page: Page, shelf: Shelf) -> float:
+def _density(page: Page, log: LogReader) -> float:
     """How much a page is likely to tell, by the size of its message: a few words say little, and an essay rambles."""
     if page.kind == "result":  # a page of a file tells no less for the file's being long
         return _RESULT_DENSITY
-    tokens = shelf.entry(page.message).tokens
+    tokens = log.entry(page.message).tokens
     return tokens / (tokens + 10) / math.pow(1 + min(tokens / 150, 3) ** 2, 0.75)
 
 

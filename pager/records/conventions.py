@@ -79,7 +79,7 @@ _SUMMARY = re.compile(
 
 
 def is_summary(parsed: Parsed) -> bool:
-    compaction = parsed.anchored and any(part.tool == "compaction" for part in parsed.parts)  # the provider's own
+    compaction = parsed.stateful and any(part.tool == "compaction" for part in parsed.parts)  # the provider's own
     return compaction or (parsed.role != "tool" and bool(_SUMMARY.search(own_words(parsed.text)[:400])))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from pager.log.log import Log
-from pager.ranges import Ranges, Trail
+from pager.ranges import IdSequence, Ranges
 from pager.records.message import Entry
 
 _TURN = 512  # how many messages a turn's calls and results may span
@@ -21,10 +21,10 @@ def whole_steps(log: Log, messages: Ranges) -> Ranges:
     return chosen - Ranges.of(entry.id for entry in newest if waiting)
 
 
-def step_of(log: Log, branch: Trail, id: int) -> list[Entry]:
+def step_of(log: Log, branch: IdSequence, id: int) -> list[Entry]:
     """An assistant's turn with the results of its calls, or else the message alone."""
     before = list(_bound(log.entries(islice(reversed(branch.through(id)), _TURN)), backwards=True))
-    onwards = Trail.of([id]) + branch.after(id)
+    onwards = IdSequence.of([id]) + branch.after(id)
     return [*before[:0:-1], *_bound(log.entries(islice(onwards, _TURN)), backwards=False)]
 
 
@@ -45,12 +45,12 @@ def binds(first: Entry, second: Entry) -> bool:
 
 
 def task_of(log: Log) -> int:
-    opening = log.branch().without(log.state.retired).slice(0, 64)
+    opening = log.branch().without(log.state.removed_by_caller).slice(0, 64)
     return next((entry.id for entry in log.entries(opening) if entry.request), 0)
 
 
 def always_shown(log: Log) -> Ranges:
     """The task and the latest request (invariant 4)."""
-    live = log.branch().without(log.state.retired)
+    live = log.branch().without(log.state.removed_by_caller)
     latest = next((id for id, _ in log.requests() if id in live and log.entry(id).request), 0)
     return Ranges.of([task_of(log), latest])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-TELLING = 24  # characters; shorter lines repeat by chance
+SIGNIFICANT = 24  # characters; shorter lines repeat by chance
 
 _NUMBERED = re.compile(r" *(\d{1,9})[→\t]")
 _PREFIX = re.compile(r"[\w./-]*?\d+[:-]|[a-z_]+(?:\.\w+)*: ")  # grep's place, or an argument's name
@@ -23,9 +23,9 @@ class Lines:
     texts: list[str]  # each with its line end, if it has one, and without a tool's line number
     numbers: list[int]  # in the file, where a tool gave them; else 0
     keys: list[int]  # equal for lines that differ only in indentation or a diff's sign; 0 unless the line is telling
-    places: list[int]  # equal only for lines with the same spacing after the same line; 0 unless telling
+    context_keys: list[int]  # equal only for lines with the same spacing after the same line; 0 unless telling
     table: NDArray[np.int64]  # a row (key, length) for each telling line
-    place_table: NDArray[np.int64]  # and (place, length)
+    context_table: NDArray[np.int64]  # and (place, length)
 
     @classmethod
     def of(cls, text: str) -> "Lines":
@@ -38,15 +38,15 @@ class Lines:
         if len(counted) > 1 and counted == list(range(counted[0], counted[0] + len(counted))):
             numbers = [int(match[1]) if match else 0 for match in found]
             texts = [line[match.end() :] if match else line for line, match in zip(texts, found, strict=True)]
-        cores = [_core(line) if len(line) >= TELLING else "" for line in texts]
-        keys = [hash(core) if len(core) >= TELLING else 0 for core in cores]
-        places, before = [], ""
+        cores = [_core(line) if len(line) >= SIGNIFICANT else "" for line in texts]
+        keys = [hash(core) if len(core) >= SIGNIFICANT else 0 for core in cores]
+        context_keys, before = [], ""
         for line, key in zip(map(str.rstrip, texts), keys, strict=True):
-            places.append(key and hash((before, line)))
+            context_keys.append(key and hash((before, line)))
             before = line or before
-        rows = [(key, len(core), place) for key, core, place in zip(keys, cores, places, strict=True) if key]
+        rows = [(key, len(core), place) for key, core, place in zip(keys, cores, context_keys, strict=True) if key]
         table = np.array(rows, np.int64).reshape(-1, 3)
-        return cls(texts, numbers, keys, places, table[:, :2], table[:, :0:-1])
+        return cls(texts, numbers, keys, context_keys, table[:, :2], table[:, :0:-1])
 
 
 def _core(line: str) -> str:

@@ -46,7 +46,7 @@ class Entry(Struct, frozen=True, array_like=True):
     results: tuple[str, ...] = ()  # ids of the calls that it answers
     failed: tuple[str, ...] = ()
     request: bool = False  # holds the user's own words, not only what an agent injected
-    anchored: bool = False
+    stateful: bool = False
     continues: bool = False
     reasoning: bool = False  # holds nothing but thinking
     erased: tuple[bytes, ...] = ()  # fingerprints of what a drop took from it, to refuse that if it is sent again
@@ -109,7 +109,7 @@ class Page:
             *flags,
         )
 
-    def study(self) -> None:
+    def precompute(self) -> None:
         """Work out now what an eviction would otherwise have to."""
         if self.quotable:
             _ = self.row, self.names, self.terms

@@ -48,7 +48,9 @@ def cited_pages(text: str) -> list[tuple[int, int]]:
     return [(int(first), int(last or first) + 1) for first, last in _CITED.findall(text)]
 
 
-def how_to_read(reader: str) -> str:
+def how_to_read(read_tool: str) -> str:
     return (
-        f"{reader} returns any page or range" if reader else "to see one again, read its source again or ask the user"
+        f"{read_tool} returns any page or range"
+        if read_tool
+        else "to see one again, read its source again or ask the user"
     )

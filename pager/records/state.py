@@ -4,14 +4,31 @@ import os
 
 from msgspec import Struct, field
 
-from pager.ranges import Ranges, Trail
-from pager.records.view import Recipe
+from pager.ranges import IdSequence, Ranges
+from pager.records.view import ViewSpec
 
 APPENDIX = "\n\n---\n"  # in the memory block, parts the agent's own notes from what others wrote
 
 
 def own_notes(shown: str) -> str:
     return f"\n\n{shown}".partition(APPENDIX)[0].lstrip("\n")
+
+
+_STORED_NAMES = {
+    "uid": "birth",
+    "erase_token": "epoch",
+    "next_block": "next_memory",
+    "branch_version": "shape",
+    "removed_by_caller": "retired",
+    "partly_dropped": "hollowed",
+    "off_branch_pages": "unseen",
+    "view": "recipe",
+    "first_unshown_id": "shown_below",
+    "view_tokens": "counted",
+    "preamble_tokens": "fixed",
+    "parent_summary": "brief",
+    "restored": "wanted",
+}
 
 
 def token() -> bytes:
@@ -29,25 +46,25 @@ class Config(Struct, frozen=True):
     tidy: bool | None = None  # None: when the compress tool is on offer
 
 
-class Parent(Struct, frozen=True):
+class Parent(Struct, frozen=True, rename=_STORED_NAMES):
     """The session that this one was forked from, and the pages it had then."""
 
     id: bytes
-    birth: bytes
+    uid: bytes
     pages: Ranges
     journal: int = 1  # its entries below this number came before
 
 
-class Advice(Struct, frozen=True, omit_defaults=True):
+class Advice(Struct, frozen=True, omit_defaults=True, rename=_STORED_NAMES):
     """What a hypervisor asks for. Pins and notes stand until its next advice; the rest holds for one eviction."""
 
     pinned: Ranges = Ranges()  # pages
     notes: str = ""
-    wanted: Ranges = Ranges()  # pages
+    restored: Ranges = Ranges()  # pages
     evicted: Ranges = Ranges()  # messages
 
 
-class Happening(Struct, frozen=True, array_like=True):
+class EventRecord(Struct, frozen=True, array_like=True):
     kind: str
     turn: int
     pages: Ranges
@@ -55,11 +72,11 @@ class Happening(Struct, frozen=True, array_like=True):
     time: float
 
 
-class State(Struct, omit_defaults=True):
+class State(Struct, omit_defaults=True, rename=_STORED_NAMES):
     """Written by every commit, and compared by the next, so that two writers never overwrite each other."""
 
-    birth: bytes = field(default_factory=token)
-    epoch: bytes = field(default_factory=token)  # changes when a stored record is altered, so caches must go
+    uid: bytes = field(default_factory=token)
+    erase_token: bytes = field(default_factory=token)  # changes when a stored record is altered, so caches must go
     version: int = 0
     updated: float = 0
     commits: bytes = b""  # a token from each of the last few, to settle one whose outcome is in doubt
@@ -69,28 +86,28 @@ class State(Struct, omit_defaults=True):
     next_id: int = 1
     first_page: int = 1  # lower ids are the parent's
     next_page: int = 1
-    next_memory: int = 1
+    next_block: int = 1
     next_summary: int = 1
     next_event: int = 1
     next_journal: int = 1
     tokens_seen: int = 0
 
     head: tuple[tuple[int, bytes], ...] = ()  # the leading system messages: id, and key of the text
-    path: Trail = Trail()  # the rest of the current branch
-    shape: int = 0  # counts the changes to the path that were not appends
-    retired: Ranges = Ranges()  # compacted away by the caller: searchable, but not shown
+    path: IdSequence = IdSequence()  # the rest of the current branch
+    branch_version: int = 0  # counts the changes to the path that were not appends
+    removed_by_caller: Ranges = Ranges()  # compacted away by the caller: searchable, but not shown
     hidden: Ranges = Ranges()  # shown, but never seen by the caller
     dropped: Ranges = Ranges()
-    hollowed: Ranges = Ranges()  # stored with some content deleted, so the caller's copy is not used
+    partly_dropped: Ranges = Ranges()  # stored with some content deleted, so the caller's copy is not used
     erased: Ranges = Ranges()  # pages whose text was dropped, those of ancestors included
-    unseen: Ranges = Ranges()  # pages that are dropped or on other branches
+    off_branch_pages: Ranges = Ranges()  # pages that are dropped or on other branches
 
     turn: int = 0
-    recipe: Recipe | None = None  # of the last view
+    view: ViewSpec | None = None  # of the last view
     shown: tuple[bytes, ...] = ()  # the digests of its messages
-    shown_below: int = 1  # `next_id` at that time
-    counted: int = 0  # its size before calibration
-    fixed: int = 0  # how much of that was system text and tools
+    first_unshown_id: int = 1  # `next_id` at that time
+    view_tokens: int = 0  # its size before calibration
+    preamble_tokens: int = 0  # how much of that was system text and tools
     countable: bool = False  # it held no media, so usage can calibrate on it
     paged: bool = False  # some view has differed from the history
     stale: str = ""  # why the next view needs a new layout
@@ -103,14 +120,14 @@ class State(Struct, omit_defaults=True):
     summary: str = ""
     summary_below: int = 1  # `next_page` when it was written
     summary_after: int = 0  # the last message then: it holds only on branches that have that one
-    brief: str = ""  # the parent's summary
+    parent_summary: str = ""  # the parent's summary
     takes_over: bool = False
     pinned: Ranges = Ranges()  # pages
-    wanted: Ranges = Ranges()  # pages, until the next eviction has taken them in
+    restored: Ranges = Ranges()  # pages, until the next eviction has taken them in
     evicted: Ranges = Ranges()  # messages, by hand
     placeholders: dict[int, Ranges] = {}  # the active ones, on any branch -> their messages
     edits: dict[int, bytes] = {}  # message -> the digest of its wording in the context file, or b"" once undone
-    amended: Recipe | None = None  # the last view as that file has changed it, until the next view
+    amended: ViewSpec | None = None  # the last view as that file has changed it, until the next view
     cap: int = 0  # on the messages shown by the last view
     nudged: float = 0  # the fill at the last nudge
     advice: Advice = Advice()

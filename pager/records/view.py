@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from pager.formats import Message
-from pager.ranges import Ranges, Trail
+from pager.ranges import IdSequence, Ranges
 from pager.records.message import Entry, Page
 
 
@@ -47,7 +47,7 @@ class Summary(Struct, frozen=True):
     tool_calls: int = 0
 
 
-class Memory(Struct, frozen=True):
+class MemoryBlock(Struct, frozen=True):
     """The memory block that an eviction writes. An edit of the context file adds a further part after it."""
 
     number: int
@@ -72,36 +72,36 @@ class Clip(Struct, frozen=True, array_like=True):
     keeps_media: bool = True
 
 
-class Layout(Struct, frozen=True):
+class Layout(Struct, frozen=True, rename={"blocks": "memories", "inlined_request": "folded"}):
     """What an eviction decides. It stands until the next one."""
 
-    kept: Trail = Trail()  # messages before the tail that stay: the task, and what carries state
+    kept: IdSequence = IdSequence()  # messages before the tail that stay: the task, and what carries state
     task: int = 0  # the message that holds the memory block
-    memories: tuple[int, ...] = ()
-    folded: int = 0  # the latest request, where it follows the memory block instead of standing in the tail
+    blocks: tuple[int, ...] = ()
+    inlined_request: int = 0  # the latest request, where it follows the memory block instead of standing in the tail
     last_cold: int = 0  # the tail is whatever follows this message
     omitted: Ranges = Ranges()  # left out of the tail on request
 
 
-class Recipe(Struct, frozen=True):
+class ViewSpec(Struct, frozen=True, rename={"thinking_stripped": "unsigned", "read_tool": "reader"}):
     """Everything needed to build one view again."""
 
     format: str
     layout: Layout = Layout()
-    tail: Trail = Trail()
+    tail: IdSequence = IdSequence()
     gaps: Ranges = Ranges()  # messages of the tail that follow one which is left out
     clips: dict[int, Clip] = {}
     faults: dict[int, tuple[int, ...]] = {}  # message -> the pages that joined it
     remarks: dict[int, str] = {}  # message -> a notice that joined it
-    unsigned: Ranges = Ranges()  # messages whose thinking an edit has invalidated (A15)
+    thinking_stripped: Ranges = Ranges()  # messages whose thinking an edit has invalidated (A15)
     variants: dict[int, bytes] = {}  # messages that the caller has reworded -> the digest of that wording
-    reader: str = ""  # the name under which context_read is on offer
+    read_tool: str = ""  # the name under which context_read is on offer
     preamble: tuple[bytes, ...] = ()  # keys of the leading system messages, the system text and the tools
     budget: int = 0  # this and `factor` are set only in the record of a turn, for the page map
     factor: float = 1.0
 
 
-class Shelf(Protocol):
+class LogReader(Protocol):
     """The log, as paging reads it."""
 
     def entry(self, id: int) -> Entry: ...
@@ -113,7 +113,7 @@ class Shelf(Protocol):
     def pages(self, start: int, stop: int) -> Sequence[Page]:
         """The pages with `start <= id < stop`, less any that were dropped."""
 
-    def memory(self, number: int) -> Memory: ...
+    def block(self, number: int) -> MemoryBlock: ...
 
     def summary(self, id: int) -> Summary | None: ...
 
@@ -127,26 +127,26 @@ class Shelf(Protocol):
         """The newest system messages and messages that carry state, newest first."""
 
 
-class Sent(NamedTuple):
+class Incoming(NamedTuple):
     """A stored message as the caller now sends it, with today's cache markers and wording."""
 
     message: Message
     digest: bytes
 
 
-def pages_of(messages: Ranges, shelf: Shelf) -> Ranges:
+def pages_of(messages: Ranges, log: LogReader) -> Ranges:
     spans = messages.spans
-    return Ranges.covering((shelf.entry(start).first_page, shelf.entry(stop - 1).page_span[1]) for start, stop in spans)
+    return Ranges.covering((log.entry(start).first_page, log.entry(stop - 1).page_span[1]) for start, stop in spans)
 
 
-def hot_pages(recipe: Recipe, memories: Sequence[Memory], shelf: Shelf, partly: bool = False) -> Ranges:
+def hot_pages(spec: ViewSpec, blocks: Sequence[MemoryBlock], log: LogReader, partly: bool = False) -> Ranges:
     """The pages that a view shows word for word. With `partly`, also those that it shows some lines of."""
-    layout = recipe.layout
-    quoted = [layout.folded, *(request.message for memory in memories for request in memory.requests)]
-    shown = ((layout.kept + recipe.tail).as_set() | Ranges.of(filter(None, quoted))) - Ranges.of(recipe.clips)
-    ids = [id for pages in (*recipe.faults.values(), *(memory.outcome for memory in memories)) for id in pages]
-    for excerpt in (excerpt for memory in memories for excerpt in memory.excerpts):
-        pages = shelf.pages(excerpt.page, excerpt.page + 1) if excerpt.start == 0 and not partly else ()
+    layout = spec.layout
+    quoted = [layout.inlined_request, *(request.message for memory in blocks for request in memory.requests)]
+    shown = ((layout.kept + spec.tail).as_set() | Ranges.of(filter(None, quoted))) - Ranges.of(spec.clips)
+    ids = [id for pages in (*spec.faults.values(), *(memory.outcome for memory in blocks)) for id in pages]
+    for excerpt in (excerpt for memory in blocks for excerpt in memory.excerpts):
+        pages = log.pages(excerpt.page, excerpt.page + 1) if excerpt.start == 0 and not partly else ()
         if partly or any(excerpt.stop == len(page.lines.texts) for page in pages):
             ids.append(excerpt.page)
-    return pages_of(shown, shelf) | Ranges.of(ids)
+    return pages_of(shown, log) | Ranges.of(ids)

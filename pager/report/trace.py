@@ -15,7 +15,7 @@ from pager.log.log import Log
 from pager.log.transaction import end_of, unpack
 from pager.paging.plan import Plan
 from pager.ranges import Ranges
-from pager.records.state import Happening
+from pager.records.state import EventRecord
 from pager.records.view import hot_pages, pages_of
 from pager.report.display import part_text
 from pager.report.texts import Texts, runs
@@ -42,7 +42,7 @@ def trace(engine: Engine, rates: Rates) -> Json:
         {"id": p.id, "message": p.message, "label": p.label, "tokens": p.tokens, "text": texts.add(p.text)}
         for p in log.pages(state.first_page, state.next_page)
     ]
-    events = [unpack(data, Happening) for _, data in log.draft.scan(rows.EVENT, end_of(rows.EVENT))]
+    events = [unpack(data, EventRecord) for _, data in log.transaction.scan(rows.EVENT, end_of(rows.EVENT))]
     prompts, moves, bills = _Prompts(texts), _Moves(log, events), _Bills(engine, rates)
     turns = []
     for number in range(1, state.turn + 1):
@@ -67,9 +67,14 @@ def trace(engine: Engine, rates: Rates) -> Json:
 
 def _history(plan: Plan) -> Ranges:
     """The messages that a turn shows or stands for (invariant 5)."""
-    layout = plan.recipe.layout
-    cold = plan.memories[-1].cold if plan.memories else Ranges()
-    return (layout.kept + plan.recipe.tail).as_set() | cold | layout.omitted | Ranges.of(filter(None, [layout.folded]))
+    layout = plan.spec.layout
+    cold = plan.blocks[-1].cold if plan.blocks else Ranges()
+    return (
+        (layout.kept + plan.spec.tail).as_set()
+        | cold
+        | layout.omitted
+        | Ranges.of(filter(None, [layout.inlined_request]))
+    )
 
 
 class _Prompts:
@@ -82,9 +87,9 @@ class _Prompts:
         self._heads: dict[object, list[int]] = {}
 
     def add(self, plan: Plan, preamble: Preamble) -> list[int]:
-        if (name := (plan.recipe.format, plan.recipe.preamble)) not in self._heads:
+        if (name := (plan.spec.format, plan.spec.preamble)) not in self._heads:
             system = [{"role": "system", "content": preamble.system}] if preamble.system else []
-            parsed = map(FORMATS[plan.recipe.format].parse, [*system, *preamble.messages])
+            parsed = map(FORMATS[plan.spec.format].parse, [*system, *preamble.messages])
             tools = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in preamble.tools or ())
             head = [self._store("tools", tools)] if tools else []
             self._heads[name] = head + [self._store("system", _text(message)) for message in parsed]
@@ -105,7 +110,7 @@ def _text(message: Parsed) -> str:
 class _Moves:
     """For each page, every change of place: the turn, the new place and the reason."""
 
-    def __init__(self, log: Log, events: list[Happening]) -> None:
+    def __init__(self, log: Log, events: list[EventRecord]) -> None:
         self.of: dict[object, list[tuple[int, Place, str]]] = defaultdict(list)
         self._log = log
         self._evictions = {event.turn: event.reason for event in events if event.kind == "evict"}
@@ -113,13 +118,13 @@ class _Moves:
         self._shown: dict[int, Place] = {}
 
     def add(self, turn: int, plan: Plan, history: Ranges) -> None:
-        log, recipe = self._log, plan.recipe
+        log, spec = self._log, plan.spec
         known = pages_of(history, log)
-        shown = dict.fromkeys((e.page for memory in plan.memories for e in memory.excerpts), Place.PARTLY_HOT)
-        shown |= dict.fromkeys(hot_pages(recipe, plan.memories, log), Place.HOT)
-        shown |= dict.fromkeys((id for ids in recipe.faults.values() for id in ids), Place.FAULTED)
+        shown = dict.fromkeys((e.page for memory in plan.blocks for e in memory.excerpts), Place.PARTLY_HOT)
+        shown |= dict.fromkeys(hot_pages(spec, plan.blocks, log), Place.HOT)
+        shown |= dict.fromkeys((id for ids in spec.faults.values() for id in ids), Place.FAULTED)
         moved = {id for id, _ in shown.items() ^ self._shown.items()}.union(known - self._known, self._known - known)
-        clipped = pages_of(Ranges.of(recipe.clips), log)
+        clipped = pages_of(Ranges.of(spec.clips), log)
         for id in moved:
             place = shown.get(id, Place.COLD if id in known else Place.ABSENT)
             self.of[id].append((turn, place, self._reason(turn, id, place, id in clipped)))
@@ -152,7 +157,7 @@ class _Bills:
         self._head: Json = {}
 
     def add(self, plan: Plan, preamble: Preamble, history: Ranges) -> Json:
-        head = {"role": "system", "preamble": plan.recipe.preamble}  # stands for system text and tools
+        head = {"role": "system", "preamble": plan.spec.preamble}  # stands for system text and tools
         self._sizes = {id(head): preamble.tokens} | {id(item.message): item.tokens for item in plan.items}
         charge = self._bill.add([head, *(item.message for item in plan.items)])
         # Bill would compare every message of the history on every turn; their ids say the same at once.
@@ -169,8 +174,8 @@ class _Bills:
             "fullCached": cached,
             "fullCost": self._rates.cost(whole, cached),
         }
-        scaled = {name: math.ceil(value * plan.recipe.factor) for name, value in figures.items()}
-        return scaled | {"budget": plan.recipe.budget}
+        scaled = {name: math.ceil(value * plan.spec.factor) for name, value in figures.items()}
+        return scaled | {"budget": plan.spec.budget}
 
     def _tokens(self, messages: Ranges) -> int:
         ends = ((self._engine.log.entry(start), self._engine.log.entry(stop - 1)) for start, stop in messages.spans)

@@ -51,7 +51,7 @@ class Journal:
         entry = JournalEntry(clock.time() if time is None else _seconds("time", time), kind, text, engine.id)
 
         def append() -> None:
-            engine.log.draft.put(key(rows.JOURNAL, engine.log.state.next_journal), pack((entry.time, kind, text)))
+            engine.log.transaction.put(key(rows.JOURNAL, engine.log.state.next_journal), pack((entry.time, kind, text)))
             engine.log.state.next_journal += 1
 
         engine.transact(append)
@@ -96,7 +96,7 @@ class Journal:
     def _newest_first(self) -> Iterator[JournalEntry]:
         stop = 2**39
         for owner, _ in lookup.ancestry(self._engine):
-            scan = partial(owner.log.draft.scan, rows.JOURNAL, reverse=True, limit=256)
+            scan = partial(owner.log.transaction.scan, rows.JOURNAL, reverse=True, limit=256)
             while batch := owner.transact(partial(scan, key(rows.JOURNAL, stop))):
                 yield from (JournalEntry(*unpack(data, tuple[float, str, str]), owner.id) for _, data in batch)
                 stop = number_of(batch[-1][0])

@@ -40,12 +40,12 @@ def _search(engine: Engine, arguments: dict[str, Any]) -> str:
 
 def _shown_requests_last(engine: Engine, pages: Sequence[Page]) -> list[Page]:
     """The request that led to a search matches it well, and tells the model nothing new."""
-    recipe, first = engine.transact(lambda: (engine.log.state.recipe, engine.log.state.first_page))
+    spec, first = engine.transact(lambda: (engine.log.state.view, engine.log.state.first_page))
 
     def is_shown(page: Page) -> bool:
-        if not recipe or page.kind != "user" or page.id < first or page.message in recipe.clips:
+        if not spec or page.kind != "user" or page.id < first or page.message in spec.clips:
             return False
-        return page.message in recipe.tail or page.message in (recipe.layout.task, recipe.layout.folded)
+        return page.message in spec.tail or page.message in (spec.layout.task, spec.layout.inlined_request)
 
     return sorted(pages, key=is_shown)
 

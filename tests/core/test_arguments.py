@@ -10,10 +10,10 @@ import numpy
 import pytest
 
 from pager import Pager, PagerError, Session, StoreError
-from pager.log.transaction import Draft
 from pager.tools.file.context_file import ContextFile
 from pager.tools.journal import Journal
 from pager.tools.notes import Notes
+from pager.transcripts.transcript import Draft
 from support.conversations import Conversation, call, tool
 from support.sessions import stored_text
 

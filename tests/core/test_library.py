@@ -14,7 +14,7 @@ import pytest
 
 from pager import AsyncPager, Pager, Session, tokens
 from pager.aio import AsyncSession
-from pager.log.transaction import Draft
+from pager.transcripts.transcript import Draft
 from pager_backends.folder import environment
 from pager_retrieval import Assets
 from support import providers

@@ -85,7 +85,7 @@ def test_another_host_may_write_before_the_doubt_is_settled(postgres, postgres_u
 
 
 def test_a_server_that_stays_down_leaves_the_doubt_with_the_caller(postgres, postgres_url, session, monkeypatch):
-    monkeypatch.setattr(draft, "PATIENCE", 0.1)
+    monkeypatch.setattr(draft, "RECONNECT_TIMEOUT", 0.1)
     with ThreadPoolExecutor(1) as pool:
         appending = crash_during_commit(postgres, postgres_url, pool, lambda: session.append(numbered(3)), True)
         with pytest.raises(StoreError, match="may or may not have been stored"):

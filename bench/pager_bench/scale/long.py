@@ -113,7 +113,7 @@ class LongSession:
         return samples
 
     def _turn_bytes(self) -> int:
-        draft = self._session._log.draft
+        draft = self._session._log.transaction
         tables = (rows.TURN, rows.MEMORY, rows.EVENT, rows.LINK)
         return sum(len(key) + len(value) for table in tables for key, value in draft.scan(table, rows.end_of(table)))
 

@@ -85,7 +85,7 @@ def rate(location: str, name: str, hosts: int, history: list[Message], advance: 
         at_start = trips()
         total, _ = timed(run)
         counts = (median(fit_trips), (trips() - at_start) / len(times)) if pools else (None, None)
-        pagers[0]._store.remove(sessions[0]._log.draft.space)
+        pagers[0]._store.remove(sessions[0]._log.transaction.space)
     finally:
         for pager in pagers:
             pager.close()

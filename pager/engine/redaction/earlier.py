@@ -38,12 +38,12 @@ class Earlier:
         log, name = self._log, digest(message)
         if name != todays_name and (name in log.state.shown or name in self._stored):  # digests ignore empty fields
             return True
-        return log.draft.get(rows.REFUSED + fingerprint(encode(message))) is not None
+        return log.transaction.get(rows.REFUSED + fingerprint(encode(message))) is not None
 
     @lazy
     def _stored(self) -> set[bytes]:
         """Read once, as nothing new is stored in the earlier wording."""
-        return {unpack(data, Entry).digest for _, data in self._log.draft.scan(rows.ENTRY, end_of(rows.ENTRY))}
+        return {unpack(data, Entry).digest for _, data in self._log.transaction.scan(rows.ENTRY, end_of(rows.ENTRY))}
 
 
 def _wording(patterns: Patterns, value: Any) -> Any:

@@ -12,8 +12,8 @@ from pager.formats.plain import decode
 from pager.log import transaction as rows
 from pager.log.check.survey import Survey, decoded
 from pager.log.log import Log, read_pages
-from pager.log.transaction import decompress, end_of, key, number_of, unpack
-from pager.ranges import Ranges, Trail
+from pager.log.transaction import end_of, key, number_of, unpack, unzipped
+from pager.ranges import IdSequence, Ranges
 from pager.records.message import Entry, Page
 from pager.records.quoting import page_range
 
@@ -25,15 +25,15 @@ class Messages:
 
     def __init__(self, survey: Survey) -> None:
         self._survey, self._log, self._state = survey, survey.log, survey.log.state
-        self._rehearsal = Log(survey.snapshot, survey.log.draft.space, survey.counter)
-        self._before = Trail()
+        self._rehearsal = Log(survey.snapshot, survey.log.transaction.space, survey.counter)
+        self._before = IdSequence()
         self._guessed = False  # no row has confirmed where the last message's pages end
         self._last = Entry(0, self._state.config.format, "user", b"", 0, 0, self._state.first_page, 0, 0)
 
     def check(self) -> None:
         survey, state = self._survey, self._state
-        saved = (decoded(partial(unpack, type=Trail), data) for _, data in survey.table(rows.BRANCH))
-        known = Ranges.covering(span for trail in (state.path, *filter(None, saved)) for span in trail.spans)
+        saved = (decoded(partial(unpack, type=IdSequence), data) for _, data in survey.table(rows.BRANCH))
+        known = Ranges.covering(span for sequence in (state.path, *filter(None, saved)) for span in sequence.spans)
         for table in (rows.ENTRY, rows.MESSAGE):
             known |= Ranges.of(number_of(name) for name, _ in survey.table(table))
         ids = list(known | state.dropped)
@@ -42,8 +42,8 @@ class Messages:
         for id, following in zip(ids, [*ids[1:], 0], strict=False):
             self._last = self._check(id, following)
             self._rehearsal.put_entry(self._last)
-            self._rehearsal.draft.take()
-            self._before += Trail.of([id])
+            self._rehearsal.transaction.take()
+            self._before += IdSequence.of([id])
         if state.next_page != self._next_page:
             self._break_at("the end of the log")
         survey.messages = len(ids) - len(state.dropped) + len(state.head)
@@ -70,8 +70,8 @@ class Messages:
         first = stored.first_page if stored else self._next_page
         stop = stored.page_span[1] if stored else self._start_of(following)
         data = survey.reader.get(key(rows.MESSAGE, id))
-        message = None if dropped else decoded(lambda data: decode(decompress(data)), data)
-        altered = stored and id not in state.hollowed and message and digest(message) != stored.digest
+        message = None if dropped else decoded(lambda data: decode(unzipped(data)), data)
+        altered = stored and id not in state.partly_dropped and message and digest(message) != stored.digest
         if stop and stop <= first:
             self._break_at(f"message {id}")
             stop = None
@@ -99,9 +99,9 @@ class Messages:
                 }
             else:
                 sound = value is not None and len(value) == len(expected)
-            if not sound and id not in state.hollowed:
+            if not sound and id not in state.partly_dropped:
                 survey.found(f"message {id} is missing from a table")
-                self._log.draft.put(name, expected)
+                self._log.transaction.put(name, expected)
         if not stored:
             self._log.put_entry(stored := replace(entry, page_count=len(span), time=self._last.time or entry.time))
         return stored
@@ -112,7 +112,7 @@ class Messages:
             self._survey.found(f"message {id} is missing or damaged; {advice}", repairable=False)
         elif data is not None or self._survey.reader.scan(key(rows.PAGES, first), key(rows.PAGES, stop), limit=1):
             self._survey.found(f"message {id} was dropped, but its text is still stored")
-            self._log.draft.delete(key(rows.MESSAGE, id))
+            self._log.transaction.delete(key(rows.MESSAGE, id))
             self._clear_pages(range(first, stop))
         if not stored:
             last = self._last
@@ -136,7 +136,7 @@ class Messages:
             entry = log.add(message, stored.digest if stored else digest(message), self._before)
         except MessageError:
             return None
-        written = log.draft.take()
+        written = log.transaction.take()
         pages = [page for name, data in written.items() if name[:1] == rows.PAGES and data for page in read_pages(data)]
         return entry, pages, {n[:1]: data for n, data in written.items() if n[:1] in _SMALL_TABLES and data is not None}
 
@@ -159,13 +159,13 @@ class Messages:
         id, text = derived[0].message, "".join(page.text for page in derived)
         if [(page.id, page.message) for page in pages] != [(number, id) for number in span]:
             return False
-        if id in self._state.hollowed:
+        if id in self._state.partly_dropped:
             return all(page.text in text for page in pages)
         return text == "".join(page.text for page in pages)
 
     def _clear_pages(self, span: range) -> None:
         for name, _ in self._survey.reader.scan(key(rows.PAGES, span.start), key(rows.PAGES, span.stop)):
-            self._log.draft.delete(name)
+            self._log.transaction.delete(name)
 
 
 def _numbered(pages: Sequence[Page], span: range) -> list[Page]:

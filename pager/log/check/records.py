@@ -7,10 +7,10 @@ from pager.formats.plain import decode, fingerprint
 from pager.log import transaction as rows
 from pager.log.branches import Branch
 from pager.log.check.survey import Survey, decoded
-from pager.log.transaction import decompress, number_of, unpack
+from pager.log.transaction import number_of, unpack, unzipped
 from pager.ranges import Ranges
-from pager.records.state import Happening
-from pager.records.view import Memory, Recipe, Summary
+from pager.records.state import EventRecord
+from pager.records.view import MemoryBlock, Summary, ViewSpec
 from pager_backends import BackendError
 from pager_retrieval import Index
 
@@ -18,13 +18,13 @@ _VECTORS_AT_ONCE = 20_000
 
 
 def _json(data: bytes) -> list[object]:
-    return [decode(decompress(data))]
+    return [decode(unzipped(data))]
 
 
 # A damaged row of these tables cannot be made again, but the session works without it.
 _EXPENDABLE: dict[bytes, tuple[str, Callable[[bytes], object]]] = {
     rows.BRANCH: ("the record of an abandoned branch", partial(unpack, type=Branch)),
-    rows.EVENT: ("an event", partial(unpack, type=Happening)),
+    rows.EVENT: ("an event", partial(unpack, type=EventRecord)),
     rows.JOURNAL: ("an entry of the journal", partial(unpack, type=tuple[float, str, str])),
     rows.METADATA: ("a message's metadata", _json),
     rows.SUMMARY: ("a summary", partial(unpack, type=Summary)),
@@ -39,17 +39,17 @@ def check_records(survey: Survey) -> bool:
         for name, data in survey.table(table):
             if decoded(read, data) is None:
                 survey.found(f"{what} is damaged, and a repair removes it")
-                survey.log.draft.delete(name)
+                survey.log.transaction.delete(name)
                 stands = stands and table == rows.EVENT
                 if table == rows.SUMMARY:
                     state.placeholders.pop(number_of(name), None)
     texts = set()
     for name, data in survey.table(rows.TEXT):
-        if fingerprint(decoded(decompress, data) or b"") == name[1:]:
+        if fingerprint(decoded(unzipped, data) or b"") == name[1:]:
             texts.add(name[1:])
         else:
             survey.found("a system text or a list of tools is damaged, and a repair removes it")
-            survey.log.draft.delete(name)
+            survey.log.transaction.delete(name)
     for id, name in state.head:
         if name not in texts:
             survey.found(f"system message {id} is lost; a repair removes it, and `fit` stores it again")
@@ -59,24 +59,24 @@ def check_records(survey: Survey) -> bool:
 
 def check_page_table(survey: Survey) -> bool:
     """True if the current one is whole. Those of past turns are history, and cannot be made again."""
-    state, draft, memories = survey.log.state, survey.log.draft, set()
+    state, draft, blocks = survey.log.state, survey.log.transaction, set()
     for name, data in survey.table(rows.MEMORY):
-        memory = decoded(lambda data: unpack(decompress(data), Memory), data)
+        memory = decoded(lambda data: unpack(unzipped(data), MemoryBlock), data)
         if memory and memory.number == number_of(name):
-            memories.add(memory.number)
+            blocks.add(memory.number)
         else:
             survey.found(f"part {number_of(name)} of the page table is damaged")
             draft.delete(name)
     lost = []
     for name, data in survey.table(rows.TURN):
-        recipe = decoded(partial(unpack, type=Recipe), data)
-        if not (recipe and memories.issuperset(recipe.layout.memories)):
+        spec = decoded(partial(unpack, type=ViewSpec), data)
+        if not (spec and blocks.issuperset(spec.layout.blocks)):
             lost.append(number_of(name))
             draft.delete(name)
     for start, stop in Ranges.of(lost).spans:
         turns = f"turn {start}" if stop == start + 1 else f"turns {start} to {stop - 1}"
         survey.found(f"the record of {turns} is damaged, and a repair removes it")
-    if state.recipe and not memories.issuperset(state.recipe.layout.memories):
+    if state.view and not blocks.issuperset(state.view.layout.blocks):
         survey.found("the page table is incomplete")
         return False
     return True

@@ -5,46 +5,46 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from pager.ranges import Ranges, Trail
+from pager.ranges import IdSequence, Ranges
 from pager.records.message import Call, Entry, shortened
 from pager.records.quoting import one_line
-from pager.records.view import Shelf, Stub
+from pager.records.view import LogReader, Stub
 
 STUB_TOKENS = 60
 _SAMPLED_MESSAGES = 48
 _SAMPLED_PAGES = 8
 
 
-def directory(cold: Ranges, count: int, shelf: Shelf, skew: float = 1.8, width: int = 190) -> list[Stub]:
+def directory(cold: Ranges, count: int, log: LogReader, skew: float = 1.8, width: int = 190) -> list[Stub]:
     """At most `count` stubs that cover these messages. With `skew` above 1, older ranges are coarser."""
-    trail, size = Trail(cold.spans), len(cold)
+    sequence, size = IdSequence(cold.spans), len(cold)
     edges = {size - round(size * (step / count) ** skew) for step in range(count + 1)}
-    edges = {0, size, *(_past_results(trail, edge, shelf) for edge in edges if 0 < edge < size)}
+    edges = {0, size, *(_past_results(sequence, edge, log) for edge in edges if 0 < edge < size)}
     taken: set[str] = set()
-    return [_stub(trail.slice(first, end), shelf, taken, width) for first, end in pairwise(sorted(edges))]
+    return [_stub(sequence.slice(first, end), log, taken, width) for first, end in pairwise(sorted(edges))]
 
 
-def _past_results(trail: Trail, edge: int, shelf: Shelf) -> int:
+def _past_results(sequence: IdSequence, edge: int, log: LogReader) -> int:
     """Results stay in the range of their call."""
-    for entry in shelf.entries(trail.slice(edge, edge + 16)):
+    for entry in log.entries(sequence.slice(edge, edge + 16)):
         if entry.role != "tool":
             break
         edge += 1
     return edge
 
 
-def _stub(ids: Trail, shelf: Shelf, taken: set[str], width: int) -> Stub:
-    first, last = shelf.entry(next(iter(ids))), shelf.entry(ids.last)
-    sample = list(shelf.entries(_sample(ids)))
+def _stub(ids: IdSequence, log: LogReader, taken: set[str], width: int) -> Stub:
+    first, last = log.entry(next(iter(ids))), log.entry(ids.last)
+    sample = list(log.entries(_sample(ids)))
     tokens = last.tokens_before + last.tokens - first.tokens_before
     size = f"{tokens / 1000:.0f}k" if tokens >= 2_000 else str(tokens)
     actions = _actions(sample, width * 2 // 3)
-    terms = _terms(sample, shelf, taken, actions, width - len(actions)) if width else ""
+    terms = _terms(sample, log, taken, actions, width - len(actions)) if width else ""
     text = "; ".join(filter(None, [f"{size} tokens", actions, terms]))
     return Stub(first.first_page, last.first_page + last.page_count - 1, one_line(text, 2 * width + 20))
 
 
-def _sample(ids: Trail) -> list[int]:
+def _sample(ids: IdSequence) -> list[int]:
     """All the messages, or evenly spread runs of them, so that calls come with their results."""
     size = len(ids)
     if size <= _SAMPLED_MESSAGES:
@@ -75,11 +75,11 @@ def _spread(entries: Sequence[Entry], count: int) -> Sequence[Entry]:
     return entries[:: math.ceil(len(entries) / count) or 1]
 
 
-def _terms(entries: Sequence[Entry], shelf: Shelf, taken: set[str], actions: str, width: int) -> str:
+def _terms(entries: Sequence[Entry], log: LogReader, taken: set[str], actions: str, width: int) -> str:
     """Words that mark this range and that no earlier stub has used."""
     spoken = [entry for entry in entries if entry.request or (entry.role == "assistant" and not entry.calls)]
     sample = [*_spread(spoken, _SAMPLED_PAGES), *_spread([entry for entry in entries if entry.results], _SAMPLED_PAGES)]
-    pages = [page for entry in sample for page in shelf.pages(entry.first_page, entry.first_page + 1) if page.quotable]
+    pages = [page for entry in sample for page in log.pages(entry.first_page, entry.first_page + 1) if page.quotable]
     counts = Counter(word for page in pages for word in page.terms)
     # A plain word that comes up in result after result is the tool's, such as "Success" or "Output".
     results = Counter(word for page in pages if page.call for word in page.terms if word.isalpha())

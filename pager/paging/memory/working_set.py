@@ -15,12 +15,12 @@ FILE_RUN = 8  # shorter runs of repeated lines stay in a file, as an edit needs 
 OTHER_RUN = 3
 
 
-def excerpts(scene: Scene, ranked: Iterable[int], wished: Sequence[Page]) -> list[tuple[Page, Excerpt]]:
+def excerpts(scene: Scene, ranked: Iterable[int], forced: Sequence[Page]) -> list[tuple[Page, Excerpt]]:
     """The `wished` pages whole, then ranked ones until the room is full, in the order of the log."""
     pages = {page.id: page for page in scene.candidates}
     chosen: dict[int, list[tuple[Page, Excerpt]]] = {}
     held, sources, room = set(scene.held), set[int](), float(scene.room)
-    for page, whole in chain(((page, True) for page in wished), ((pages[id], False) for id in ranked if id in pages)):
+    for page, whole in chain(((page, True) for page in forced), ((pages[id], False) for id in ranked if id in pages)):
         runs = [(0, len(page.lines.texts))] if whole else _new_runs(page, held)
         if page.id in chosen or not runs:
             continue
@@ -33,7 +33,7 @@ def excerpts(scene: Scene, ranked: Iterable[int], wished: Sequence[Page]) -> lis
             continue
         room -= cost
         chosen[page.id] = [(page, Excerpt(page.id, *run)) for run in runs]
-        held.update(page.lines.keys, page.lines.places)
+        held.update(page.lines.keys, page.lines.context_keys)
         sources.add(page.source)
     return [piece for _, pieces in sorted(chosen.items()) for piece in pieces]
 
@@ -45,7 +45,7 @@ def _tokens_per_character(page: Page) -> float:
 
 def _new_runs(page: Page, held: Set[int]) -> list[tuple[int, int]]:
     """The page's lines, less long runs of those that are held already."""
-    keys = page.lines.places if page.editable else page.lines.keys
+    keys = page.lines.context_keys if page.editable else page.lines.keys
     repeated = [index for index, key in enumerate(keys) if key and key in held]
     if not repeated:
         return [(0, len(keys))]

@@ -22,12 +22,12 @@ class ExpectedUse:
         held = np.fromiter(scene.held, np.int64, len(scene.held))
         recent = np.exp(-reuse.distance / REACH)
         lines = _Unshown(reuse.lines, reuse.line_values, RECENT_PROSE * recent * reuse.prose, held)
-        places = _Unshown(reuse.places, reuse.place_values, RECENT_FILE * recent * ~reuse.replaced, held)
+        context_keys = _Unshown(reuse.context_keys, reuse.context_values, RECENT_FILE * recent * ~reuse.replaced, held)
         density = reuse.tokens / (reuse.lines.by_page(reuse.lines.lengths) + 1)
         freshness = 1 + NEWER * np.linspace(0, 1, len(density))
 
-        lengths = np.where(reuse.editable, *(part.items.by_page(part.lengths) for part in (places, lines)))
-        values = sum(part.items.by_page(part.values) for part in (places, lines))
+        lengths = np.where(reuse.editable, *(part.items.by_page(part.lengths) for part in (context_keys, lines)))
+        values = sum(part.items.by_page(part.values) for part in (context_keys, lines))
         worth = freshness * values / (density * lengths + LABEL_TOKENS)
         candidates = np.isin(reuse.ids, [page.id for page in scene.candidates]) & ~reuse.bare_path & (worth > 0)
         indexes = np.flatnonzero(candidates)
@@ -35,15 +35,17 @@ class ExpectedUse:
         heapq.heapify(queue)
         while queue:
             index = -heapq.heappop(queue)[1]
-            length = (places if reuse.editable[index] else lines).length(index)
+            length = (context_keys if reuse.editable[index] else lines).length(index)
             now = (
-                freshness[index] * (lines.value(index) + places.value(index)) / (density[index] * length + LABEL_TOKENS)
+                freshness[index]
+                * (lines.value(index) + context_keys.value(index))
+                / (density[index] * length + LABEL_TOKENS)
             )
             if queue and 0 < now < -0.95 * queue[0][0]:
                 heapq.heappush(queue, (-round(now, 12), -index))
             elif now > 0:
                 lines.show(index)
-                places.show(index)
+                context_keys.show(index)
                 yield int(reuse.ids[index])
 
 

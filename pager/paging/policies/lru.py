@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pager.paging.policies.policy import Scene
 from pager.records.message import Page
 
-_TELLING = 20  # characters; shorter lines repeat by chance
+_SIGNIFICANT = 20  # characters; shorter lines repeat by chance
 
 
 class Lru:
@@ -22,4 +22,6 @@ class Lru:
 
 
 def _keys(page: Page) -> Iterator[int]:
-    return (key for key, text in zip(page.lines.keys, page.lines.texts, strict=True) if len(text.strip()) >= _TELLING)
+    return (
+        key for key, text in zip(page.lines.keys, page.lines.texts, strict=True) if len(text.strip()) >= _SIGNIFICANT
+    )

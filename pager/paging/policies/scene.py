@@ -3,57 +3,59 @@
 from collections.abc import Sequence
 
 from pager.paging.policies.policy import Scene
-from pager.paging.snapshot import Situation
+from pager.paging.snapshot import Snapshot
 from pager.ranges import Ranges
 from pager.records.lines import Lines
 from pager.records.message import Page
-from pager.records.view import Recipe, Shelf
+from pager.records.view import LogReader, ViewSpec
 
 _PAGES_OF_A_MESSAGE = 160
 _MESSAGE_TOKENS = 10  # so that a run of empty messages also reaches the horizon
 
 
-def bounded_pages(shelf: Shelf, span: tuple[int, int]) -> Sequence[Page]:
+def bounded_pages(log: LogReader, span: tuple[int, int]) -> Sequence[Page]:
     """The pages of a span, or only those at its two ends if it is huge."""
     start, stop = span
     if stop - start <= _PAGES_OF_A_MESSAGE:
-        return shelf.pages(start, stop)
+        return log.pages(start, stop)
     half = _PAGES_OF_A_MESSAGE // 2
-    return [*shelf.pages(start, start + half), *shelf.pages(stop - half, stop)]
+    return [*log.pages(start, start + half), *log.pages(stop - half, stop)]
 
 
-def scene_of(s: Situation, recipe: Recipe, cold: Ranges, quoted: Ranges, resident: Ranges, room: int) -> Scene:
+def scene_of(snapshot: Snapshot, spec: ViewSpec, cold: Ranges, quoted: Ranges, resident: Ranges, room: int) -> Scene:
     """`cold` are the messages that `recipe` leaves out, and `quoted` the pages of theirs that are shown anyway."""
-    pages = _within_horizon(s)
-    kept = s.shelf.entries(filter(None, [*recipe.layout.kept, recipe.layout.folded]))
-    older = (Ranges.covering(e.page_span for e in kept) | resident | Ranges.of(s.recalled)) - Ranges.of(pages)
-    branch = s.branch.as_set()
-    pages |= {page.id: page for span in older.spans for page in bounded_pages(s.shelf, span) if page.message in branch}
+    pages = _within_horizon(snapshot)
+    kept = snapshot.log.entries(filter(None, [*spec.layout.kept, spec.layout.inlined_request]))
+    older = (Ranges.covering(e.page_span for e in kept) | resident | Ranges.of(snapshot.recalled)) - Ranges.of(pages)
+    branch = snapshot.branch.as_set()
+    pages |= {
+        page.id: page for span in older.spans for page in bounded_pages(snapshot.log, span) if page.message in branch
+    }
 
     candidates: list[Page] = []
     recent: list[Page] = []
-    barred, shown_anyway = s.wishes.omitted & cold, set(quoted)
-    whole = {*recipe.layout.kept, recipe.layout.folded, *recipe.tail} - recipe.clips.keys()
+    barred, shown_anyway = snapshot.overrides.omitted & cold, set(quoted)
+    whole = {*spec.layout.kept, spec.layout.inlined_request, *spec.tail} - spec.clips.keys()
     for _, page in sorted(pages.items()):
         if page.quotable and not (barred.spans and page.message in barred):
             (recent if page.message in whole or page.id in shown_anyway else candidates).append(page)
     clipped = (
         part.text
-        for id in recipe.clips
-        for item in s.renderer.shown(id, recipe)
+        for id in spec.clips
+        for item in snapshot.renderer.shown(id, spec)
         for part in item.parsed.parts
         if part.kind in ("text", "result")
     )
     shown = [*(page.lines for page in recent), *map(Lines.of, clipped)]
-    held = frozenset(key for lines in shown for key in lines.keys + lines.places)
-    return Scene(candidates, recent, frozenset(resident).intersection(pages), s.recalled, room, held)
+    held = frozenset(key for lines in shown for key in lines.keys + lines.context_keys)
+    return Scene(candidates, recent, frozenset(resident).intersection(pages), snapshot.recalled, room, held)
 
 
-def _within_horizon(s: Situation) -> dict[int, Page]:
+def _within_horizon(snapshot: Snapshot) -> dict[int, Page]:
     pages: dict[int, Page] = {}
-    left = s.settings.horizon * s.room
-    for entry in s.shelf.entries(reversed(s.branch)):
-        for page in bounded_pages(s.shelf, entry.page_span):
+    left = snapshot.settings.horizon * snapshot.room
+    for entry in snapshot.log.entries(reversed(snapshot.branch)):
+        for page in bounded_pages(snapshot.log, entry.page_span):
             pages[page.id] = page
             left -= page.tokens
         if (left := left - _MESSAGE_TOKENS) < 0:

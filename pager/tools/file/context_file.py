@@ -51,8 +51,17 @@ class ContextFile:
 def _stamp(engine: Engine) -> str:
     """Changes with every rewrite of the view, but not when messages are only added: an agent edits by calling tools."""
     state = engine.log.state
-    layout = state.recipe and (state.recipe.format, state.recipe.layout)
-    facts = (state.birth, state.epoch, state.shape, layout, state.amended, state.stale, state.edits, state.notes)
+    layout = state.view and (state.view.format, state.view.layout)
+    facts = (
+        state.uid,
+        state.erase_token,
+        state.branch_version,
+        layout,
+        state.amended,
+        state.stale,
+        state.edits,
+        state.notes,
+    )
     return fingerprint(pack(facts)).hex()[:12]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from pager.engine import wishes
+from pager.engine import overrides
 from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.formats import Message, digest
@@ -15,12 +15,12 @@ from pager.formats.base import notice
 from pager.formats.plain import encode, replaced
 from pager.log import transaction as rows
 from pager.log.log import Log
-from pager.log.transaction import compress, key
+from pager.log.transaction import key, zipped
 from pager.paging.memory import stubs
 from pager.ranges import Ranges, common_prefix
 from pager.records.groups import step_of, task_of, whole_steps
 from pager.records.quoting import page_range
-from pager.records.view import Layout, Memory, Recipe, pages_of
+from pager.records.view import Layout, MemoryBlock, ViewSpec, pages_of
 from pager.tools import notes
 from pager.tools.file.sections import Section, is_unchanged
 
@@ -39,16 +39,16 @@ class Receipt:
 def apply(engine: Engine, found: Sequence[Section], bodies: dict[str, str]) -> Receipt:
     """Runs in a transaction, which a refusal rolls back."""
     log, state = engine.log, engine.log.state
-    assert state.recipe
+    assert state.view
     changes = _changes(found, bodies)
-    before, fixed = engine.turns.preview(state.recipe)
+    before, fixed = engine.turns.preview(state.view)
     removed = _removed(log, found, bodies)
     edited = _edit(engine, [section for section in changes if section.id not in removed], bodies)
     noted = any(section.kind == "notes" for section in changes)
     if noted:
         notes.write(engine, bodies.get("notes", ""), append=False)
-    recipe = _amended(engine, state.recipe, changes, removed, edited, noted)
-    after, _ = engine.turns.preview(recipe)
+    spec = _amended(engine, state.view, changes, removed, edited, noted)
+    after, _ = engine.turns.preview(spec)
 
     def size(tokens: int) -> int:
         return math.ceil(tokens * engine.factor())
@@ -59,12 +59,12 @@ def apply(engine: Engine, found: Sequence[Section], bodies: dict[str, str]) -> R
     if changes:
         pages = pages_of(removed, log)
         state.amended, state.paged, state.evicted, state.pinned = (
-            recipe,
+            spec,
             True,
             state.evicted | removed,
             state.pinned - pages,
         )
-        log.record("edit", pages | pages_of(Ranges.of(edited), log), wishes.EDITED)
+        log.record("edit", pages | pages_of(Ranges.of(edited), log), overrides.EDITED)
     same = common_prefix([item.digest for item in before], [item.digest for item in after])
     return Receipt(old, new, size(sum(item.tokens for item in before[same : len(state.shown)])), list(removed), edited)
 
@@ -114,39 +114,37 @@ def _edit(engine: Engine, changes: Sequence[Section], bodies: dict[str, str]) ->
         message = edited.get(section.id, section.message)
         edited[section.id] = replaced(message, section.place, f"{text}\n{marker}" if text else marker)
     for id, message in edited.items():
-        log.draft.put(key(rows.VARIANT, id, digest(message)), compress(encode(message)))
+        log.transaction.put(key(rows.VARIANT, id, digest(message)), zipped(encode(message)))
     log.state.edits = log.state.edits | {id: digest(message) for id, message in edited.items()}
     return list(edited)
 
 
 def _amended(
-    engine: Engine, recipe: Recipe, changes: Sequence[Section], removed: Ranges, edited: Sequence[int], noted: bool
-) -> Recipe:
-    log, layout = engine.log, recipe.layout
+    engine: Engine, spec: ViewSpec, changes: Sequence[Section], removed: Ranges, edited: Sequence[int], noted: bool
+) -> ViewSpec:
+    log, layout = engine.log, spec.layout
     deleted = {kind: {s.id for s in changes if s.kind == kind} for kind in ("excerpt", "recalled")}
-    parts = [log.memory(number) for number in layout.memories]
+    parts = [log.block(number) for number in layout.blocks]
     numbers = []
     for part in parts:
         kept = (e for e in part.excerpts if log.pages(e.page, e.page + 1)[0].source not in deleted["excerpt"])
         trimmed = replace(part, excerpts=tuple(kept), notes="" if noted else part.notes)
         numbers.append(part.number if trimmed == part else _stored(log, trimmed))
-    shown_notes = wishes.shown_notes(log.state, int(engine.budget() / engine.factor())) if noted else ""
+    shown_notes = overrides.shown_notes(log.state, int(engine.budget() / engine.factor())) if noted else ""
     if removed or shown_notes:
         if not parts:
             task = task_of(log)
-            layout = Layout(log.branch().without(log.state.retired).through(task), task, last_cold=task)
+            layout = Layout(log.branch().without(log.state.removed_by_caller).through(task), task, last_cold=task)
         directory = tuple(stubs.directory(removed, min(4, len(removed.spans)), log, skew=1)) if removed else ()
         numbers.append(
-            _stored(log, Memory(0, parts[-1].cold | removed if parts else removed, shown_notes, stubs=directory))
+            _stored(log, MemoryBlock(0, parts[-1].cold | removed if parts else removed, shown_notes, stubs=directory))
         )
-    layout = replace(
-        layout, kept=layout.kept.without(removed), memories=tuple(numbers), omitted=layout.omitted | removed
-    )
-    faults = {id: pages for id, pages in recipe.faults.items() if id not in deleted["recalled"] and id not in removed}
-    clips = {id: clip for id, clip in recipe.clips.items() if id not in edited}
-    return replace(recipe, layout=layout, faults=faults, clips=clips)
+    layout = replace(layout, kept=layout.kept.without(removed), blocks=tuple(numbers), omitted=layout.omitted | removed)
+    faults = {id: pages for id, pages in spec.faults.items() if id not in deleted["recalled"] and id not in removed}
+    clips = {id: clip for id, clip in spec.clips.items() if id not in edited}
+    return replace(spec, layout=layout, faults=faults, clips=clips)
 
 
-def _stored(log: Log, memory: Memory) -> int:
-    log.put_memory(memory := replace(memory, number=log.state.next_memory))
+def _stored(log: Log, memory: MemoryBlock) -> int:
+    log.put_block(memory := replace(memory, number=log.state.next_block))
     return memory.number

@@ -39,7 +39,7 @@ class Section(NamedTuple):
 
 
 def sections(engine: Engine, plan: Plan, preamble: Preamble) -> list[Section]:
-    format, layout = FORMATS[plan.recipe.format], plan.recipe.layout
+    format, layout = FORMATS[plan.spec.format], plan.spec.layout
     heads = [{"role": "system", "content": preamble.system}] * bool(preamble.system) + preamble.messages
     system = "\n\n".join(format.parse(message).text for message in heads)
     found = [Section("system", "", system, "protected")] * bool(system)
@@ -47,13 +47,13 @@ def sections(engine: Engine, plan: Plan, preamble: Preamble) -> list[Section]:
     for id in layout.kept:
         found += _message(engine, plan, id, True)
     found += _memory(engine, plan)
-    for id in filter(None, [layout.folded, *plan.recipe.tail]):
-        found += _message(engine, plan, id, id in protected or id == layout.folded)
+    for id in filter(None, [layout.inlined_request, *plan.spec.tail]):
+        found += _message(engine, plan, id, id in protected or id == layout.inlined_request)
     return [*found, Section("notes", "(they outlast every eviction)", engine.log.state.notes, "notes")]
 
 
 def _message(engine: Engine, plan: Plan, id: int, protected: bool) -> Iterator[Section]:
-    items = engine.turns.recorded_items(plan.recipe, id)
+    items = engine.turns.recorded_items(plan.spec, id)
     parts = [(item, part) for item in items for part in item.parsed.parts if part.kind != "thinking"]
     parts = [(item, part) for item, part in parts if part.text or part.kind not in ("text", "result")]
     for number, (item, part) in enumerate(parts, 1):
@@ -65,7 +65,7 @@ def _message(engine: Engine, plan: Plan, id: int, protected: bool) -> Iterator[S
             yield Section(key, title, text, "text", id, item.message, part.place)
         else:
             yield Section(key, title, text, "bound", id)
-    if pages := [page for n in plan.recipe.faults.get(id, ()) for page in engine.log.pages(n, n + 1)]:
+    if pages := [page for n in plan.spec.faults.get(id, ()) for page in engine.log.pages(n, n + 1)]:
         yield Section(f"m{id}.recalled", "(keep or delete)", block.pages_text(pages), "recalled", id)
 
 
@@ -76,14 +76,14 @@ def _title(role: str, part: Part) -> str:
 
 
 def _memory(engine: Engine, plan: Plan) -> Iterator[Section]:
-    log, reader = engine.log, plan.recipe.reader
-    rest = [replace(memory, excerpts=(), notes="") for memory in plan.memories]
-    if text := "".join(block.memory_text(memory, log, reader, not index) for index, memory in enumerate(rest)):
+    log, read_tool = engine.log, plan.spec.read_tool
+    rest = [replace(memory, excerpts=(), notes="") for memory in plan.blocks]
+    if text := "".join(block.memory_text(memory, log, read_tool, not index) for index, memory in enumerate(rest)):
         yield Section("memory", "", text, "protected")
-    excerpts = sorted((e for memory in plan.memories for e in memory.excerpts), key=lambda e: (e.page, e.start))
+    excerpts = sorted((e for memory in plan.blocks for e in memory.excerpts), key=lambda e: (e.page, e.start))
     sourced = ((page.source, excerpt) for excerpt in excerpts for page in log.pages(excerpt.page, excerpt.page + 1))
     for source, group in groupby(sourced, lambda pair: pair[0]):
-        text = block.excerpts_text(replace(plan.memories[0], excerpts=tuple(excerpt for _, excerpt in group)), log)
+        text = block.excerpts_text(replace(plan.blocks[0], excerpts=tuple(excerpt for _, excerpt in group)), log)
         yield Section(f"p{source}", "excerpt (keep or delete)", text, "excerpt", source)
 
 
