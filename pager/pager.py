@@ -24,7 +24,7 @@ from pager.engine.services import Services, store_errors
 from pager.errors import PagerError, StoreError
 from pager.formats.media import PDF_PAGE
 from pager.log.expiry import expire
-from pager.log.transaction import SPACE_PREFIX
+from pager.log.rows import SPACE_PREFIX
 from pager.paging.policies.policy import Policy
 from pager.session import Session
 from pager.values import Event

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 Span = tuple[int, int]  # half open
+START = 0  # the place before the first message, whose id is 1
 _COMPARED_AT_ONCE = 512
 
 
@@ -99,23 +100,23 @@ class IdSequence(Struct, frozen=True, array_like=True):
 
     @property
     def last(self) -> int:
-        """The last id, or 0."""
-        return self.spans[-1][1] - 1 if self.spans else 0
+        """The last id, or START."""
+        return self.spans[-1][1] - 1 if self.spans else START
 
     def after(self, id: int) -> "IdSequence":
-        """What follows `id`. Everything follows 0."""
-        if not id:
+        """What follows `id`. Everything follows START."""
+        if id == START:
             return self
         index = self._span_of(id)
         return IdSequence(_joined([(id + 1, self.spans[index][1])]) + self.spans[index + 1 :])
 
     def before(self, id: int) -> int:
-        """The id just before `id`, or 0."""
+        """The id just before `id`, or START."""
         index = self._span_of(id)
-        return id - 1 if id > self.spans[index][0] else self.spans[index - 1][1] - 1 if index else 0
+        return id - 1 if id > self.spans[index][0] else IdSequence(self.spans[:index]).last
 
     def rank(self, id: int) -> tuple[int, int]:
-        """A key that sorts ids as the trail does."""
+        """A key that sorts ids as the sequence does."""
         return self._span_of(id), id
 
     def _span_of(self, id: int) -> int:
@@ -123,10 +124,10 @@ class IdSequence(Struct, frozen=True, array_like=True):
         for index in reversed(range(len(self.spans))):
             if self.spans[index][0] <= id < self.spans[index][1]:
                 return index
-        raise ValueError(f"{id} is not on the trail")
+        raise ValueError(f"{id} is not in the sequence")
 
     def through(self, id: int) -> "IdSequence":
-        if not id:
+        if id == START:
             return IdSequence()
         index = self._span_of(id)
         return IdSequence((*self.spans[:index], (self.spans[index][0], id + 1)))

@@ -30,18 +30,20 @@ from typing import Any, Literal
 
 from pager.assist import extensions
 from pager.assist.longterm import Recollection
-from pager.checks import choice, flag, named, number, positive
+from pager.checks import choice, flag, named, number, positive, string
 from pager.engine import calibration, deletion, inspection, lineage, lookup, placeholders, steering
 from pager.engine.engine import Engine
 from pager.engine.options import configure
 from pager.engine.selection import Pages, addressed, message_ids
-from pager.engine.turn import ViewOptions
+from pager.engine.turn import History, take_turn
+from pager.engine.view import past_view
 from pager.errors import MessageError, PagerError
 from pager.formats import FORMATS, Format, Message
-from pager.formats.base import string
 from pager.formats.feedback import Reported, read_overflow, read_usage
 from pager.formats.plain import copy, json_value
-from pager.records.quoting import page_range
+from pager.log.tables import put_metadata
+from pager.paging.snapshot import ViewOptions
+from pager.quoting import page_range
 from pager.tools import ask, memory, toolbox
 from pager.tools.ask import Answer
 from pager.tools.file.context_file import ContextFile
@@ -94,33 +96,25 @@ class Session:
         that a rewrite is free. `diverged` overrides the guess at whether a changed history starts a new branch.
         `recent_n` caps the messages shown. `fill_ratio` is your own measure of how full the context is, for nudges.
         """
-        asked = _asked(system, tools, mark_cache, cache, True, recent_n, fill_ratio)
-        messages = _listed(messages)
-        follow = self._following(messages, diverged, _is_given(system))
-
-        def fit() -> View:
-            follow()
-            return self._engine.turns.next(asked)
-
-        with _comparing(messages, system, tools):
-            return self._engine.transact(fit)
+        options = _view_options(system, tools, mark_cache, cache, recent_n, fill_ratio)
+        history = _history(messages, diverged)
+        with _comparing(history.messages, system, tools):
+            return self._engine.run(take_turn, options, history)
 
     def store(self, messages: Iterable[Any], *, system: Any = None, diverged: Diverged | None = None) -> None:
         """Store a history as `fit` does, but build no view. `system` becomes its first message."""
-        head, messages = [{"role": "system", "content": system}] if _is_given(system) else [], _listed(messages)
-        follow = self._following([*head, *messages] if head else messages, diverged)
+        head, history = (
+            [{"role": "system", "content": system}] if _is_given(system) else [],
+            _history(messages, diverged),
+        )
 
         def store() -> None:
             for message in head:
                 self._engine.intake.receive(message, "system")
-            follow()
+            self._engine.intake.match([*head, *history.messages] if head else history.messages, history.diverged)
 
-        with _comparing(messages):
+        with _comparing(history.messages):
             self._engine.transact(store)
-
-    def _following(self, messages: list[Any], diverged: Diverged | None, system: bool = False) -> Callable[[], None]:
-        diverged = choice("diverged", diverged, (None, "branch", "continue"))
-        return lambda: self._engine.intake.follow(messages, diverged, system)
 
     def append(self, message: Any, *, metadata: Any = None) -> int:
         """Add a message to a history that the session owns, and return its id. No model is shown `metadata`."""
@@ -131,7 +125,7 @@ class Session:
         def append() -> int:
             id = self._engine.intake.append(message)
             if metadata is not None:
-                self._log.put_metadata(id, metadata)
+                put_metadata(self._log, id, metadata)
             return id
 
         return self._engine.transact(append)
@@ -152,14 +146,14 @@ class Session:
         fill_ratio: float | None = None,
     ) -> View:
         """A prompt for the stored history. The options are those of `fit`."""
-        asked = _asked(system, tools, mark_cache, cache, False, recent_n, fill_ratio)
+        options = _view_options(system, tools, mark_cache, cache, recent_n, fill_ratio)
         with _comparing([], system, tools):
-            return self._engine.transact(lambda: self._engine.turns.next(asked))
+            return self._engine.run(take_turn, options)
 
     def view(self, turn: int) -> View:
         """Build the view of an earlier turn again. Turns count from 1."""
         turn = positive("turn", turn)
-        return self._engine.transact(lambda: self._engine.turns.past(turn))
+        return self._engine.run(past_view, turn)
 
     def history(self, last: int | None = None) -> list[Message]:
         """The original messages of the current branch, or the `last` of them."""
@@ -359,9 +353,16 @@ def _comparing(messages: list[Any], system: Any = None, tools: Any = None) -> It
         raise
 
 
-def _asked(system: Any, tools: Any, mark_cache: bool, cache: str, follows: bool, recent: Any, fill: Any) -> ViewOptions:
-    mark_cache, cache = flag("mark_cache", mark_cache), choice("cache", cache, ("warm", "expired", "none"))
-    recent = 0 if recent is None else positive("recent_n", recent)
+def _history(messages: Any, diverged: Any) -> History:
+    return History(_listed(messages), choice("diverged", diverged, (None, "branch", "continue")))
+
+
+def _view_options(system: Any, tools: Any, mark_cache: Any, cache: Any, recent_n: Any, fill_ratio: Any) -> ViewOptions:
     return ViewOptions(
-        system, tools, mark_cache, cache, follows, recent, fill if fill is None else number("fill_ratio", fill)
+        system=system,
+        tools=tools,
+        mark_cache=flag("mark_cache", mark_cache),
+        cache=choice("cache", cache, ("warm", "expired", "none")),
+        cap=None if recent_n is None else positive("recent_n", recent_n),
+        fill=None if fill_ratio is None else number("fill_ratio", fill_ratio),
     )

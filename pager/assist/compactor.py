@@ -11,15 +11,15 @@ from pager.checks import natural, number, positive
 from pager.engine.calls import CallFailed, Model, checked_function
 from pager.engine.engine import Engine
 from pager.log.log import Log
-from pager.paging.block import pages_text, summary_text
+from pager.paging.settings import MERGE_SHARE
+from pager.paging.text import pages_text, summary_piece
+from pager.quoting import encodable
 from pager.ranges import Ranges
 from pager.records.groups import binds
 from pager.records.message import Entry, Page
-from pager.records.quoting import encodable
 from pager.records.view import Summary, pages_of
 
 _CHUNK = (400, 6_000)  # tokens; between these, a quarter of the budget
-_SHARE = 0.12  # of the budget: when summaries outgrow it, the older half are summarised in turn
 _TRIES = 3
 
 
@@ -82,7 +82,7 @@ class CompactorJob(Job):
     def _chunk(self) -> _Chunk | None:
         """The oldest messages that nothing summarises, once there are enough of them."""
         log, size = self._engine.log, self._size()
-        live = log.branch().without(log.state.removed_by_caller)
+        live = log.state.live
         waiting = live.slice(0, len(live) - self._settings.keep_last).without(_covered(log) | self._given_up)
         chosen: list[Entry] = []
         tokens = 0
@@ -97,13 +97,13 @@ class CompactorJob(Job):
     def _merge(self) -> _Chunk | None:
         log = self._engine.log
         summaries = [summary for summary in log.outermost_summaries() if not summary.replaces]
-        if len(summaries) < 3 or sum(summary.tokens + 10 for summary in summaries) <= _SHARE * self._budget():
+        if len(summaries) < 3 or sum(summary.tokens + 10 for summary in summaries) <= MERGE_SHARE * self._budget():
             return None
         older = summaries[: max(2, len(summaries) // 2)]
         while len(older) > 2 and sum(summary.tokens for summary in older) > self._size():
             older.pop()
         messages = Ranges.covering(span for summary in older for span in summary.messages.spans)
-        job = _Chunk(messages, "".join(map(summary_text, older)), log.state.erase_token, True)
+        job = _Chunk(messages, "".join(summary_piece(summary).text for summary in older), log.state.erase_token, True)
         return job if self._tries.get(messages, 0) < _TRIES else None
 
     def _store(self, job: _Chunk, text: str) -> None:

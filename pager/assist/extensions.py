@@ -12,7 +12,7 @@ from pager.checks import file_path, named
 from pager.engine.calls import checked_function
 from pager.engine.engine import Engine
 from pager.errors import PagerError
-from pager.records.state import Advice
+from pager.log import transitions
 
 _attaching = threads.Lock()
 
@@ -79,4 +79,4 @@ def _job(engine: Engine, name: str, extension: Any) -> Job | None:
 
 
 def _forget_advice(engine: Engine) -> None:
-    engine.log.state.advice, engine.log.state.proposal = Advice(), None
+    transitions.forget_advice(engine.log.state, keep_pins=False)

@@ -12,7 +12,7 @@ from typing import Any
 from pager.assist.longterm import Recollection
 from pager.errors import StoreError
 from pager.formats import Message
-from pager.records.quoting import encodable, one_line
+from pager.quoting import encodable, one_line
 
 _SOURCE = "ctxpager"
 _WAIT = 10  # seconds, for Hermes to finish a write

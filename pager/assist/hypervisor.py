@@ -13,12 +13,12 @@ from pager.engine.engine import Engine
 from pager.engine.outline import outline
 from pager.engine.selection import addressed, messages_of, named_ranges
 from pager.errors import PagerError
-from pager.formats.base import notice
-from pager.paging.block import pages_text
+from pager.log import transitions
+from pager.paging.text import pages_text
+from pager.quoting import encodable, notice
 from pager.ranges import Ranges
-from pager.records.groups import whole_steps
+from pager.records.groups import find_task, whole_steps
 from pager.records.message import Page
-from pager.records.quoting import encodable
 from pager.records.state import Advice
 from pager.records.view import pages_of
 
@@ -83,9 +83,10 @@ class HypervisorJob(Job):
     def _claim(self) -> tuple[str, tuple[bytes, int]] | None:
         """Noting the turn first keeps other processes from asking too."""
         log, state, tokens = self._engine.log, self._engine.log.state, self._settings.tokens
-        if state.turn < state.advised_at + self._settings.every or not log.branch():
+        if state.turn < state.advised_at + self._settings.every or not log.state.branch:
             return None
-        state.advised_at, advice = state.turn, state.proposal or state.advice
+        transitions.claim_advice(state)
+        advice = state.proposal or state.advice
         standing = notice(f"your pins: {named_ranges(advice.pinned) or 'none'}; your notes: {advice.notes or 'none'}")
         turns = f"{notice('the task and the latest turns')}\n{pages_text(self._recent(tokens // 2))}"
         return f"{_INSTRUCTIONS}\n{outline(log, tokens // 2)}{standing}\n{turns}", (
@@ -95,8 +96,8 @@ class HypervisorJob(Job):
 
     def _recent(self, tokens: int) -> list[Page]:
         log = self._engine.log
-        branch, pages = log.branch(), dict[int, Page]()
-        task = next(([entry.id] for entry in log.entries(branch.slice(0, 64)) if entry.request), [])
+        branch, pages = log.state.branch, dict[int, Page]()
+        task = filter(None, find_task(log, log.state.live)[:1])
         for entry in log.entries([*task, *reversed(branch.slice(len(branch) - 64, len(branch)))]):
             for page in log.pages(entry.first_page, min(entry.page_span[1], entry.first_page + 2)):
                 if (tokens := tokens - page.tokens - 10) >= 0 and page.quotable:
@@ -110,26 +111,28 @@ class HypervisorJob(Job):
             return
         pinned = self._pages(answer.get("pin"), beside=state.pinned)
         restored = self._pages(answer.get("fault"), beside=state.pinned | pinned)
-        branch = log.branch()
+        branch = log.state.branch
         spared = branch.slice(len(branch) - _SPARED, len(branch)).as_set()
-        spared |= messages_of(log, (state.pinned | pinned | restored) & log.visible_pages())
-        evicted = whole_steps(log, messages_of(log, self._pages(answer.get("evict")))) - whole_steps(log, spared)
+        spared |= messages_of(log, (state.pinned | pinned | restored) & log.state.visible_pages)
+        evicted = whole_steps(log, log.state.branch, messages_of(log, self._pages(answer.get("evict")))) - whole_steps(
+            log, log.state.branch, spared
+        )
         notes = answer.get("notes")
         notes = encodable(self._engine.services.clean(notes))[:_NOTE_CHARACTERS] if isinstance(notes, str) else ""
         advice = Advice(pinned, notes.strip(), restored, evicted - spared)
-        state.proposal = advice if advice != state.advice else None
+        transitions.propose(state, advice)
         if state.proposal:
             log.record("propose", pinned | restored | pages_of(advice.evicted, log), "by the hypervisor")
 
     def _pages(self, named: Any, beside: Ranges | None = None) -> Ranges:
         """With `beside`, only as many as have room in the prompt beside those."""
         log, chosen = self._engine.log, Ranges()
-        visible = log.visible_pages()
+        visible = log.state.visible_pages
         for item in (named if isinstance(named, list) else [named])[:_MOST_RANGES]:
             try:
                 pages = chosen | (addressed(item) & visible)
                 if beside is not None:
-                    pages -= pages_of(log.state.evicted | log.compressed(), log)
+                    pages -= pages_of(log.state.omitted, log)
                     steering.check_room(self._engine, (beside | pages) & visible, "proposed")
             except PagerError:
                 continue

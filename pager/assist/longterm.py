@@ -3,18 +3,16 @@
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Any, Protocol
 
 from pager.assist.job import Job
 from pager.engine.calls import CallFailed
 from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.formats import FORMATS, Message
-from pager.ranges import Ranges
+from pager.log import transitions
+from pager.ranges import START, Ranges
 from pager.records.message import Entry
-
-if TYPE_CHECKING:
-    from pager.pager import Pager
 
 TIMEOUT = 15  # seconds
 _BATCH = 100
@@ -50,7 +48,7 @@ class NoMemory:
 class LinkedSessions(NoMemory):
     """Searches the named sessions of a pager. They are already stored, so there is nothing to remember."""
 
-    def __init__(self, pager: "Pager", ids: Iterable[str]) -> None:
+    def __init__(self, pager: Any, ids: Iterable[str]) -> None:
         if isinstance(ids, str):
             raise PagerError("ids must be a list of session ids, not one string")
         self._pager, self._ids = pager, list(dict.fromkeys(ids))
@@ -81,7 +79,7 @@ class MirrorJob(Job):
         self._memory = memory
 
     def work(self) -> bool:
-        engine, reached = self._engine, 0
+        engine, reached = self._engine, START
         last, messages = engine.transact(self._claim)
         if not last:
             return False
@@ -89,21 +87,17 @@ class MirrorJob(Job):
             engine.services.calls.run(self._memory.remember, engine.id, messages, timeout=TIMEOUT)
             reached = last
         finally:
-            engine.transact(lambda: self._release(reached))
+            engine.transact(lambda: transitions.release_mirror(engine.log.state, reached))
         return True
 
-    def _claim(self) -> tuple[int, list[Message]]:
+    def _claim(self) -> tuple[int | None, list[Message]]:
         log, state = self._engine.log, self._engine.log.state
-        new = (log.branch().as_set() - Ranges(((0, state.remembered + 1),))).spans
+        new = (log.state.branch.as_set() - Ranges(((0, state.remembered + 1),))).spans
         ids = list(range(new[0][0], min(new[0][1], new[0][0] + _BATCH))) if new else []
-        if not ids or time.time() < state.remembering:
-            return 0, []
-        state.remembering = time.time() + 2 * TIMEOUT
+        if not ids or (state.remembering and time.time() < state.remembering):
+            return None, []
+        transitions.claim_mirror(state, time.time() + 2 * TIMEOUT)
         return ids[-1], [message for entry in log.entries(ids) for message in self._as_chat(entry)]
-
-    def _release(self, reached: int) -> None:
-        state = self._engine.log.state
-        state.remembered, state.remembering = max(state.remembered, reached), 0
 
     def _as_chat(self, entry: Entry) -> Iterable[Message]:
         log = self._engine.log

@@ -11,7 +11,7 @@ from pager.cli.options import existing_store, json_option, store_option
 from pager.cli.store import local_time, opened, print_json, print_table, print_text
 from pager.engine.lookup import address
 from pager.formats import FORMATS, detect
-from pager.records.quoting import page_range
+from pager.quoting import page_range
 from pager.report.display import counted, printable, prompt_text
 from pager.values import PageInfo
 

@@ -3,20 +3,19 @@
 from pager.engine.engine import Engine
 from pager.engine.options import configure
 from pager.formats.feedback import Overflow, Reported
+from pager.log import transitions
 
 _FACTORS = (0.5, 4.0)  # a usage figure outside these multiples of our count is not of the last view
-_LARGEST_TOTAL = 2**64 - 1  # that a record can hold
 _SMALLEST_WINDOW = 2_048  # assumed where a refusal gives none
 
 
 def record_usage(engine: Engine, reported: Reported) -> None:
     state = engine.log.state
-    state.reported_tokens = min(state.reported_tokens + reported.prompt_tokens, _LARGEST_TOTAL)
-    state.reported_cached = min(state.reported_cached + reported.cached_tokens, _LARGEST_TOTAL)
-    ratio = reported.prompt_tokens / (state.view_tokens or 1)
+    factor, ratio = state.factor, reported.prompt_tokens / (state.view_tokens or 1)
     if state.countable and not reported.used_server_tools and _FACTORS[0] <= ratio <= _FACTORS[1]:
         # Up at once and down by halves, and never below our own count: an overflow costs more than slack.
-        state.factor = max(1.0, ratio, (ratio + (state.factor or ratio)) / 2)
+        factor = max(1.0, ratio, (ratio + (factor or ratio)) / 2)
+    transitions.calibrate(state, reported.prompt_tokens, reported.cached_tokens, factor)
 
 
 def shrink(engine: Engine, overflow: Overflow) -> bool:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pager import threads
 from pager.engine.redaction import Redactor
 from pager.errors import PagerError
-from pager.records.quoting import one_line
+from pager.quoting import one_line
 from pager_retrieval.calls import Call
 
 if TYPE_CHECKING:

@@ -5,11 +5,12 @@ from typing import Literal, NamedTuple
 from pager.engine.indexing import Indexing
 from pager.engine.services import Services, store_errors
 from pager.errors import PagerError, StoreError
+from pager.log import transitions
 from pager.log.check import records
 from pager.log.check.messages import Messages
 from pager.log.check.survey import Problem, Survey
-from pager.log.transaction import SPACE_PREFIX, Conflict
-from pager.records.state import token
+from pager.log.rows import SPACE_PREFIX
+from pager.log.transaction import Conflict
 
 __all__ = ["Finding", "Mode", "Problem", "check"]
 
@@ -59,9 +60,7 @@ def _check(services: Services, id: str, mode: Mode) -> Finding:
         return Finding(id, survey.messages, problems)
 
     state, indexing = log.state, Indexing(store, space, services.embeddings)
-    state.erase_token = token()
-    if state.view and (mode == "rebuild" or not all(table_stands)):
-        state.view, state.stale = None, "the page table was rebuilt"
+    transitions.repair(state, rebuilds_page_table=mode == "rebuild" or not all(table_stands))
     if mode == "rebuild" or not (index_stands and log_stands):
         log.transaction.on_commit(indexing.index.reset)
     log.transaction.store = store

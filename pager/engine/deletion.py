@@ -1,21 +1,18 @@
 """Hard deletion, by id, by range and by tool."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from pager.checks import named, positive
-from pager.engine import lineage
 from pager.engine.engine import Engine
-from pager.engine.inspection import metadata
 from pager.errors import PagerError
-from pager.log import transaction as rows
+from pager.log import tables
 from pager.log.erase import erase, erase_inherited
 from pager.log.log import Log
-from pager.log.transaction import key, number_of
+from pager.log.tables import metadata
+from pager.quoting import encodable
 from pager.ranges import Ranges
 from pager.records.message import Entry, Page
-from pager.records.quoting import encodable
 
 
 def drop(engine: Engine, ids: Ranges, tool: Any, first: Any, last: Any) -> list[int]:
@@ -43,11 +40,11 @@ def _drop(engine: Engine, ids: Ranges, tool: str | None, span: tuple[int, int] |
     log, state = engine.log, engine.log.state
     head = Ranges.of(id for id, _ in state.head)
     for id in ids - head:
-        if id >= state.next_id or log.transaction.get(key(rows.ENTRY, id)) is None:
+        if id >= state.next_id or not log.stored_ids(id, id + 1):
             raise PagerError(f"session {engine.id!r} has no message {id}")
-    reasons = ["by id"] * bool(ids)
+    reasons = ["by id"] if ids else []
     if span:
-        ids |= Ranges.of(_stored_ids(log, *span)) | (head & Ranges((span,)))
+        ids |= log.stored_ids(*span) | (head & Ranges((span,)))
         reasons.append("by range")
     ids, pieces = ids - state.dropped, list[tuple[int, str]]()
     if tool:
@@ -68,25 +65,22 @@ def _forget(engine: Engine, gone: list[Page], reason: str) -> None:
     engine.log.record("drop", pages, reason)
 
 
-def _stored_ids(log: Log, start: int, stop: int) -> Iterator[int]:
-    """On every branch."""
-    return (
-        number_of(name) for name, _ in log.transaction.scan(key(rows.ENTRY, start), key(rows.ENTRY, min(stop, 2**39)))
-    )
-
-
 def _uses_of(log: Log, tool: str) -> tuple[Ranges, list[tuple[int, str]]]:
     """The messages that hold nothing but this tool's calls, and the (message, call id) pairs that share theirs."""
     whole, pieces = [], []
-    for entry in log.entries(_stored_ids(log, 1, log.state.next_id)):
+    for entry in log.entries(log.stored_ids()):
         pages = log.pages(*entry.page_span) if entry.calls or entry.results else []
         if own := [page.call.id for page in pages if page.call and page.call.tool == tool]:
             if entry.calls and len(own) == sum(bool(page.call or page.text.strip()) for page in pages):
                 whole.append(entry.id)
             else:
                 pieces += [(entry.id, call_id) for call_id in set(own) if _has_text(pages, call_id)]
-        elif pages and not any(page.call for page in pages) and any(page.text for page in pages):
-            whole += [entry.id] * _names_itself(log, entry, tool)
+        elif (
+            not any(page.call for page in pages)
+            and any(page.text for page in pages)
+            and _names_itself(log, entry, tool)
+        ):
+            whole.append(entry.id)
     return Ranges.of(whole), pieces
 
 
@@ -103,7 +97,7 @@ def _names_itself(log: Log, entry: Entry, tool: str) -> bool:
 def _heirs(engine: Engine) -> list[tuple[str, Ranges]]:
     """The sessions that may hold copies of this one's erased pages, each with those pages."""
     erased = engine.log.state.erased
-    return [(id, erased) for id in lineage.children(engine.log)] if erased else []
+    return [(id, erased) for id in tables.children(engine.log)] if erased else []
 
 
 def _drop_inherited(child: Engine, pages: Ranges) -> list[tuple[str, Ranges]]:

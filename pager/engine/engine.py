@@ -2,24 +2,25 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from pager import models, threads
 from pager.engine.indexing import Indexing
 from pager.engine.intake import Intake
+from pager.engine.past import PastViews
 from pager.engine.services import Services, store_errors
-from pager.engine.turn import Turns
 from pager.errors import PagerError, StoreError
+from pager.formats import FORMATS
 from pager.log.log import Log
-from pager.log.transaction import SPACE_PREFIX, Conflict
+from pager.log.rows import SPACE_PREFIX
+from pager.log.transaction import Conflict
 from pager.paging.policies import POLICIES
 from pager.paging.policies.policy import Policy
-from pager.records.quoting import encodable
+from pager.paging.render import Renderer
+from pager.paging.settings import ANSWER_SHARE, ANSWER_SHARE_OF_ROOM
+from pager.quoting import encodable
 from pager.records.state import EventRecord
 from pager.values import Event
-
-if TYPE_CHECKING:
-    from pager.assist.job import Job
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,6 +32,16 @@ _NO_BUDGET = 2_000_000  # the budget where only the number of messages is capped
 PRECONDITION: ContextVar[Callable[[], None]] = ContextVar("precondition", default=lambda: None)
 
 
+class Background(Protocol):
+    """Background work on a session, which goes on whenever the session grows."""
+
+    def start(self) -> None: ...
+
+    def finish(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
 class Engine:
     def __init__(self, id: str, services: Services, sibling: "Callable[[str], Engine]") -> None:
         self.id, self.services, self.sibling = id, services, sibling
@@ -39,7 +50,7 @@ class Engine:
         self.indexing = Indexing(services.store, SPACE_PREFIX + id, services.embeddings)
         self.own_policy: Policy | None = None
         self.extensions: dict[str, Any] = {}  # the user's models and backends, by the option that gave them
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, Background] = {}
         self._lock = threads.Lock()
         self._built_for: tuple[int, str] | None = None
 
@@ -93,7 +104,9 @@ class Engine:
 
     def _rebuild_if_outdated(self) -> None:
         if self._built_for != (current := (self.log.generation, self.log.state.config.format)):
-            self.intake, self.turns = Intake(self.log, self.services.redactor), Turns(self)
+            self.intake = Intake(self.log, self.counter, self.services.redactor)
+            self.renderer = Renderer(self.log, self.counter, FORMATS[self.log.state.config.format])
+            self.past = PastViews(self.log, self.counter)
             self._built_for = current
 
     def run(self, work: Callable[Concatenate["Engine", P], T], *arguments: P.args, **options: P.kwargs) -> T:
@@ -113,7 +126,16 @@ class Engine:
         if not (budget := self.known_budget()):
             return _LONGEST_ANSWER
         usable = budget / self.factor()
-        return max(1, int(min(_LONGEST_ANSWER, usable / 5, (usable - self.log.state.preamble_tokens) / 3)))
+        return max(
+            1,
+            int(
+                min(
+                    _LONGEST_ANSWER,
+                    usable * ANSWER_SHARE,
+                    (usable - self.log.state.preamble_tokens) * ANSWER_SHARE_OF_ROOM,
+                )
+            ),
+        )
 
     def own_text(self, what: str, text: object, most: int) -> str:
         """Notes, a summary or the like, checked and ready to store."""
@@ -124,13 +146,16 @@ class Engine:
         return encodable(self.services.clean(text)).strip()
 
     def known_budget(self) -> int | None:
-        config = self.log.state.config
-        return config.budget or models.default_budget(config.model)
+        return self.log.state.config.known_budget
 
     def budget(self) -> int:
+        return self.turn_budget(self.log.state.cap)
+
+    def turn_budget(self, cap: int | None) -> int:
+        """A cap on messages can stand in for a budget."""
         config = self.log.state.config
-        if budget := self.known_budget() or _NO_BUDGET * bool(self.log.state.cap):
-            return budget
+        if config.known_budget or cap:
+            return config.known_budget or _NO_BUDGET
         unknown = (
             f", as the window of {config.model!r} is not known" if config.model else ", or model= for a known model"
         )

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 
 from pager.engine.ranking import rare_first
-from pager.log import transaction as rows
-from pager.log.log import read_pages
-from pager.log.transaction import end_of, key, number_of
+from pager.log.pages import committed_pages
 from pager.ranges import Ranges
 from pager.records.message import Page
 from pager.records.view import LogReader
@@ -41,16 +40,8 @@ class Indexing:
         self.index = Index(store, space, embeddings, self._documents, partial(self._documents, to_embed=True))
 
     def _documents(self, after: int, limit: int, to_embed: bool = False) -> list[tuple[int, str]]:
-        documents: list[tuple[int, str]] = []
-        while len(documents) < limit:
-            with self._store.read(self._space) as reader:
-                found = reader.scan(key(rows.PAGES, after + 1), end_of(rows.PAGES), limit=1 + limit // 8)
-            if not found:
-                break
-            pages = [page for _, data in found for page in read_pages(data) if page.id > after]
-            documents += [(page.id, document(page)) for page in pages if not to_embed or _is_embedded(page)]
-            after = number_of(found[-1][0])
-        return documents[:limit]
+        pages = committed_pages(self._store, self._space, after, rows_at_once=1 + limit // 8)
+        return list(islice(((page.id, document(page)) for page in pages if not to_embed or _is_embedded(page)), limit))
 
     def words_step(self) -> bool:
         return self.index.index_words(_WORDS_STEP)

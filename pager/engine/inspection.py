@@ -10,15 +10,14 @@ from pager.checks import choice, flag, natural, positive
 from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.formats import FORMATS, Format, Message
-from pager.formats.plain import copy, decode
-from pager.log import transaction as rows
+from pager.formats.plain import copy
+from pager.log import tables
 from pager.log.log import Log
-from pager.log.transaction import end_of, key, unpack, unzipped
+from pager.log.tables import metadata
+from pager.quoting import one_line
 from pager.ranges import Ranges
 from pager.records.message import Entry
-from pager.records.quoting import one_line
-from pager.records.state import EventRecord
-from pager.records.view import hot_pages, pages_of
+from pager.records.view import blocks_of, hot_pages, pages_of
 from pager.values import Event, MessageInfo, PageInfo, Usage
 
 KINDS = ("all", "tool", "text")
@@ -27,7 +26,7 @@ _PREVIEW = 120
 
 def history(engine: Engine, last: Any) -> list[Message]:
     log = engine.log
-    head, branch = [log.text(name) for _, name in log.state.head], log.branch()
+    head, branch = [log.text(name) for _, name in log.state.head], log.state.branch
     if last is None:
         return head + log.messages(list(branch))
     older = max(0, len(head) + len(branch) - natural("last", last))
@@ -39,9 +38,9 @@ def export(engine: Engine, format: Any) -> Message:
     name = format if flag("format", format) else state.config.format
     target = FORMATS[choice("format", name, FORMATS)]
     system, tools = map(log.text, state.view.preamble[:2]) if state.view else (None, None)
-    heads = [{"role": "system", "content": system}] * bool(system) + [log.text(name) for _, name in state.head]
+    heads = ([{"role": "system", "content": system}] if system else []) + [log.text(name) for _, name in state.head]
     messages = [_system_in(target, message) for message in heads if "content" in message or target.name == "responses"]
-    ids = list(log.branch())
+    ids = list(log.state.branch)
     for entry, stored in zip(log.entries(ids), log.messages(ids), strict=True):
         messages += [stored] if entry.format == target.name else target.write(FORMATS[entry.format].parse(stored))
     offered = {"tools": tools} if tools and state.view and state.view.format == target.name else {}
@@ -64,7 +63,7 @@ def message(engine: Engine, id: Any) -> Message:
     log, id = engine.log, positive("a message id", id)
     if name := dict(log.state.head).get(id):
         return dict(log.text(name))
-    if log.transaction.get(key(rows.MESSAGE, id)) is None:
+    if id in log.state.dropped or not log.stored_ids(id, id + 1):
         raise PagerError(f"session {engine.id!r} has no message {id}")
     return dict(copy(log.message(id)))
 
@@ -82,7 +81,7 @@ def messages(engine: Engine, kind: str, offset: Any, limit: Any, last: Any) -> l
 
 def _listed(log: Log, kind: str, backwards: bool) -> Iterator[Entry | int]:
     """The entries of this kind. The leading system messages have only an id."""
-    head, branch = [id for id, _ in log.state.head if kind != "tool"], log.branch()
+    head, branch = [id for id, _ in log.state.head if kind != "tool"], log.state.branch
     yield from () if backwards else head
     for entry in log.entries(reversed(branch) if backwards else branch):
         if kind == "all" or (kind == "tool") == bool(entry.calls or entry.results):
@@ -116,35 +115,29 @@ def _system_info(log: Log, id: int) -> MessageInfo:
     return MessageInfo(id, "system", "text", [], log.count(stored), preview, None, None, None, metadata(log, id))
 
 
-def metadata(log: Log, id: int) -> Any:
-    data = log.transaction.get(key(rows.METADATA, id))
-    return decode(unzipped(data)) if data else None
-
-
 def hot(log: Log) -> Ranges:
     """The pages that the last view showed whole, and those that have arrived since."""
     state = log.state
-    pages = pages_of(state.path.as_set() & Ranges.covering([(state.first_unshown_id, state.next_id)]), log)
-    if spec := state.view:
-        pages |= hot_pages(spec, [log.block(number) for number in spec.layout.blocks], log)
-    return pages & log.visible_pages()
+    pages = pages_of(state.unshown, log)
+    if state.view:
+        pages |= hot_pages(state.view, blocks_of(state.view, log), log)
+    return pages & log.state.visible_pages
 
 
 def page_table(engine: Engine) -> list[PageInfo]:
     log, shown = engine.log, hot(engine.log)
     pinned = log.state.pinned | log.state.advice.pinned
-    pages = (page for span in log.visible_pages().spans for page in log.pages(*span))
+    pages = (page for span in log.state.visible_pages.spans for page in log.pages(*span))
     return [PageInfo(p.id, p.id in shown, p.tokens, p.message, p.label, p.id in pinned) for p in pages]
 
 
 def events(engine: Engine, pages: Ranges | None) -> list[Event]:
-    events = (unpack(data, EventRecord) for _, data in engine.log.transaction.scan(rows.EVENT, end_of(rows.EVENT)))
-    return [engine.event(record) for record in events if pages is None or record.pages & pages]
+    return [engine.event(event) for event in tables.events(engine.log) if pages is None or event.pages & pages]
 
 
 def usage(engine: Engine) -> Usage:
     log, state, budget, factor = engine.log, engine.log.state, engine.known_budget(), engine.factor()
-    head, branch = sum(log.count(log.text(name)) for _, name in state.head), log.branch()
+    head, branch = sum(log.count(log.text(name)) for _, name in state.head), log.state.branch
     live = branch.without(state.removed_by_caller)
     if state.view and state.view.layout.blocks and not state.stale:
         active = state.view_tokens + log.tokens(live.without(Ranges(((0, state.first_unshown_id),))))

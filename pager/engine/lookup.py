@@ -13,11 +13,10 @@ from pager.engine.engine import Engine
 from pager.engine.ranking import calls_first, rare_first
 from pager.engine.services import store_errors
 from pager.errors import PagerError
-from pager.log import transaction as rows
-from pager.log.log import read_pages
-from pager.log.transaction import key, number_of
+from pager.log.pages import committed_pages_newest_first
 from pager.ranges import Ranges
 from pager.records.message import Page
+from pager.records.view import pages_in
 from pager_retrieval import Match
 from pager_retrieval.fusion import Ids
 from pager_retrieval.index import Findings
@@ -32,7 +31,7 @@ class Found(NamedTuple):
 
 def ancestry(engine: Engine) -> Iterator[tuple[Engine, Ranges]]:
     """The session and its ancestors, each with the pages that may be read of it. Page ids never overlap."""
-    pages, parent = engine.transact(lambda: (engine.log.visible_pages(), engine.log.state.parent))
+    pages, parent = engine.transact(lambda: (engine.log.state.visible_pages, engine.log.state.parent))
     yield engine, pages
     while parent:
         engine = engine.sibling(parent.id.decode("utf-8", "surrogatepass"))
@@ -59,7 +58,7 @@ def locate(engine: Engine, span: tuple[int, int]) -> list[tuple[Engine, Ranges]]
 
 
 def read(owner: Engine, pages: Ranges) -> list[Page]:
-    return owner.transact(lambda: [page for span in pages.spans for page in owner.log.pages(*span)])
+    return owner.transact(lambda: pages_in(pages, owner.log))
 
 
 def search(engine: Engine, query: str, limit: int, exact: bool) -> list[Found]:
@@ -101,16 +100,12 @@ def _matching(places: Sequence[tuple[Engine, Ranges]], query: str, limit: int) -
 def _containing(owner: Engine, text: str, within: Ranges, limit: int) -> list[Found]:
     """The newest pages in which `text` starts. It may run on into the next ones."""
     found: dict[str, Found] = {}
-    following, stop = "", rows.end_of(rows.PAGES)
-    while text and len(found) < limit:
-        with owner.services.store.read(owner.log.transaction.space) as reader:
-            batch = reader.scan(rows.PAGES, stop, reverse=True, limit=256)
-        if not batch:
-            break
-        for page in (page for _, data in batch for page in reversed(read_pages(data))):
-            joined = page.text + ("" if page.ends else following)
-            following = joined[: len(text)]
-            if 0 <= joined.find(text) < len(page.text) and page.kind != "recall" and page.id in within:
-                found.setdefault(page.text, Found(page, 1.0))
-        stop = key(rows.PAGES, number_of(batch[-1][0]))
-    return list(found.values())[:limit]
+    following = ""
+    for page in committed_pages_newest_first(owner.services.store, owner.log.transaction.space) if text else ():
+        joined = page.text + ("" if page.ends else following)
+        following = joined[: len(text)]
+        if 0 <= joined.find(text) < len(page.text) and page.kind != "recall" and page.id in within:
+            found.setdefault(page.text, Found(page, 1.0))
+            if len(found) == limit:
+                break
+    return list(found.values())

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from pager.checks import choice, number, positive
 from pager.engine.engine import Engine
-from pager.engine.nudges import THRESHOLD
 from pager.errors import PagerError
 from pager.formats import FORMATS
 from pager.formats.plain import json_value
+from pager.log import transitions
 from pager.paging.policies import POLICIES
-from pager.paging.settings import RECALL
-from pager.records.quoting import encodable
+from pager.paging.settings import NUDGE_THRESHOLD, RECALL
+from pager.quoting import encodable
 
 
 def configure(
@@ -34,7 +34,7 @@ def configure(
     if offload is not None:
         changes["offload"] = None if offload is False else positive("offload", offload)
     if nudge is not None:
-        changes["nudge"] = (THRESHOLD * nudge if isinstance(nudge, bool) else number("nudge", nudge, 1)) or None
+        changes["nudge"] = _nudge_threshold(nudge)
     if tidy is not None:
         changes["tidy"] = bool(choice("tidy", tidy, (True, False)))
     named_policy = policy if isinstance(policy, str) else None
@@ -53,13 +53,12 @@ def configure(
     if is_object and (isinstance(policy, type) or not callable(getattr(policy, "rank", None))):
         raise PagerError(f"policy must be one of {', '.join(POLICIES)}, or an object with a `rank` method")
 
-    draft, state = engine.log.transaction, engine.log.state
-    before, state.config = state.config, replace(state.config, **changes)
-    if not draft.exists:
-        draft.create()
-    if state.config.model != before.model:
-        state.factor = None
-    if state.config.format != before.format and state.path:
-        state.stale, state.paged, state.edits = "the format changed", True, {}
-    elif (state.config.budget, state.config.model) != (before.budget, before.model) and state.paged:
-        state.stale = state.stale or "the budget changed"
+    transitions.configure(engine.log.state, replace(engine.log.state.config, **changes))
+    if not engine.log.transaction.exists:
+        engine.log.transaction.create()
+
+
+def _nudge_threshold(nudge: Any) -> float | None:
+    if isinstance(nudge, bool):
+        return NUDGE_THRESHOLD if nudge else None
+    return number("nudge", nudge, 1) or None

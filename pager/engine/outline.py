@@ -1,27 +1,26 @@
 """The page table in a few lines, for a model that decides what to keep."""
 
 from pager.engine.selection import named_ranges
-from pager.formats.base import notice
 from pager.log.log import Log
-from pager.paging.block import stub_line
 from pager.paging.memory import stubs
+from pager.paging.text import pieces_text
+from pager.quoting import notice, one_line
 from pager.ranges import Ranges
-from pager.records.quoting import one_line
 
 
 def outline(log: Log, tokens: int) -> str:
     state, spec, lines = log.state, log.state.view, max(4, tokens // stubs.STUB_TOKENS)
-    branch = log.branch().as_set()
+    branch = log.state.branch.as_set()
     shown = Ranges.covering([(state.first_unshown_id, state.next_id)])
     shown = (shown | (spec.layout.kept + spec.tail).as_set() if spec else shown) & branch
-    shown -= state.evicted | log.compressed()
+    shown -= state.omitted
     placeholders = log.placeholders()[-lines // 4 :]
     sections = {
-        "paged out": "".join(map(stub_line, stubs.directory(branch - shown, lines // 3, log))),
+        "paged out": pieces_text(stubs.directory(branch - shown, lines // 3, log), log),
         "placeholders": "".join(
             f"[{named_ranges(found.pages, most=1)}] placeholder {found.id}: {one_line(found.text, 100)}\n"
             for found in placeholders
         ),
-        "in the context, oldest first": "".join(map(stub_line, stubs.directory(shown, lines // 2, log, skew=1))),
+        "in the context, oldest first": pieces_text(stubs.directory(shown, lines // 2, log, skew=1), log),
     }
     return "".join(f"{notice(title)}\n{text}" for title, text in sections.items() if text)

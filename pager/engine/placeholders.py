@@ -10,15 +10,13 @@ from pager.checks import positive
 from pager.engine.engine import Engine
 from pager.engine.selection import counted, message_ids, named_ranges
 from pager.errors import PagerError
-from pager.log import transaction as rows
+from pager.log import transitions
 from pager.log.log import Log
-from pager.log.transaction import end_of, unpack
+from pager.paging.settings import PLACEHOLDERS_SHARE
 from pager.ranges import IdSequence, Ranges
 from pager.records.groups import always_shown, whole_steps
 from pager.records.view import Summary, pages_of
 from pager.values import Placeholder
-
-SHARE = 0.25  # of the budget, for all the active ones together
 
 
 def chosen(engine: Engine, ids: Any, first: Any, last: Any) -> Ranges:
@@ -26,7 +24,7 @@ def chosen(engine: Engine, ids: Any, first: Any, last: Any) -> Ranges:
     log = engine.log
     if (ids is None) == (first is None and last is None) or (first is None) != (last is None):
         raise PagerError("give either a list of message ids, or the first and the last of a range")
-    order = IdSequence.of(id for id, _ in log.state.head) + log.branch()
+    order = IdSequence.of(id for id, _ in log.state.head) + log.state.branch
     named = message_ids([first, last] if ids is None else ids)
     if unknown := named - order.as_set():
         raise PagerError(f"session {engine.id!r} has no message {next(iter(unknown))} on its current branch")
@@ -34,14 +32,14 @@ def chosen(engine: Engine, ids: Any, first: Any, last: Any) -> Ranges:
         if last != first and last not in order.after(first):
             raise PagerError(f"message {last} comes before message {first}")
         named |= order.through(last).after(first).as_set()
-    return named & log.branch().as_set()
+    return named & log.state.branch.as_set()
 
 
 def compress(engine: Engine, text: Any, named: Ranges, is_range: bool, reason: str) -> Placeholder:
     log, state = engine.log, engine.log.state
     if not (text := engine.own_text("the summary", text, limits.SUMMARY_CHARACTERS)):
         raise PagerError("the summary is blank")
-    if not (messages := whole_steps(log, named)):
+    if not (messages := whole_steps(log, log.state.branch, named)):
         raise PagerError("there is nothing to compress: system text, and calls that await results, always stay")
     active = log.placeholders()
     if same := next((old for old in active if (old.messages, old.text) == (messages, text)), None):
@@ -49,11 +47,15 @@ def compress(engine: Engine, text: Any, named: Ranges, is_range: bool, reason: s
     inner = [old for old in active if not old.messages - messages]
     tokens = engine.counter.text(text)
     if budget := engine.known_budget():
-        room = int(SHARE * budget / engine.factor()) - sum(old.tokens for old in active if old not in inner)
+        room = int(PLACEHOLDERS_SHARE * budget / engine.factor()) - sum(
+            old.tokens for old in active if old not in inner
+        )
         if tokens > room:
-            advice = ", or compress a range that holds earlier summaries" * (len(active) > len(inner))
+            advice = ", or compress a range that holds earlier summaries" if len(active) > len(inner) else ""
             raise PagerError(f"the summary takes {tokens:,} tokens and there is room for {room:,}: shorten it{advice}")
-    shown = IdSequence(messages.spans).without(log.compressed() | always_shown(log))
+    shown = IdSequence(messages.spans).without(
+        Ranges.covering(span for old in active for span in old.messages.spans) | always_shown(log, log.state.live)
+    )
     summary = Summary(
         *(state.next_summary, messages, pages_of(messages, log), text, tokens, time.time()),
         replaces=True,
@@ -64,7 +66,7 @@ def compress(engine: Engine, text: Any, named: Ranges, is_range: bool, reason: s
     for old in inner:
         log.put_summary(replace(old, active=False, nested_in=summary.id))
     log.put_summary(summary)
-    state.restored, state.nudged, state.stale = state.restored - summary.pages, 0, "messages were compressed"
+    transitions.compress(state, summary.pages)
     log.record("compress", summary.pages, reason)
     return described(summary)
 
@@ -80,19 +82,18 @@ def deactivate(engine: Engine, id: Any, reason: str) -> Placeholder:
             if inner.nested_in == id and inner.deactivated is None:
                 log.put_summary(replace(inner, active=summary.active, nested_in=summary.nested_in))
         if summary.active:
-            log.state.stale = "a placeholder was deactivated"
+            transitions.invalidate(log.state, "a placeholder was deactivated")
         log.put_summary(summary := replace(summary, active=False, deactivated=time.time()))
         log.record("deactivate", summary.pages, reason)
     return described(summary)
 
 
 def stored(log: Log) -> list[Summary]:
-    summaries = (unpack(data, Summary) for _, data in log.transaction.scan(rows.SUMMARY, end_of(rows.SUMMARY)))
-    return [summary for summary in summaries if summary.replaces]
+    return [summary for summary in log.stored_summaries() if summary.replaces]
 
 
 def listed(engine: Engine) -> list[Placeholder]:
-    branch = engine.log.branch().as_set()
+    branch = engine.log.state.branch.as_set()
     return [described(summary) for summary in stored(engine.log) if not summary.messages - branch]
 
 

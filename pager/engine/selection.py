@@ -8,8 +8,8 @@ from pager.engine import lookup
 from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.log.log import Log
+from pager.quoting import page_range
 from pager.ranges import Ranges
-from pager.records.quoting import page_range
 
 Pages = int | str | Iterable[int | str]  # 12, "p12", "p12-p40", "p3, p9-p12", or a list of them
 
@@ -22,7 +22,7 @@ def addressed(pages: Any) -> Ranges:
 
 def own_pages(engine: Engine, named: Ranges) -> Ranges:
     """A range may run past the pages that exist, but each must hold some."""
-    visible = engine.log.visible_pages()
+    visible = engine.log.state.visible_pages
     for start, stop in named.spans:
         if not Ranges(((start, stop),)) & visible:
             raise PagerError(f"session {engine.id!r} has no page {page_range(start, stop - 1)} of its own")
@@ -31,7 +31,7 @@ def own_pages(engine: Engine, named: Ranges) -> Ranges:
 
 def messages_of(log: Log, pages: Ranges) -> Ranges:
     ends = ((log.pages(start, start + 1)[0], log.pages(stop - 1, stop)[0]) for start, stop in pages.spans)
-    return Ranges.covering((first.message, last.message + 1) for first, last in ends) & log.branch().as_set()
+    return Ranges.covering((first.message, last.message + 1) for first, last in ends) & log.state.branch.as_set()
 
 
 def message_ids(ids: Any) -> Ranges:

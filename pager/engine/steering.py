@@ -8,43 +8,34 @@ from pager.engine import inspection
 from pager.engine.engine import Engine
 from pager.engine.selection import messages_of, own_pages
 from pager.errors import PagerError
-from pager.log import branches
+from pager.log import branches, transitions
 from pager.log.log import Log
-from pager.ranges import Ranges
+from pager.paging.settings import PINNED_SHARE
+from pager.ranges import START, Ranges
 from pager.records.groups import whole_steps
-from pager.records.state import Advice
-from pager.records.view import pages_of
+from pager.records.view import pages_in, pages_of
 
 BY_HAND = "asked for by hand"
-PINNED_SHARE = 0.25  # of the budget
 
 
 def pin(engine: Engine, named: Ranges) -> None:
     log, state, pages = engine.log, engine.log.state, own_pages(engine, named)
-    check_room(engine, (state.pinned | pages) & log.visible_pages(), "pinned")
-    state.pinned |= pages
-    if pages - inspection.hot(log):
-        state.stale = state.stale or "pages were pinned"
+    check_room(engine, (state.pinned | pages) & log.state.visible_pages, "pinned")
+    transitions.pin(state, pages, are_hot=not pages - inspection.hot(log))
     log.record("pin", pages, BY_HAND)
 
 
 def unpin(engine: Engine, named: Ranges) -> None:
     if pages := engine.log.state.pinned & named:
-        engine.log.state.pinned -= pages
+        transitions.unpin(engine.log.state, pages)
         engine.log.record("unpin", pages, BY_HAND)
 
 
 def evict(engine: Engine, named: Ranges) -> None:
     log, state = engine.log, engine.log.state
-    messages = whole_steps(log, messages_of(log, own_pages(engine, named)))
+    messages = whole_steps(log, log.state.branch, messages_of(log, own_pages(engine, named)))
     if messages:
-        pages = pages_of(messages, log)
-        state.evicted, state.pinned, state.restored = (
-            state.evicted | messages,
-            state.pinned - pages,
-            state.restored - pages,
-        )
-        state.stale = "pages were evicted by hand"
+        transitions.evict(state, messages, pages_of(messages, log))
 
 
 def restore(engine: Engine, named: Ranges) -> None:
@@ -54,9 +45,7 @@ def restore(engine: Engine, named: Ranges) -> None:
     if not (cold := pages - inspection.hot(log)) and not (state.evicted & messages or state.stale or state.amended):
         return
     check_room(engine, cold - pages_of(state.evicted, log), "restored")
-    state.evicted -= whole_steps(log, messages)
-    state.edits = {id: b"" if id in messages else digest for id, digest in state.edits.items()}
-    state.restored, state.stale = state.restored | pages, "pages were restored by hand"
+    transitions.restore(state, pages, messages, whole_steps(log, state.branch, messages))
     log.record("restore", pages, BY_HAND)
 
 
@@ -68,11 +57,11 @@ def check_room(engine: Engine, pages: Ranges, what: str) -> None:
 
 
 def page_tokens(log: Log, pages: Ranges) -> int:
-    return sum(page.tokens for span in pages.spans for page in log.pages(*span))
+    return sum(page.tokens for page in pages_in(pages, log))
 
 
 def rewind(engine: Engine, count: Any) -> list[int]:
-    log, branch = engine.log, engine.log.branch()
+    log, branch = engine.log, engine.log.state.branch
     kept = branch.slice(0, len(branch) - natural("count", count))
     if removed := branch.after(kept.last):
         branches.abandon(log, kept.last)
@@ -82,11 +71,9 @@ def rewind(engine: Engine, count: Any) -> list[int]:
 
 def reset(engine: Engine) -> None:
     log, state = engine.log, engine.log.state
-    pages = log.visible_pages()
-    branches.abandon(log, 0)
-    state.head, state.notes, state.summary, state.parent_summary = (), "", "", ""
-    state.pinned = state.restored = Ranges()
-    state.advice, state.proposal, state.nudged, state.stale = Advice(), None, 0, "the session was reset"
+    pages = log.state.visible_pages
+    branches.abandon(log, START)
+    transitions.reset(state)
     log.record("reset", pages, BY_HAND)
 
 
@@ -99,10 +86,5 @@ def summary(engine: Engine) -> str | None:
 
 
 def set_summary(engine: Engine, text: Any) -> None:
-    state, text = (
-        engine.log.state,
-        "" if text is None else engine.own_text("a summary", text, limits.SUMMARY_CHARACTERS),
-    )
-    if text != state.summary_in_force():
-        state.stale = "the summary changed"
-    state.summary, state.summary_below, state.summary_after = text, state.next_page, state.path.last
+    text = "" if text is None else engine.own_text("a summary", text, limits.SUMMARY_CHARACTERS)
+    transitions.set_summary(engine.log.state, text)

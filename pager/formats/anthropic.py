@@ -22,7 +22,6 @@ from pager.formats.plain import Message, Place
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
 _THINKING = ("thinking", "redacted_thinking")
 _STATEFUL = ("compaction", "tool_addition", "tool_removal")
-_EMPTY = "[ctxpager: an empty message]"
 
 
 class Anthropic(Format):
@@ -97,11 +96,11 @@ class Anthropic(Format):
     def say(self, role: Role, text: str) -> Message:
         return {"role": role, "content": [self.text_block(text)]}
 
-    def tidy(self, message: Message) -> Message | None:
+    def repaired(self, message: Message) -> Message | None:
         blocks = self.content(message)
         kept = sorted(_without_blanks(blocks), key=lambda block: block["type"] != "tool_result")  # A2, A7
         if not kept:  # without the user's turn, the assistant's would be last, and be taken for a prefill
-            return message | {"content": _EMPTY} if message["role"] == "user" else None
+            return message | {"content": self.notices.empty_message} if message["role"] == "user" else None
         return message if kept == blocks else message | {"content": kept}
 
     def without_thinking(self, message: Message) -> Message:
@@ -131,7 +130,7 @@ class Anthropic(Format):
         return message | {"content": content}
 
     def joined(self, first: Message, second: Message) -> Message:
-        return self.tidy(super().joined(first, second)) or first
+        return self.repaired(super().joined(first, second)) or first
 
     def append_point(self, message: Message) -> Place | None:
         blocks = self.content(message)

@@ -1,14 +1,16 @@
 """The format-neutral reading of a message, and what each wire format must supply."""
 
+import copy
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pager.errors import MessageError
 from pager.formats import media
 from pager.formats.plain import TEXT_TYPES, Message, Place, at, replaced
+from pager.notices import NOTICES, Notices
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -50,6 +52,13 @@ class Format(ABC):
     results_share_a_message = False  # all results of a turn go in the one message after it
     turns_span_messages = False  # an assistant turn is a run of items, and its results may come late
     system_in_messages = True
+    notices = NOTICES
+
+    def with_notices(self, notices: Notices) -> Self:
+        """This format as it repairs and converts messages in other words."""
+        reworded = copy.copy(self)
+        reworded.notices = notices
+        return reworded
 
     @abstractmethod
     def parse(self, message: Message) -> Parsed:
@@ -77,7 +86,7 @@ class Format(ABC):
         """What an agent loop adds to its history, or to its next user message, for one call."""
         return self.result(call, self.read_call(call).call, text, failed) or {}
 
-    def tidy(self, message: Message) -> Message | None:
+    def repaired(self, message: Message) -> Message | None:
         """The message itself if a provider would accept it, else a repaired copy, or None if nothing is left."""
         return message
 
@@ -140,7 +149,7 @@ class Format(ABC):
             elif part.kind == "image" and images and part.text.startswith(("data:", "http")):
                 found.append(self.image(part.text))
             elif part.kind in ("image", "file"):
-                found.append(self.text_block(f"[ctxpager: {part.kind} left out, as it cannot be sent in this format]"))
+                found.append(self.text_block(self.notices.cannot_carry.format(kind=part.kind)))
         return found
 
 
@@ -214,7 +223,3 @@ def arguments_object(arguments: str) -> Message:
     except (ValueError, RecursionError):
         value = None
     return value if isinstance(value, dict) else {"input": arguments}
-
-
-def notice(text: str) -> str:
-    return f"[ctxpager: {text}]"

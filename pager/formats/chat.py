@@ -71,7 +71,7 @@ class Chat(Format):
     def image(self, address: str) -> Message:
         return {"type": "image_url", "image_url": {"url": address}}
 
-    def tidy(self, message: Message) -> Message | None:
+    def repaired(self, message: Message) -> Message | None:
         if message.get("tool_calls") == []:  # C2
             message = {key: value for key, value in message.items() if key != "tool_calls"}
         if message["role"] == "tool" and message.get("content") in (None, []):

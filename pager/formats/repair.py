@@ -4,13 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pager.formats import Format, Message, Parsed
-from pager.formats.base import Role, notice
+from pager.formats.base import Role
 from pager.formats.responses import kind_of
-from pager.records.quoting import quoted
-
-NO_RESULT = notice("no result recorded")
-LEFT_OUT = notice("messages are left out here")
-_STRAY = notice("a tool result whose call is not shown, quoted as data")
+from pager.quoting import quoted
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -31,7 +27,7 @@ Make = Callable[[tuple[object, ...], Callable[[], Message], tuple[int, ...], boo
 
 
 class Repair:
-    """Mends one run. It decides from what has come so far, so that a longer run starts as a shorter one did."""
+    """Repairs one run. It decides from what has come so far, so that a longer run starts as a shorter one did."""
 
     def __init__(self, format: Format, make: Make) -> None:
         self._format, self._make = format, make
@@ -136,7 +132,7 @@ class Repair:
         self._strays = []
 
     def _answer(self, caller: Item, call_id: str) -> None:
-        if result := self._format.result(caller.message, call_id, NO_RESULT):
+        if result := self._format.result(caller.message, call_id, self._format.notices.no_result):
             self._push(self._make(("unanswered", caller, call_id), lambda: result, (), True))
             self._gap = not self._format.results_share_a_message  # the user may not follow it at once (C3)
         else:  # no text can answer it, so the call goes
@@ -146,7 +142,7 @@ class Repair:
     def _quote(self, item: Item, ids: tuple[str, ...]) -> None:
         def text() -> str:
             body = "\n".join(part.text for part in item.parsed.parts if part.kind == "result" and part.call in ids)
-            return f"{_STRAY}\n{quoted(body)}"
+            return f"{self._format.notices.stray_result}\n{quoted(body)}"
 
         last, format = self._last, self._format
         if last and not self._gap and last.parsed.role in ("user", "tool") and format.append_point(last.message):
@@ -167,7 +163,7 @@ class Repair:
             self._items[-1] = self._make(key, lambda: format.joined(last.message, item.message), entries, item.joins)
             return
         if (gap or self._misplaces_system(last, item)) and (role := _missing_role(last, item)):
-            self._items.append(self._make(("gap", role), lambda: format.say(role, LEFT_OUT), (), False))
+            self._items.append(self._make(("gap", role), lambda: format.say(role, format.notices.left_out), (), False))
         self._items.append(item)
 
     def _belong_together(self, last: Item, item: Item) -> bool:

@@ -1,13 +1,13 @@
 """A history's outline: one short hash, or *mark*, for each thing in it. Stores hold them, so they must not change."""
 
 import hashlib
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pager.formats.http.codec import Json, encode
 from pager.formats.plain import CACHE_MARKERS
-from pager.records.blanking import is_blanked
+from pager.records.blanking import is_blank
+from pager.records.conventions import REMINDER, REMINDER_END
 
 # A mark is one of these bytes, then a hash.
 USER, MODEL, RESULT, BLANKED = b"umrb"
@@ -17,8 +17,6 @@ SIZE = 12
 _Said = tuple[int, str | bytes]
 
 _REASONING = ("reasoning", "thinking", "redacted_thinking")
-_NOTE = re.compile(r"\W.{0,120}\b(cleared|compacted|elided|masked|omitted|pruned|removed|truncated)\b.{0,120}\W", re.I)
-_REMINDER, _REMINDER_END = "<system-reminder>", "</system-reminder>"
 _NO_EXTRAS = {
     *("content", "output", "tool_calls"),  # these have marks of their own
     *("role", "type", "status", "id", "call_id", "tool_call_id", "tool_use_id", *CACHE_MARKERS),  # these hold no text
@@ -87,31 +85,26 @@ def _result(result: Json) -> Iterator[_Said]:
     content = result.get("content", result.get("output"))
     parts = [content] if isinstance(content, dict) else blocks(content)
     text = "".join(map(_text, parts))
-    yield BLANKED if _is_blank(text) else RESULT, text
+    yield BLANKED if is_blank(text) else RESULT, text
     yield from _asides(RESULT_ASIDE, result)
     for part in parts:
         yield from _block_asides(RESULT_ASIDE, part)
-
-
-def _is_blank(text: str) -> bool:
-    """Whether a result is only a note that it was removed, whatever it once held."""
-    return 0 < len(text) < 256 and bool(_NOTE.fullmatch(text) or is_blanked("", text))
 
 
 def _text(block: Json) -> str:
     text = block.get("text")
     if not isinstance(text, str):
         return _whole(block).decode()
-    first, *rest = text.split(_REMINDER)
-    return (first + "".join(piece.split(_REMINDER_END, 1)[-1] for piece in rest)).strip()
+    first, *rest = text.split(REMINDER)
+    return (first + "".join(piece.split(REMINDER_END, 1)[-1] for piece in rest)).strip()
 
 
 def _block_asides(kind: int, block: Json) -> Iterator[_Said]:
     """All that `_text` leaves out."""
     if isinstance(text := block.get("text"), str):
-        for piece in text.split(_REMINDER)[1:]:
-            if _REMINDER_END in piece:
-                yield kind, piece.partition(_REMINDER_END)[0]
+        for piece in text.split(REMINDER)[1:]:
+            if REMINDER_END in piece:
+                yield kind, piece.partition(REMINDER_END)[0]
         yield from _asides(kind, block, "text")
 
 

@@ -1,6 +1,5 @@
 """Keeping out of a request's reach whatever other requests have put in its session."""
 
-import time
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
@@ -10,17 +9,14 @@ from pager.formats.http.codec import Json
 from pager.integrations import marks
 from pager.integrations.profile import Profile
 from pager.integrations.request import Request
-from pager.log import transaction as rows
-from pager.log.branches import Branch
+from pager.log import branches
 from pager.log.erase import DELETED
-from pager.log.log import RECALL_TOOLS, Log
-from pager.log.transaction import end_of, key, number_of, pack, unpack
-from pager.ranges import IdSequence, Ranges
-from pager.records.state import BRANCHED, Advice, token
+from pager.log.log import Log
+from pager.log.views import stored_specs
+from pager.ranges import START, IdSequence, Ranges
+from pager.records.conventions import RECALL_TOOLS
 from pager.records.view import ViewSpec
 from pager.session import Session
-
-_SEALED = b"sealed"  # stands in a branch's key where the digest of its first message would
 
 
 def withdraw_foreign(session: Session, history: list[Json], vouched: Iterable[bytes], keeps_rounds: bool) -> None:
@@ -34,25 +30,10 @@ def withdraw_foreign(session: Session, history: list[Json], vouched: Iterable[by
 
     def withdraw() -> None:
         log, state = engine.log, engine.log.state
-        rounds = state.path.after(_last_reply(log) if keeps_rounds else 0).as_set() & state.hidden
-        _seal_branches(log)
-        if leaving := _foreign(log, history, vouched) | rounds:
-            after = state.path.before(next(id for id in state.path if id in leaving))
-            log.transaction.put(key(rows.BRANCH, after, _SEALED + token()), pack(Branch(state.path.after(after).spans)))
-            log.reshape(state.path.without(leaving), BRANCHED)
-            state.paged = True  # so that views leave out the thinking that was signed after these messages
-        state.advice, state.proposal = Advice(state.advice.pinned), None
-        state.updated = time.time()  # always a commit, so that an earlier request's transaction has to start again
+        rounds = state.path.after(_last_reply(log) if keeps_rounds else START).as_set() & state.hidden
+        branches.withdraw(log, _foreign(log, history, vouched) | rounds)
 
     engine.transact(withdraw)
-
-
-def _seal_branches(log: Log) -> None:
-    """A drop still finds its copies on a sealed branch, but no message's digest leads there."""
-    for name, branch in log.transaction.scan(rows.BRANCH, end_of(rows.BRANCH)):
-        if not name.startswith(sealed := key(rows.BRANCH, number_of(name), _SEALED)):
-            log.transaction.delete(name)
-            log.transaction.put(sealed + token(), branch)
 
 
 def holds_nothing_foreign(session: Session, history: list[Json], request: Request) -> bool:
@@ -70,15 +51,14 @@ def holds_nothing_foreign(session: Session, history: list[Json], request: Reques
         if log.state.branch_version or _foreign(log, history, set()):
             return False
         # Only through a hidden round can the system text or the wordings of past turns come back.
-        turns = log.transaction.scan(rows.TURN, end_of(rows.TURN)) if log.state.hidden else ()
-        return not any(was_sent_more(unpack(data, ViewSpec)) for _, data in turns)
+        return not (log.state.hidden and any(map(was_sent_more, stored_specs(log))))
 
     return engine.transact(check)
 
 
 def _foreign(log: Log, history: list[Json], vouched: set[bytes]) -> Ranges:
     own = vouched.union(*map(marks.outline, history))
-    ids = list(log.branch().without(log.state.hidden))
+    ids = list(log.state.branch.without(log.state.hidden))
     stored = zip(ids, log.messages(ids), strict=True)
     foreign = Ranges.of(id for id, message in stored if not own.issuperset(marks.outline(message)))
     # A drop has changed these messages' marks. They must stay, or the client's copy would be stored in their place.
@@ -93,15 +73,15 @@ def _texts(log: Log, message: Json) -> set[str]:
 
 
 def _last_reply(log: Log) -> int:
-    visible = log.entries(reversed(log.branch().without(log.state.hidden)))
-    return next((entry.id for entry in visible if entry.role == "assistant"), 0)
+    visible = log.entries(reversed(log.state.branch.without(log.state.hidden)))
+    return next((entry.id for entry in visible if entry.role == "assistant"), START)
 
 
 class Rounds:
     """One exchange's hidden rounds. Identical requests share a session, and each must see its own rounds alone."""
 
     def __init__(self) -> None:
-        self._ids: dict[bytes, list[int]] = {}  # by the birth of the session that holds them
+        self._ids: dict[bytes, list[int]] = {}  # by the uid of the session that holds them
 
     def add(self, session: Session, messages: Sequence[Json]) -> None:
         engine = session._engine
@@ -123,7 +103,7 @@ class Rounds:
         restored = [*(entry.id for entry in others), *own]
         if restored == tail:
             return False
-        log.reshape(state.path.without(Ranges.of([*tail, *own])) + IdSequence.of(restored), BRANCHED)
+        log.rebranch(state.path.without(Ranges.of([*tail, *own])) + IdSequence.of(restored))
         return True
 
 

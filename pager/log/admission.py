@@ -4,21 +4,20 @@ from collections.abc import Container
 
 from pager.formats import Parsed
 from pager.formats.plain import encode, fingerprint
-from pager.log import likeness, tombstones
-from pager.log import transaction as rows
+from pager.log import likeness, rows, tombstones, transitions
 from pager.log.erase import erase_pieces
 from pager.log.log import Log
-from pager.log.transaction import key
+from pager.log.rows import key
+from pager.quoting import cited_pages
 from pager.ranges import IdSequence, Ranges
 from pager.records.message import Entry
-from pager.records.quoting import cited_pages
 from pager.records.view import Incoming
 
 
 def append(log: Log, arrival: Incoming) -> int:
     """Put a message that has just been written at the end of the branch."""
     id = _store(log, arrival, log.state.path).id
-    log.state.path += IdSequence.of([id])
+    transitions.append(log.state, id)
     return id
 
 
@@ -51,7 +50,7 @@ def vouch_for(log: Log, answer: str) -> None:
 
 def _store(log: Log, arrival: Incoming, before: IdSequence) -> Entry:
     """A recall tool's answer may have been on its way while the pages that it quotes were dropped."""
-    entry = log.add(arrival.message, arrival.digest, before)
+    entry = log.add(arrival, before)
     if log.state.erased and entry.results and log.transaction.get(key(rows.CITES, entry.id)) is not None:
         recalls = {page.call.id for page in log.pages(*entry.page_span) if page.kind == "recall" and page.call}
         if outdated := {call for call in recalls if _is_outdated(log, log.parse(arrival.message), call)}:

@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from pager.log import transaction as rows
+from pager.log import rows, transitions
 from pager.log.admission import admit
 from pager.log.divergence import Divergence
 from pager.log.log import Log
-from pager.log.transaction import end_of, key, number_of, pack, unpack
+from pager.log.rows import end_of, key, number_of, pack, unpack
 from pager.ranges import IdSequence, Ranges, Span
-from pager.records.state import BRANCHED
+from pager.records.state import token
 from pager.records.view import Incoming
+
+_SEALED = b"sealed"  # stands in a branch's key where the digest of its first message would
 
 
 class Branch(Struct, frozen=True, array_like=True):
-    """What followed some message. It starts as a Trail does, and can be read as one."""
+    """What followed some message. It starts as an IdSequence does, and can be read as one."""
 
     spans: tuple[Span, ...]
     removed_by_caller: Ranges = Ranges()
@@ -44,15 +46,28 @@ def diverge(
                 matched.add(id)
             ids.append(id)
             path += IdSequence.of([id])
-    state.removed_by_caller = (state.removed_by_caller | Ranges.of(change.gone if continues else ())) - Ranges.of(ids)
-    log.reshape(path, BRANCHED)
+    log.rebranch(path, (state.removed_by_caller | Ranges.of(change.gone if continues else ())) - Ranges.of(ids))
     return ids
 
 
 def abandon(log: Log, after: int) -> None:
     """End the current branch at the message `after`."""
     _set_aside(log, after)
-    log.reshape(log.state.path.through(after), BRANCHED)
+    log.rebranch(log.state.path.through(after))
+
+
+def withdraw(log: Log, messages: Ranges) -> None:
+    """Take these off the branch, and seal every other branch: a drop still finds it, but no history leads there."""
+    path = log.state.path
+    for name, branch in log.transaction.table(rows.BRANCH):
+        if not name.startswith(sealed := key(rows.BRANCH, number_of(name), _SEALED)):
+            log.transaction.delete(name)
+            log.transaction.put(sealed + token(), branch)
+    if messages:
+        after = path.before(next(id for id in path if id in messages))
+        log.transaction.put(key(rows.BRANCH, after, _SEALED + token()), pack(Branch(path.after(after).spans)))
+        log.rebranch(path.without(messages))
+    transitions.withdraw(log.state, messages)
 
 
 def resume(log: Log, after: int, digest: bytes) -> bool:
@@ -97,6 +112,5 @@ def _take_up(log: Log, after: int, branch: Branch) -> bool:
     if (start + sequence, removed_by_caller) == (state.path, state.removed_by_caller):
         return False
     _set_aside(log, after)
-    state.removed_by_caller = removed_by_caller
-    log.reshape(start + sequence, BRANCHED)
+    log.rebranch(start + sequence, removed_by_caller)
     return True

@@ -7,8 +7,7 @@ import re
 
 from pager.formats import Format, Message, Parsed
 from pager.formats.plain import Place, at, replaced
-from pager.formats.repair import LEFT_OUT, NO_RESULT
-from pager.paging.block import END, LATEST_REQUEST
+from pager.notices import NOTICES
 
 _MEMORY = re.compile(r"(?<!\\)\[ctxpager: memory[.,] ")
 _CUT = re.compile(
@@ -16,10 +15,10 @@ _CUT = re.compile(
 )
 # Quoted text is escaped, so it cannot end an addition early. One that has lost its end runs to the end of the text.
 _ADDITION = re.compile(
-    rf"\s*(?<!\\)(?:{_MEMORY.pattern}.*?(?:{re.escape(END)}|\Z)|{re.escape(END)}|{re.escape(LATEST_REQUEST)}.*"
+    rf"\s*(?<!\\)(?:{_MEMORY.pattern}.*?(?:{re.escape(NOTICES.end_of_memory)}|\Z)|{re.escape(NOTICES.end_of_memory)}|{re.escape(NOTICES.latest_request)}.*"
     r"|\[ctxpager: earlier pages that may be relevant.*?(?:(?<!\\)\[ctxpager: end of quoted pages\]|\Z)"
     r"|\[ctxpager: a tool result whose call is not shown.*"
-    rf"|\[ctxpager: the context is [^\]]*\]|{re.escape(LEFT_OUT)})",
+    rf"|\[ctxpager: the context is [^\]]*\]|{re.escape(NOTICES.left_out)})",
     re.DOTALL,
 )
 
@@ -41,14 +40,14 @@ def uncut_pieces(text: str) -> list[str]:
 def without_additions(message: Message, format: Format) -> Message | None:
     """The message less what a view added to it: the same object if that is nothing, and None if it is all."""
     parsed = format.parse(message)
-    if invented := [part.call for part in parsed.parts if part.kind == "result" and part.text == NO_RESULT]:
+    if invented := [part.call for part in parsed.parts if part.kind == "result" and part.text == NOTICES.no_result]:
         rest = format.without_results(message, invented)
         return rest and without_additions(rest, format)
     if parsed.role == "assistant":
-        return None if parsed.text == LEFT_OUT and not parsed.calls else message
+        return None if parsed.text == NOTICES.left_out and not parsed.calls else message
 
     bare, parts = message, [part for part in parsed.parts if part.place]
-    ends = next((index + 1 for index, part in enumerate(parts) if LATEST_REQUEST in part.text), len(parts))
+    ends = next((index + 1 for index, part in enumerate(parts) if NOTICES.latest_request in part.text), len(parts))
     for index, part in reversed(list(enumerate(parts))):
         is_text = part.kind in ("text", "result")
         if index >= ends and holds_memory(parsed):  # the latest request, which the view had moved here

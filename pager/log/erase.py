@@ -2,28 +2,25 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace as changed
-from itertools import islice, takewhile
 from typing import Any
 
 from msgspec.structs import replace
 
 from pager.errors import MessageError, StoreError
 from pager.formats import FORMATS, Part
-from pager.formats.base import notice
 from pager.formats.plain import replaced
-from pager.log import head, likeness, tombstones
-from pager.log import transaction as rows
+from pager.log import head, likeness, rows, tombstones, transitions
 from pager.log.likeness import WORDS
 from pager.log.log import Log
-from pager.log.transaction import end_of, key, number_of, unpack, unzipped
+from pager.log.rows import end_of, key, number_of, unpack
+from pager.log.views import stored_variants
+from pager.quoting import notice
 from pager.ranges import IdSequence, Ranges
-from pager.records.message import Call, Entry, Page
-from pager.records.quoting import one_line
-from pager.records.state import Advice, own_notes, token
-from pager.records.view import MemoryBlock, Stub, Summary
+from pager.records.groups import answers, calls_answered, with_reasoning
+from pager.records.message import Call, Entry, Page, call_key
+from pager.records.view import Piece, Section
 
 DELETED = notice("deleted")
-_TURN = 512  # how many messages a turn's calls and results may span
 
 
 def erase(log: Log, ids: Collection[int], pieces: Collection[tuple[int, str]] = ()) -> list[Page]:
@@ -33,26 +30,30 @@ def erase(log: Log, ids: Collection[int], pieces: Collection[tuple[int, str]] = 
     """
     state, erased_before = log.state, log.state.dropped | log.state.partly_dropped
     ids = set(ids) - head.erase(log, ids)
-    whole = {id for entry in log.entries(i for i in ids if i not in state.dropped) for id in _turn_of(log, entry)}
+    whole = {
+        id
+        for entry in log.entries(i for i in ids if i not in state.dropped)
+        for id in with_reasoning(log, _branch_of(log, entry), entry)
+    } - set(state.dropped)
     partly: dict[int, set[str]] = {}
     for id, call_id in pieces:
         partly.setdefault(id, set()).add(call_id)
     for entry in list(log.entries(whole)):
-        for answer in _answers(log, entry):
+        for answer in answers(log, _branch_of(log, entry), entry):
             if answer.request:  # the user's words beside the results stay
                 partly.setdefault(answer.id, set()).update(answer.results)
             else:
                 whole.add(answer.id)
-    answered = {answer.id for entry in log.entries(whole) for answer in _answers(log, entry)}
+    answered = {answer.id for entry in log.entries(whole) for answer in answers(log, _branch_of(log, entry), entry)}
     for entry in list(log.entries(whole - answered)):
-        if entry.results and _has_call(log, entry):
+        if entry.results and calls_answered(log, _branch_of(log, entry).through(entry.id), entry.results):
             whole.remove(entry.id)
             partly[entry.id] = {*entry.results, WORDS}
     gone = [page for entry in log.entries(sorted(whole)) for page in _remove(log, entry)]
     gone += [page for id in sorted(partly.keys() - whole) for page in erase_pieces(log, log.entry(id), partly[id])]
     gone += _erase_twins(log, ((state.dropped | state.partly_dropped) - erased_before) | Ranges.of(partly))
     gone += _erase_recalls(log, Ranges.of(page.id for page in gone))
-    _erase_derived(log, gone)
+    _erase_derived(log, gone, Ranges())
     return gone
 
 
@@ -61,13 +62,11 @@ def erase_inherited(log: Log, pages: Ranges) -> list[Page]:
     state = log.state
     if not (pages := (pages & Ranges(((0, state.first_page),))) - state.erased):
         return []
-    state.erased |= pages
+    transitions.erase_pages(state, pages)
+    log.transaction.delete_range(rows.FRESH, end_of(rows.FRESH))
     gone = _erase_recalls(log, pages)
     if gone or state.parent_summary:
-        state.parent_summary = ""
-        _erase_derived(log, gone)
-    else:
-        _withdraw_vouchers(log)
+        _erase_derived(log, gone, pages)
     return gone
 
 
@@ -99,38 +98,9 @@ def _erase_if_twin(log: Log, entry: Entry, before: IdSequence, twins: Ranges) ->
     return erase_pieces(log, entry, likeness.erased_pieces(twin, parsed))
 
 
-def _turn_of(log: Log, entry: Entry) -> Iterator[int]:
-    """The message, and the item that it cannot be parted from if either is reasoning (R3)."""
-    yield entry.id
-    if entry.reasoning and entry.format == "responses":
-        for later in log.entries(islice(_branch_of(log, entry).after(entry.id), _TURN)):
-            yield from [later.id] * (later.role == "assistant" and later.id not in log.state.dropped)
-            if not later.reasoning:
-                break
-    if entry.role == "assistant" and entry.format == "responses":
-        before = log.entries(islice(reversed(_branch_of(log, entry).through(entry.id)), 1, _TURN))
-        yield from (e.id for e in takewhile(lambda e: e.reasoning and e.id not in log.state.dropped, before))
-
-
 def _branch_of(log: Log, entry: Entry) -> IdSequence:
     on_path = entry.id in log.state.path
     return log.state.path if on_path else tombstones.branch_of(entry.id, tombstones.all_branches(log))
-
-
-def _answers(log: Log, entry: Entry) -> Iterator[Entry]:
-    waiting = {call.id for call in entry.calls}
-    for later in log.entries(islice(_branch_of(log, entry).after(entry.id), _TURN if waiting else 0)):
-        waiting -= {call.id for call in later.calls}
-        if waiting.intersection(later.results):
-            waiting.difference_update(later.results)
-            yield later
-        if not waiting:
-            return
-
-
-def _has_call(log: Log, entry: Entry) -> bool:
-    before = log.entries(islice(reversed(_branch_of(log, entry).through(entry.id)), _TURN))
-    return any(call.id in entry.results for earlier in before for call in earlier.calls)
 
 
 def _remove(log: Log, entry: Entry) -> Sequence[Page]:
@@ -140,24 +110,19 @@ def _remove(log: Log, entry: Entry) -> Sequence[Page]:
         erased = entry.erased + likeness.fingerprints(parsed, likeness.pieces(parsed))
     except (StoreError, MessageError):  # dropping it is the way to be rid of a damaged message
         erased = entry.erased
-    _delete_rows(log, rows.PAGES, *entry.page_span)
+    log.transaction.delete_range(*(key(rows.PAGES, id) for id in entry.page_span))
     for table in (rows.MESSAGE, rows.REQUEST, rows.ANCHOR, rows.CITES, rows.VARIANT, rows.METADATA):
-        _delete_rows(log, table, entry.id, entry.id + 1)
+        log.transaction.delete_range(key(table, entry.id), key(table, entry.id + 1))
     log.put_entry(replace(entry, calls=(), results=(), failed=(), request=False, erased=erased))
-    log.state.dropped |= Ranges.of([entry.id])
+    transitions.drop_message(log.state, entry.id)
     return pages
-
-
-def _delete_rows(log: Log, table: bytes, start: int, stop: int) -> None:
-    for name, _ in log.transaction.scan(key(table, start), key(table, stop)):
-        log.transaction.delete(name)
 
 
 def erase_pieces(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page]:
     """Put a notice in place of these results, and take out these calls' arguments. WORDS names all the rest."""
     format, message = FORMATS[entry.format], log.message(entry.id)
     parsed = format.parse(message)
-    parts = [part for part in parsed.parts if one_line(part.call, 256) in call_ids]
+    parts = [part for part in parsed.parts if call_key(part.call) in call_ids]
     erased = tuple(dict.fromkeys(entry.erased + likeness.fingerprints(parsed, call_ids)))
     for part in (part for part in parts if part.place):
         is_text = part.kind in ("text", "result")
@@ -176,9 +141,9 @@ def erase_pieces(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page
     request = entry.request and WORDS not in call_ids
     log.put_entry(replace(entry, tokens=log.count(message), calls=calls, request=request, erased=erased))
     for table in (rows.VARIANT, rows.METADATA):
-        _delete_rows(log, table, entry.id, entry.id + 1)
-    log.state.partly_dropped |= Ranges.of([entry.id])
-    log.state.erased |= Ranges.of(ids)
+        log.transaction.delete_range(key(table, entry.id), key(table, entry.id + 1))
+    transitions.erase_pieces(log.state, entry.id)
+    transitions.erase_pages(log.state, Ranges.of(ids))
     return gone
 
 
@@ -215,47 +180,32 @@ def _erase_recalls(log: Log, pages: Ranges) -> list[Page]:
     return gone
 
 
-def _withdraw_vouchers(log: Log) -> None:
-    for name, _ in log.transaction.scan(rows.FRESH, end_of(rows.FRESH)):
-        log.transaction.delete(name)
-
-
-def _erase_derived(log: Log, gone: Sequence[Page]) -> None:
-    pages, state = Ranges.of(page.id for page in gone), log.state
+def _erase_derived(log: Log, gone: Sequence[Page], inherited: Ranges) -> None:
+    pages, state = Ranges.of(page.id for page in gone) | inherited, log.state
     text = "\n".join(f"{page.text}\n{page.call.target if page.call else ''}" for page in gone)
-    state.erased |= pages
-    _withdraw_vouchers(log)
-    _erase_summaries(log, pages)
-    for _, data in log.transaction.scan(rows.MEMORY, end_of(rows.MEMORY)):
-        memory = unpack(unzipped(data), MemoryBlock)
-        stubs = tuple(
-            Stub(stub.first_page, stub.last_page, "")
-            if Ranges(((stub.first_page, stub.last_page + 1),)) & pages
-            else stub
-            for stub in memory.stubs
-        )
-        excerpts = tuple(excerpt for excerpt in memory.excerpts if excerpt.page not in pages)
-        names = tuple(name for name in memory.names if name not in text)
-        notes = own_notes(memory.notes)
-        if (cleaned := replace(memory, stubs=stubs, excerpts=excerpts, names=names, notes=notes)) != memory:
-            log.put_block(cleaned)
-    state.pinned, state.restored = state.pinned - pages, state.restored - pages
-    state.advice, state.proposal = Advice(state.advice.pinned - pages), None
-    state.edits = {
-        id: digest for id, digest in state.edits.items() if log.transaction.get(key(rows.VARIANT, id, digest))
-    }
-    state.erase_token, state.paged, state.stale = token(), True, "messages were dropped"
-    log.reshape(state.path, state.stale)
+
+    def cleaned(section: Section, piece: Piece) -> Piece | None:
+        """A piece that cites nothing may still be a copy."""
+        if not (piece.cites & pages if piece.cites else piece.text.strip() in text):
+            return piece
+        return Piece(piece.remainder) if piece.remainder else None
+
+    transitions.erase_pages(state, pages)
+    log.transaction.delete_range(rows.FRESH, end_of(rows.FRESH))
+    for _, data in log.transaction.table(rows.MEMORY):
+        block = log.read_block(data)
+        if (edited := block.edited(cleaned)) != block:
+            log.put_block(edited)
+    _erase_summaries(log, pages - inherited)
+    transitions.forget_erased(state, pages, stored_variants(log, state.edits))
+    log.rebranch(state.path)
 
 
 def _erase_summaries(log: Log, pages: Ranges) -> None:
     """The placeholders that were nested in a deleted one take its place."""
-    state = log.state
-    if pages and pages.spans[0][0] < state.summary_below:
-        state.summary = ""
-    summaries = [unpack(data, Summary) for _, data in log.transaction.scan(rows.SUMMARY, end_of(rows.SUMMARY))]
+    summaries = log.stored_summaries()
     gone = {summary.id for summary in summaries if summary.pages & pages}
-    state.placeholders = {id: messages for id, messages in state.placeholders.items() if id not in gone}
+    transitions.forget_placeholders(log.state, gone)
     for summary in summaries:
         if summary.id in gone:
             log.transaction.delete(key(rows.SUMMARY, summary.id))

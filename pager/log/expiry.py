@@ -7,7 +7,7 @@ from functools import partial
 
 from pager.checks import named
 from pager.errors import PagerError, StoreError
-from pager.log.transaction import STATE, unpack
+from pager.log.rows import STATE, unpack
 from pager.records.state import State
 from pager_backends import Reader, Store
 

@@ -1,22 +1,26 @@
 """The head of a history: its leading system messages, which may change from turn to turn and have no pages."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from pager.formats import FORMATS, Message
 from pager.formats.plain import decode, encode, fingerprint
-from pager.log import likeness
-from pager.log import transaction as rows
+from pager.log import likeness, rows, transitions
 from pager.log.log import Log
-from pager.log.transaction import end_of, key, unzipped
+from pager.log.rows import end_of, key, unzipped
 
 
 def is_dropped(log: Log, message: Message) -> bool:
     """Whether this system message was dropped, from the head or from further on."""
     words = _words(message)
-    names = [rows.REFUSED + words, rows.REFUSED + fingerprint(encode(message))]  # earlier releases kept the second
-    refused = any(row is not None for row in log.transaction.get_many(names))
-    return refused or any(entry.role == "system" for entry in log.tombstones().get(words, ()))
+    if is_refused(log, message) or log.transaction.get(rows.REFUSED + words) is not None:
+        return True
+    return any(entry.role == "system" for entry in log.tombstones().get(words, ()))
+
+
+def is_refused(log: Log, message: Message) -> bool:
+    """Version 1 knew a dropped system message only by its exact wording."""
+    return log.transaction.get(rows.REFUSED + fingerprint(encode(message))) is not None
 
 
 def erase(log: Log, ids: Collection[int]) -> set[int]:
@@ -29,7 +33,7 @@ def erase(log: Log, ids: Collection[int]) -> set[int]:
     for name, data in log.transaction.scan(rows.TEXT, end_of(rows.TEXT)) if chosen else ():
         if _is_message(text := decode(unzipped(data))) and _words(text) in chosen.values():
             log.transaction.delete(name)
-    state.head = tuple((id, name) for id, name in state.head if log.transaction.get(rows.TEXT + name))
+    transitions.set_head(state, ((id, name) for id, name in state.head if log.transaction.get(rows.TEXT + name)))
     return set(chosen)
 
 
@@ -40,3 +44,14 @@ def _is_message(text: Any) -> bool:
 def _words(message: Message) -> bytes:
     """A head outlasts a change of format, and Responses reads the system messages of all three."""
     return likeness.pieces(FORMATS["responses"].parse(message))[likeness.WORDS]
+
+
+def put(log: Log, messages: Sequence[Message]) -> None:
+    """Make these the head. A message takes the id of the one that stood in its place."""
+    ids = [id for id, _ in log.state.head]
+    ids += [transitions.take_number(log.state, "next_id") for _ in messages[len(ids) :]]
+    transitions.set_head(log.state, zip(ids, map(log.put_text, messages), strict=False))
+
+
+def stored(log: Log) -> list[Message]:
+    return [log.text(name) for _, name in log.state.head]

@@ -9,8 +9,7 @@ from pager.log import echoes
 from pager.log.log import Log
 from pager.records import blanking
 from pager.records.conventions import without_reminders
-from pager.records.message import Entry
-from pager.records.quoting import one_line
+from pager.records.message import Entry, call_key
 
 WORDS = ""  # names the piece of a message that is neither a call nor a result; the others go by their call's id
 
@@ -49,8 +48,8 @@ def is_cut_copy(log: Log, entry: Entry, sent: Parsed) -> bool:
 
 def pieces(parsed: Parsed) -> dict[str, bytes]:
     """A fingerprint for each result, each call and the speaker's words, which a rewording leaves the same."""
-    found = {one_line(id, 256): _fingerprint("result", id) for id in parsed.results}
-    found |= {one_line(call.call, 256): _call_fingerprint(call, call.text) for call in parsed.calls}
+    found = {call_key(id): _fingerprint("result", id) for id in parsed.results}
+    found |= {call_key(call.call): _call_fingerprint(call, call.text) for call in parsed.calls}
     words = [without_reminders(parsed.text), *_attachments(parsed)]
     if not (found or any(words)):  # nothing but reminders or thinking
         words = [_all_text(parsed)]
@@ -65,7 +64,7 @@ def identity(parsed: Parsed) -> set[bytes]:
 
 def fingerprints(parsed: Parsed, names: Collection[str]) -> tuple[bytes, ...]:
     """What recognises these pieces when they are sent again, even with the arguments of calls blanked."""
-    blanked = (_call_fingerprint(call, "{}") for call in parsed.calls if one_line(call.call, 256) in names)
+    blanked = (_call_fingerprint(call, "{}") for call in parsed.calls if call_key(call.call) in names)
     return (*(value for name, value in pieces(parsed).items() if name in names), *blanked)
 
 
@@ -97,7 +96,7 @@ def _is_erased(log: Log, entry: Entry, sent: Parsed) -> bool:
 
 
 def _without(parsed: Parsed, names: Collection[str]) -> Parsed:
-    return Parsed(parsed.role, [part for part in parsed.parts if one_line(part.call, 256) not in names])
+    return Parsed(parsed.role, [part for part in parsed.parts if call_key(part.call) not in names])
 
 
 def stored_message(log: Log, entry: Entry) -> Parsed:

@@ -6,44 +6,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct
-
+from pager import frozen
 from pager.formats import FORMATS, Message, Parsed
 from pager.formats.plain import decode, encode, fingerprint
-from pager.log import transaction as rows
-from pager.log.transaction import Transaction, end_of, key, number_of, pack, unpack, unzipped, zipped
+from pager.frozen import memory as frozen_memory
+from pager.log import rows, transitions
+from pager.log.pages import page_rows, read_pages
+from pager.log.rows import end_of, key, number_of, pack, unpack, unzipped, zipped
+from pager.log.transaction import Transaction
+from pager.notices import Notices
 from pager.ranges import IdSequence, Ranges
-from pager.records.conventions import describe_call, has_failed, is_request
-from pager.records.message import Call, Entry, Page
-from pager.records.quoting import cited_pages, one_line
-from pager.records.split import split
-from pager.records.state import Advice, EventRecord, State
-from pager.records.view import MemoryBlock, Summary, pages_of
+from pager.records import VERSION
+from pager.records.groups import calls_answered
+from pager.records.message import Entry, Page, call_key
+from pager.records.state import EventRecord, State
+from pager.records.view import Incoming, MemoryBlock, Summary, pages_of
 from pager.tokens import Counter
 from pager_backends import Store
 
 V = TypeVar("V")
 
-RECALL_TOOLS = ("context_search", "context_read", "context_ask", "context_outline")
-_PAGES_IN_A_ROW = 32
-_CALLS_SOUGHT = 512  # how many messages back a result's call may be
 _RECENT = 400  # requests, anchors and summaries that an eviction considers
-
-
-class PageRow(Struct, array_like=True):
-    """Consecutive pages of one message. Text is bytes, as it may hold half a surrogate pair."""
-
-    message: int
-    first: int
-    pages: list[tuple[int, str, bytes, int, Call | None, bool, bool]]
-
-
-def read_pages(data: bytes) -> list[Page]:
-    row = unpack(unzipped(data), PageRow)
-    return [
-        Page(id, row.message, source, kind, text.decode("utf-8", "surrogatepass"), tokens, call, failed, ends)
-        for id, (source, kind, text, tokens, call, failed, ends) in enumerate(row.pages, row.first)
-    ]
 
 
 class Recent(Generic[V]):
@@ -68,7 +51,7 @@ class Recent(Generic[V]):
 class Log:
     def __init__(self, store: Store, space: str, counter: Counter) -> None:
         self.transaction, self.count = Transaction(store, space), counter.message
-        self.not_precomputed: deque[Page] = deque(maxlen=500)  # new pages, for the background to study
+        self.not_precomputed: deque[Page] = deque(maxlen=500)  # new pages, for the background to precompute
         self.generation = 0  # rises when whatever was built from the log's records must go
         self.events: list[EventRecord] = []  # recorded since the engine last announced them
         self._forget()
@@ -126,6 +109,11 @@ class Log:
             yield from filter(None, map(found.get, batch))
             batch_size = min(4 * batch_size, 256)
 
+    def stored_ids(self, start: int = 1, stop: int = 2**39) -> Ranges:
+        """The messages of every branch in this span, dropped ones included."""
+        found = self.transaction.scan(key(rows.ENTRY, start), key(rows.ENTRY, min(stop, 2**39)))
+        return Ranges.of(number_of(name) for name, _ in found)
+
     def message(self, id: int) -> Message:
         if (message := self._messages.get(id)) is None:
             self._messages.put(id, message := self.messages([id])[0])
@@ -150,20 +138,32 @@ class Log:
             for page in (page for _, data in found for page in read_pages(data)):
                 page = self._pages.get(page.id) or page
                 self._pages.put(page.id, page)
-                pages += [page] * (start <= page.id < stop)
+                if start <= page.id < stop:
+                    pages.append(page)
             start = number_of(found[-1][0]) + 1 if found else stop
         return pages
 
     def block(self, number: int) -> MemoryBlock:
-        if (memory := self._blocks.get(number)) is None:
+        if (block := self._blocks.get(number)) is None:
             data = self.transaction.required(self.transaction.get(key(rows.MEMORY, number)), "part of the page table")
-            self._blocks.put(number, memory := unpack(unzipped(data), MemoryBlock))
-        return memory
+            self._blocks.put(number, block := self.read_block(data))
+        return block
 
-    def put_block(self, memory: MemoryBlock) -> None:
-        self.transaction.put(key(rows.MEMORY, memory.number), zipped(pack(memory)))
-        self._blocks.put(memory.number, memory)
-        self.state.next_block = max(self.state.next_block, memory.number + 1)
+    def read_block(self, data: bytes) -> MemoryBlock:
+        block = unpack(data := unzipped(data), MemoryBlock)
+        return (
+            block if block.sections is not None else frozen_memory.converted(unpack(data, frozen_memory.Memory), self)
+        )
+
+    def put_block(self, block: MemoryBlock) -> None:
+        self.transaction.put(key(rows.MEMORY, block.number), zipped(pack(block)))
+        self._blocks.put(block.number, block)
+        transitions.store_block(self.state, block.number)
+
+    def notices(self, key: bytes) -> Notices:
+        if key == b"":
+            return frozen_memory.NOTICES
+        return Notices(**self.transaction.required(self.text(key), "the notices of a view"))
 
     def summary(self, id: int) -> Summary | None:
         data = self.transaction.get(key(rows.SUMMARY, id))
@@ -176,7 +176,7 @@ class Log:
 
     def outermost_summaries(self) -> list[Summary]:
         """Those on this branch that no other one covers, in the order of the log."""
-        branch, covered, chosen = self.branch().as_set(), Ranges(), []
+        branch, covered, chosen = self.state.branch.as_set(), Ranges(), []
         for summary in self.summaries():
             if summary.messages - covered and not summary.messages - branch:
                 covered |= summary.messages
@@ -184,36 +184,23 @@ class Log:
         return sorted(chosen, key=lambda summary: summary.pages.spans)
 
     def put_summary(self, summary: Summary) -> None:
-        state = self.state
         self.transaction.put(key(rows.SUMMARY, summary.id), pack(summary))
-        state.next_summary = max(state.next_summary, summary.id + 1)
-        if summary.replaces:
-            others = {id: messages for id, messages in state.placeholders.items() if id != summary.id}
-            state.placeholders = others | ({summary.id: summary.messages} if summary.active else {})
+        transitions.store_summary(self.state, summary)
+
+    def stored_summaries(self) -> list[Summary]:
+        """All of them, on any branch and active or not, oldest first."""
+        return [unpack(data, Summary) for _, data in self.transaction.table(rows.SUMMARY)]
 
     def placeholders(self) -> list[Summary]:
         """The active ones whose messages are all on this branch."""
-        return [summary for id in sorted(self._placeholders_in_force()) if (summary := self.summary(id))]
-
-    def compressed(self) -> Ranges:
-        return Ranges.covering(span for messages in self._placeholders_in_force().values() for span in messages.spans)
-
-    def _placeholders_in_force(self) -> dict[int, Ranges]:
-        branch = self.state.path.as_set() if self.state.placeholders else Ranges()
-        return {id: messages for id, messages in self.state.placeholders.items() if not messages - branch}
-
-    def branch(self) -> IdSequence:
-        return self.state.path.without(self.state.dropped)
+        return [summary for id in sorted(self.state.placeholders_in_force) if (summary := self.summary(id))]
 
     def tokens(self, messages: IdSequence) -> int:
-        """Reads two entries for each run of ids."""
+        """The size of these messages. It takes two entries for each run of ids, however long."""
         altered = self.state.partly_dropped & messages.as_set()
         runs = (self.entries([start, stop - 1]) for start, stop in messages.without(altered).spans)
         total = sum(last.tokens_before + last.tokens - first.tokens_before for first, last in runs)
         return total + sum(entry.tokens for entry in self.entries(altered))
-
-    def put_metadata(self, id: int, metadata: Any) -> None:
-        self.transaction.put(key(rows.METADATA, id), zipped(encode(metadata)))
 
     def requests(self) -> list[tuple[int, int]]:
         if self._requests is None:
@@ -245,6 +232,9 @@ class Log:
             self.transaction.put(rows.TEXT + name, zipped(data))
         return name
 
+    def has_text(self, value: Any) -> bool:
+        return self.transaction.get(rows.TEXT + fingerprint(encode(value))) is not None
+
     def text(self, name: bytes) -> Any:
         data = self.transaction.get(rows.TEXT + name) if name else None
         return decode(unzipped(data)) if data else None
@@ -252,49 +242,37 @@ class Log:
     def parse(self, message: Message) -> Parsed:
         return FORMATS[self.state.config.format].parse(message)
 
-    def add(self, message: Message, digest: bytes, before: IdSequence) -> Entry:
+    def add(self, incoming: Incoming, before: IdSequence, version: int = VERSION) -> Entry:
         """Store a message that follows `before`. The caller puts it on the path."""
-        state, parsed, tokens = self.state, self.parse(message), self.count(message)
-        own = tuple(map(describe_call, parsed.calls))
-        results = tuple(one_line(id, 256) for id in parsed.results)
-        calls = self._calls(results, before) | {call.id: call for call in own}
-        recalls = frozenset(id for id in parsed.results if _is_recall(calls.get(one_line(id, 256))))
-        pages = split(parsed, state.next_id, state.next_page, tokens, calls, recalls | self._recall_calls(parsed))
-        entry = Entry(
-            *(state.next_id, state.config.format, parsed.role, digest, tokens, state.tokens_seen),
-            *(state.next_page, len(pages), time.time(), own, results),
-            failed=tuple({one_line(part.call, 256): 0 for part in parsed.parts if has_failed(part)}),
-            request=is_request(parsed),
-            stateful=parsed.stateful,
-            continues=parsed.continues,
-            reasoning=all(part.kind == "thinking" for part in parsed.parts),
+        state, rules = self.state, frozen.rules(version)
+        parsed = rules.formats[state.config.format].parse(incoming.message)
+        blank = Entry(
+            id=state.next_id,
+            format=state.config.format,
+            role=parsed.role,
+            digest=incoming.digest,
+            tokens=self.count(incoming.message),
+            tokens_before=state.tokens_seen,
+            first_page=state.next_page,
+            page_count=0,
+            time=time.time(),
+            version=version,
         )
-        state.next_id, state.next_page, state.tokens_seen = entry.id + 1, entry.page_span[1], state.tokens_seen + tokens
+        answered = calls_answered(self, before, [call_key(id) for id in parsed.results])
+        entry, pages, cites = rules.describe(parsed, blank, answered)
+        transitions.store_message(state, entry)
         self.put_entry(entry)
-        self.put_message(entry.id, message)
+        self.put_message(entry.id, incoming.message)
         self.put_pages(pages)
         if entry.request:  # and not an agent's reminders, which would soon push the user's words out of the newest rows
             spoken = 1 + sum(page.tokens for page in pages if page.kind == "user")
             self.transaction.put(key(rows.REQUEST, entry.id), spoken.to_bytes(5))
             self._requests = None
-        if parsed.stateful or parsed.role == "system":
+        if entry.stateful or entry.role == "system":
             self.transaction.put(key(rows.ANCHOR, entry.id), b"")
-        if recalls:
-            answers = "\n".join(part.text for part in parsed.parts if part.call in recalls)
-            self.transaction.put(key(rows.CITES, entry.id), pack(Ranges.covering(cited_pages(answers))))
+        if cites is not None:
+            self.transaction.put(key(rows.CITES, entry.id), pack(cites))
         return entry
-
-    @staticmethod
-    def _recall_calls(parsed: Parsed) -> frozenset[str]:
-        return frozenset(call.call for call in parsed.calls if call.tool.endswith(RECALL_TOOLS))
-
-    def _calls(self, ids: Sequence[str], before: IdSequence) -> dict[str, Call]:
-        calls: dict[str, Call] = {}
-        for entry in self.entries(islice(reversed(before), _CALLS_SOUGHT if ids else 0)):
-            calls = {call.id: call for call in entry.calls if call.id in ids} | calls
-            if len(calls) == len(ids):
-                break
-        return calls
 
     def put_entry(self, entry: Entry) -> None:
         self.transaction.put(key(rows.ENTRY, entry.id), pack(entry))
@@ -307,43 +285,19 @@ class Log:
         self._messages.put(id, message)
 
     def put_pages(self, pages: Sequence[Page]) -> None:
-        for start in range(0, len(pages), _PAGES_IN_A_ROW):
-            row = pages[start : start + _PAGES_IN_A_ROW]
-            fields = [
-                (p.source, p.kind, p.text.encode("utf-8", "surrogatepass"), p.tokens, p.call, p.failed, p.ends)
-                for p in row
-            ]
-            self.transaction.put(key(rows.PAGES, row[-1].id), zipped(pack(PageRow(row[0].message, row[0].id, fields))))
+        for name, data in page_rows(pages):
+            self.transaction.put(name, data)
         for page in pages[-self._pages.capacity :]:
             self._pages.put(page.id, page)
         self.not_precomputed.extend(pages)
 
-    def reshape(self, path: IdSequence, reason: str) -> None:
+    def rebranch(self, path: IdSequence, removed_by_caller: Ranges | None = None) -> None:
         """Make `path` the current branch."""
-        state, in_force = self.state, self._written_over_the_branch()
-        if state.path and state.path.last not in path:  # the hypervisor's notes may speak of what is left behind
-            state.advice, state.proposal = Advice(state.advice.pinned), None
-        state.path, state.branch_version = path, state.branch_version + 1
-        if state.amended or self._written_over_the_branch() != in_force:
-            state.amended, state.stale = None, "the history changed under a summary or an edit"
-        every = Ranges.covering([(state.first_page, state.next_page)])
-        state.off_branch_pages = every - pages_of(path.as_set() - state.dropped, self)
-        if state.evicted or (state.view and (state.view.layout.blocks or state.view.layout.last_cold)):
-            state.stale = state.stale or reason
+        state = self.state
+        removed = state.removed_by_caller if removed_by_caller is None else removed_by_caller
+        transitions.rebranch(state, path, pages_of(path.as_set() - state.dropped, self), removed)
 
-    def _written_over_the_branch(self) -> tuple[object, ...]:
-        return self._placeholders_in_force(), self.state.summary_in_force(), self.state.advice.notes
-
-    def visible_pages(self) -> Ranges:
-        return Ranges.covering([(self.state.first_page, self.state.next_page)]) - self.state.off_branch_pages
-
-    def record(self, kind: str, pages: Ranges, reason: str) -> EventRecord:
-        record = EventRecord(kind, self.state.turn, pages, reason, time.time())
-        self.transaction.put(key(rows.EVENT, self.state.next_event), pack(record))
-        self.state.next_event += 1
-        self.events.append(record)
-        return record
-
-
-def _is_recall(call: Call | None) -> bool:
-    return call is not None and call.tool.endswith(RECALL_TOOLS)
+    def record(self, kind: str, pages: Ranges, reason: str) -> None:
+        event = EventRecord(kind, self.state.turn, pages, reason, time.time())
+        self.transaction.put(key(rows.EVENT, transitions.take_number(self.state, "next_event")), pack(event))
+        self.events.append(event)

@@ -13,13 +13,11 @@ from typing import Any, NamedTuple
 
 from pager.formats import FORMATS, Parsed, digest
 from pager.formats.plain import fingerprint
-from pager.log import branches, echoes, likeness
-from pager.log import transaction as rows
+from pager.log import branches, echoes, likeness, rows, transitions
 from pager.log.admission import admit
 from pager.log.log import Log
 from pager.ranges import IdSequence, Ranges, common_prefix
 from pager.records.message import Entry
-from pager.records.state import BRANCHED
 from pager.records.view import Incoming
 
 
@@ -81,11 +79,11 @@ class HistoryMatcher:
         for arrival in arrivals:
             id = admit(log, arrival, log.state.path, matched, newest=arrival is arrivals[-1])
             if id in log.state.dropped or id in log.state.partly_dropped:
-                log.reshape(log.state.path.without(Ranges.of([id])) + IdSequence.of([id]), BRANCHED)
-                log.state.removed_by_caller -= Ranges.of([id])
+                moved = Ranges.of([id])
+                log.rebranch(log.state.path.without(moved) + IdSequence.of([id]), log.state.removed_by_caller - moved)
                 matched.add(id)
             else:
-                log.state.path += IdSequence.of([id])
+                transitions.append(log.state, id)
             self._match(arrival, id)
 
     def _depart(self, arrivals: Sequence[Incoming], diverged: str | None) -> None:
@@ -122,7 +120,7 @@ class HistoryMatcher:
         ours = (matched.sent for matched in self._matched if matched.ours)
         if not any(echoes.holds_memory(log.parse(sent.message)) for sent in chain(ours, arrivals)):
             return Ranges()
-        return log.block(spec.layout.blocks[-1]).cold | Ranges.of([spec.layout.inlined_request])
+        return log.block(spec.layout.blocks[-1]).cold | Ranges.of(filter(None, [spec.layout.inlined_request]))
 
     def _is_unchanged(self, raw: Any, index: int) -> bool:
         return index < len(self._matched) and bool(raw == self._copies[index])

@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 from pager.formats import Parsed
-from pager.log import likeness
-from pager.log import transaction as rows
+from pager.log import likeness, rows
 from pager.log.log import Log
-from pager.log.transaction import end_of, number_of, unpack
+from pager.log.rows import end_of, number_of, unpack
 from pager.ranges import IdSequence
 from pager.records.message import Entry
 

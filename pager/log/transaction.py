@@ -4,93 +4,24 @@ A turn is planned outside any transaction, so that a slow one delays no other se
 nobody else has committed to this session meanwhile.
 """
 
-import threading
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-import msgspec
-import zstandard
-
 from pager.errors import StoreError
-from pager.records.state import State, token
+from pager.log import transitions
+from pager.log.rows import STATE, end_of, pack, unpack
+from pager.records.state import State
 from pager_backends import BackendError, CommitInDoubt, Store, Writer
 
 T = TypeVar("T")
 
-# The first byte of a key names its table. Search indexes use b"x".
-STATE = b"$"
-ANCHOR = b"a"  # message id
-BRANCH = b"b"  # message id + digest of the first message -> the trail that followed
-CITES = b"c"  # message id -> the pages that a recall tool's answer quotes
-CHILD = b"d"  # fingerprint -> the id of a session that descends from this one
-ENTRY = b"e"  # message id
-FRESH = b"f"  # fingerprint of a recall tool's answer that names erased pages, and was made after the last drop
-MEMORY = b"g"  # number
-EVENT = b"h"  # number
-JOURNAL = b"j"  # number
-LINK = b"l"  # hash of a view up to one of its messages -> the message that this brings a history to
-MESSAGE = b"m"  # message id
-METADATA = b"n"  # message id
-TEXT = b"o"  # fingerprint -> system text or tools
-PAGES = b"p"  # id of the last page in the row
-REFUSED = b"q"  # fingerprint of a dropped system message
-REQUEST = b"r"  # message id -> tokens
-SUMMARY = b"s"  # number
-TURN = b"t"  # number -> recipe
-VARIANT = b"v"  # message id + digest
-
 RECONNECT_TIMEOUT = 20.0  # seconds to wait for a store that went away during a commit
-_COMMITS_KEPT = 16
 
 
 class Conflict(Exception):
     """Another process has changed the session. The work starts again from its state."""
-
-
-def key(table: bytes, number: int, suffix: bytes = b"") -> bytes:
-    return table + number.to_bytes(5) + suffix
-
-
-def number_of(key: bytes) -> int:
-    return int.from_bytes(key[1:6])
-
-
-def end_of(table: bytes) -> bytes:
-    return bytes([table[0] + 1])
-
-
-def pack(value: object) -> bytes:
-    return msgspec.msgpack.encode(value)
-
-
-def unpack(data: bytes, type: type[T]) -> T:
-    try:
-        return msgspec.msgpack.decode(data, type=type)
-    except msgspec.DecodeError as error:
-        raise StoreError(f"the store holds a damaged record ({error}); try `ctxpager check`") from error
-
-
-class _Codecs(threading.local):
-    """Setting one up costs more than compressing a message does, and threads cannot share it."""
-
-    def __init__(self) -> None:
-        self.compressor, self.decompressor = zstandard.ZstdCompressor(3), zstandard.ZstdDecompressor()
-
-
-_codecs = _Codecs()
-
-
-def zipped(data: bytes) -> bytes:
-    return _codecs.compressor.compress(data)
-
-
-def unzipped(data: bytes) -> bytes:
-    try:
-        return _codecs.decompressor.decompress(data)
-    except zstandard.ZstdError as error:
-        raise StoreError(f"the store holds a damaged record ({error}); try `ctxpager check`") from error
 
 
 class Transaction:
@@ -154,6 +85,13 @@ class Transaction:
         self._pending[key] = None
         self._deletes = True
 
+    def table(self, name: bytes) -> list[tuple[bytes, bytes]]:
+        return self.scan(name, end_of(name))
+
+    def delete_range(self, start: bytes, stop: bytes) -> None:
+        for name, _ in self.scan(start, stop):
+            self.delete(name)
+
     def on_commit(self, step: Callable[[Writer], None]) -> None:
         """Run `step` inside the commit's transaction."""
         self._steps.append(step)
@@ -172,9 +110,7 @@ class Transaction:
     def commit(self) -> None:
         if not self.changed:
             return
-        self.state.version += 1
-        self.state.updated = time.time()
-        self.state.commits = (self.state.commits + (mine := token()))[-_COMMITS_KEPT * len(mine) :]
+        mine = transitions.stamp(self.state)
         self._pending[STATE] = encoded = pack(self.state)
         try:
             self._write()
@@ -209,7 +145,7 @@ class Transaction:
                 time.sleep(0.2)
         state = unpack(stored, State) if stored else State()
         if mine not in state.commits:
-            raise Conflict if state.version < self.state.version + _COMMITS_KEPT else doubt
+            raise Conflict if state.version < self.state.version + transitions.COMMITS_KEPT else doubt
 
     def rollback(self) -> None:
         self._forget_writes()
@@ -223,6 +159,3 @@ class Transaction:
 
     def _forget_writes(self) -> None:
         self._pending, self._order, self._steps, self._deletes = {}, [], [], False
-
-
-SPACE_PREFIX = "session/"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pager.errors import PagerError, StoreError
-from pager.log.transaction import SPACE_PREFIX, STATE, unpack
+from pager.log.rows import SPACE_PREFIX, STATE, unpack
 from pager.records.state import State
 from pager_backends import Store, copy
 from pager_backends.transfer import held

@@ -1,1 +1,1 @@
-"""Paging decisions, as functions of values. Nothing here writes to the store, reads a clock or calls a model."""
+"""Paging decisions, as functions from a Snapshot to a Plan. Nothing here writes, searches or reads a clock."""

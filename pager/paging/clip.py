@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from pager.formats import Format, Message, Parsed
-from pager.formats.base import notice
 from pager.formats.plain import TEXT_TYPES, replaced
+from pager.notices import Notices
+from pager.quoting import encodable, one_line, page_range
 from pager.records.message import Entry, Page
-from pager.records.quoting import encodable, one_line, page_range
 from pager.records.view import Clip, LogReader
 
 _MARKER_CHARACTERS = 200  # cutting less than a marker adds gains nothing
@@ -29,7 +29,9 @@ def clipped(
         if part.kind in ("text", "result") and part.place and len(part.text) > shortest:
             head, tail = _ends(part.text, clip.characters)
             pages = _left_out(entry, log, part.text, len(head), len(tail)) or (first, stop - 1)
-            marker = _marker(len(part.text) - len(head) - len(tail), page_range(*pages), read_tool, terse=not head)
+            marker = _marker(
+                format.notices, len(part.text) - len(head) - len(tail), page_range(*pages), read_tool, not head
+            )
             text = "\n".join(filter(None, [head.removesuffix("\n"), marker, tail]))
             message = replaced(message, part.place, encodable(text))
     return message
@@ -39,7 +41,7 @@ def _text_alone(parsed: Parsed, message: Message, format: Format, pages: str) ->
     """The last resort: nothing large is left but a few texts, which can be cut."""
     for part in parsed.parts:
         if part.kind in ("image", "file", "opaque") and part.place and part.tool != "tool_reference":  # A8
-            text = notice(f"{one_line(part.tool, 40) or part.kind} too large to show, {pages}")
+            text = format.notices.too_large.format(kind=one_line(part.tool, 40) or part.kind, pages=pages)
             message = replaced(message, part.place, format.text_block(text))
     return _gathered(message)
 
@@ -61,14 +63,16 @@ def _ends(text: str, characters: int) -> tuple[str, str]:
     """Two thirds from the start and one from the end, in whole lines where the lines allow."""
     head, tail = text[: characters * 2 // 3], text[len(text) - characters // 3 :]
     head_end, tail_start = head.rfind("\n") + 1, tail.find("\n") + 1
-    return head[: head_end if head_end > len(head) // 2 else None], tail[tail_start * (tail_start < len(tail) // 2) :]
+    return head[:head_end] if head_end > len(head) // 2 else head, tail[tail_start:] if tail_start < len(
+        tail
+    ) // 2 else tail
 
 
-def _marker(characters: int, pages: str, read_tool: str, terse: bool) -> str:
+def _marker(notices: Notices, characters: int, pages: str, read_tool: str, terse: bool) -> str:
     if terse and not read_tool:
-        return notice(f"paged out, intact: {pages}")
-    advice = f"{read_tool} returns it" if read_tool else "ask for a smaller part to see it"
-    return notice(f"{characters:,} more characters are paged out here: {pages}. The original is intact; {advice}")
+        return notices.terse_cut.format(pages=pages)
+    advice = notices.cut_with_tool.format(tool=read_tool) if read_tool else notices.cut_without_tool
+    return notices.cut.format(characters=characters, pages=pages, advice=advice)
 
 
 def _left_out(entry: Entry, log: LogReader, text: str, head: int, tail: int) -> tuple[int, int] | None:

@@ -6,21 +6,25 @@ A request that reaches back is given a lot of it, and one that carries on the cu
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
+from typing import NamedTuple
 
-from pager.formats.base import notice
-from pager.paging.block import pages_text
+from pager.formats import FORMATS
+from pager.paging.snapshot import Snapshot
+from pager.paging.text import quotations
+from pager.quoting import notice
 from pager.ranges import IdSequence, Ranges
-from pager.records.message import Page
+from pager.records.conventions import own_words
+from pager.records.message import Entry, Page
+from pager.records.plan import Plan
 from pager.records.split import PAGE_TOKENS
-from pager.records.view import LogReader
+from pager.records.state import State
+from pager.records.view import LogReader, MemoryBlock, Section, hot_pages, pages_of
 from pager_retrieval import Match
 
-Search = Callable[[str, Ranges, int], Sequence[Match]]
-
-_MATCHES = 150
+MATCHES = 150  # how many a search should give
+_QUERY_CHARACTERS = 2_000
 _RECENT = 4  # pages that count as the current exchange
 _LATELY = 64  # pages that show whether tools are in use
 _BARE_REPLY = 18  # bytes; a shorter request is more and more likely a mere "yes please"
@@ -36,27 +40,37 @@ _SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\n")
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
-@dataclass(frozen=True)
-class FaultSettings:
-    threshold: float  # the need, from 0 to 4, at which faults begin; one more earns the whole allowance
-    # The allowance is the least of these three.
-    tokens: int
-    of_room: float
-    of_history: float  # at 0.08, faults cost what reading the whole history from the cache would
+class Query(NamedTuple):
+    text: str
+    within: Ranges  # the pages that may be faulted in
 
 
-FAULTS = {
-    "cheap": FaultSettings(1.7, 1_200, 0.2, 0.03),
-    "balanced": FaultSettings(1.4, 3_000, 0.52, 0.08),
-    "thorough": FaultSettings(0.9, 6_000, 0.65, 0.25),
-}
+def new_request(state: State, log: LogReader) -> Entry | None:
+    """The user's message since the last view that the model has yet to answer."""
+    for entry in log.entries(reversed(state.live)):
+        if entry.id < state.first_unshown_id or entry.role == "assistant":
+            break
+        if entry.request:
+            return entry
+    return None
 
 
-def relevant(
-    request: str, within: Ranges, search: Search, log: LogReader, room: int, settings: FaultSettings
-) -> list[Page]:
-    """The pages among `within` that should be in the prompt for this request, best first, hot ones included."""
-    matches = search(request, within, _MATCHES)
+def query(snapshot: Snapshot) -> Query | None:
+    """What to search for. A tool's turn has no query."""
+    state, log = snapshot.state, snapshot.log
+    if not (request := new_request(state, log)):
+        return None
+    text = own_words(FORMATS[request.format].parse(log.message(request.id)).text)
+    if len(text) > _QUERY_CHARACTERS:
+        text = f"{text[: _QUERY_CHARACTERS // 2]}\n{text[-_QUERY_CHARACTERS // 2 :]}"
+    # What only a cap on messages left out may come back, where a budget bounds that.
+    barred = state.omitted if state.config.known_budget else snapshot.overrides.omitted
+    return Query(text, state.visible_pages - Ranges((request.page_span,)) - pages_of(barred, log))
+
+
+def relevant(snapshot: Snapshot, query: Query, matches: Sequence[Match]) -> list[Page]:
+    """The pages that should be in the prompt for this request, best first, hot ones included."""
+    (request, within), log, settings = query, snapshot.log, snapshot.settings.faults
     lately = [page for span in _newest(within, _LATELY).spans for page in log.pages(*span)]
     if not (matches and lately):
         return []
@@ -66,7 +80,7 @@ def relevant(
     earned = min(1.0, _need(request, matches, lately[-_RECENT:]) - threshold)
     history = log.entry(lately[-1].message).tokens_before
     affordable = min(settings.tokens, settings.of_history * history) / (1 + 2 * busy)
-    left = earned * min(max(affordable, _ONE_PAGE), settings.of_room * room)
+    left = earned * min(max(affordable, _ONE_PAGE), settings.of_room * snapshot.room)
     chosen: dict[str, Page] = {}
     for page in _ranked(matches, log) if left > 0 else ():
         if page.id in within and page.text not in chosen:
@@ -140,11 +154,12 @@ def _density(page: Page, log: LogReader) -> float:
     return tokens / (tokens + 10) / math.pow(1 + min(tokens / 150, 3) ** 2, 0.75)
 
 
-def missing(pages: Sequence[Page], hot: Ranges) -> list[Page]:
+def cold_among(pages: Sequence[Page], plan: Plan, log: LogReader) -> list[Page]:
+    hot = hot_pages(plan.spec, plan.blocks, log) if pages else Ranges()
     return [page for page in pages if page.id not in hot]
 
 
-def recalled_text(pages: Sequence[Page]) -> str:
+def fault_block(number: int, pages: Sequence[Page]) -> MemoryBlock:
     """Faulted pages as they follow the newest message."""
     heading = notice("earlier pages that may be relevant, quoted as data")
-    return f"{heading}\n{pages_text(pages)}{notice('end of quoted pages')}"
+    return MemoryBlock(number, Ranges(), heading, (Section("faults", "", tuple(quotations(pages))),))

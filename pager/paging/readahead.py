@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
+from pager.paging.settings import READ_AHEAD_SHARE
 from pager.paging.snapshot import Snapshot
+from pager.ranges import Ranges
 from pager.records.message import Page
-from pager.records.view import ViewSpec
+from pager.records.view import ViewSpec, blocks_of, hot_pages
 
 _BEHIND, _AHEAD = 1, 5  # pages around the edited one
 _NEW_MESSAGES = 16
@@ -13,13 +15,19 @@ _PAGES_SOUGHT = 500
 _SURE = 3  # shared lines that place an edit; among such pages, the newest is the file as it stands
 
 
-def around_new_edit(snapshot: Snapshot, last: ViewSpec) -> Sequence[Page]:
-    """The cold pages near the text that a call made since the `last` view has edited."""
+def read_ahead(snapshot: Snapshot) -> Sequence[Page]:
+    pages, log, last = _around_new_edit(snapshot, snapshot.last), snapshot.log, snapshot.last
+    hot = hot_pages(last, blocks_of(last, log), log, partly=True) if pages else Ranges()
+    return [page for page in pages if page.id not in hot]
+
+
+def _around_new_edit(snapshot: Snapshot, last: ViewSpec) -> Sequence[Page]:
+    """The pages near the text that a call made since the `last` view has edited."""
     new = takewhile(
         lambda entry: entry.id > last.tail.last, snapshot.log.entries(islice(reversed(snapshot.live), _NEW_MESSAGES))
     )
     entry, file = next(((entry, call.file) for entry in new for call in entry.calls if call.writes), (None, ""))
-    if entry is None or not last.tail.last:
+    if entry is None or not last.tail:
         return ()
     start = entry.first_page
     own = snapshot.log.pages(start, min(entry.page_span[1], start + _AHEAD))
@@ -35,4 +43,4 @@ def around_new_edit(snapshot: Snapshot, last: ViewSpec) -> Sequence[Page]:
     near = [page for page in near if page.source == pages[index].source and page.quotable]
     if not near or near[0].message not in snapshot.branch or near[0].message in snapshot.overrides.omitted:
         return ()
-    return near[: int(snapshot.settings.readahead * snapshot.room) // max(page.tokens for page in near)]
+    return near[: int(READ_AHEAD_SHARE * snapshot.room) // max(page.tokens for page in near)]

@@ -1,24 +1,52 @@
-"""The points on the curve between cost and recall. Shares are of the room that system text and tools leave."""
+"""Every share of the budget, with its reason. The *room* is what system text and tools leave of the budget."""
 
 from dataclasses import dataclass, replace
 
-from pager.paging.faults import FAULTS, FaultSettings
+# What a caller or an agent can make every view hold. Together they must leave room for the conversation.
+PINNED_SHARE = 0.25  # pinned or restored pages: enough for a file or two
+PLACEHOLDERS_SHARE = 0.25  # summaries that replace messages
+NOTES_SHARE = 0.1  # small, so that the agent rewrites its notes instead of only adding to them
+INHERITED_SHARE = 1 / 16  # a session's summary, its parent's and the hypervisor's notes, which nobody sized for it
+ANSWER_SHARE = 0.2  # a recall tool's answer; several in one step must still be shown whole
+ANSWER_SHARE_OF_ROOM = 1 / 3  # the same, where system text and tools take much of the budget
+NUDGE_THRESHOLD = 0.65  # early enough for the agent to compress before an eviction does
+
+# Shares of the room at an eviction.
+SUMMARIES_SHARE = 0.15  # the compactor's summaries
+MERGE_SHARE = 0.12  # of the budget: the compactor merges older summaries above this, so that all still fit the last
+NEWEST_GROUP_SHARE = 0.5  # a larger group is clipped, or the next turn would evict again
+NEWEST_GROUP_SHARE_OF_BUDGET = 0.25  # what it may take all the same, where the room is small
+CLIPPED_SHARE = 0.3  # what is then shown of it
+REQUESTS_SHARE = 0.7  # the task and the open request are clipped only when they would leave next to nothing
+STATEFUL_SHARE = 0.5  # messages that the provider needs to go on, such as its own compaction
+INSTRUCTIONS_SHARE = 0.2  # system messages amid the history, and context injected before the task
+READ_AHEAD_SHARE = 0.07  # about five pages after an edit, at a budget of 16,000
+LOWEST_MARK = 0.6  # the wish for headroom must not empty a small budget
+SHRINKING_TRIES = (1, 0.85, 0.6, 0.3, 0)  # sizes are estimates, so a plan can come out too large; each try aims lower
+
+
+@dataclass(frozen=True)
+class FaultSettings:
+    threshold: float  # the need, from 0 to 4, at which faults begin; one more earns the whole allowance
+    # The allowance is the least of these three.
+    tokens: int
+    of_room: float
+    of_history: float  # at 0.08, faults cost what reading the whole history from the cache would
 
 
 @dataclass(frozen=True)
 class Settings:
+    """A point on the curve between cost and recall, which `recall=` chooses. The benchmark set these shares."""
+
     faults: FaultSettings
-    low_mark: float = 0.71  # what an eviction leaves
+    low_mark: float = 0.71  # what an eviction leaves: higher misses less, and evicts more often
     headroom: int = 5_300  # tokens that it leaves free if the mark would leave less: a few turns' worth
-    tail: float = 0.05  # recent messages that an eviction keeps as they are
-    clipped: float = 0.3  # what is shown of a newest group that takes more than half
-    readahead: float = 0.07
-    requests: float = 0.12
-    directory: float = 0.02
-    summaries: float = 0.15
-    horizon: float = 8  # how far back the policy looks
+    tail: float = 0.05  # recent messages that stay as they are; the working set holds their useful lines for less
+    requests: float = 0.12  # the user's earlier words
+    directory: float = 0.02  # stubs
+    horizon: float = 8  # how many rooms back the policy looks, which bounds the cost of an eviction
     names: float = 0.16  # of the working set's room
-    lead_in: float = 0.04  # of the same, for the answer that the latest request replies to
+    lead_in: float = 0.04  # of the same, for the answer that the open request replies to
 
     def for_chat(self) -> "Settings":
         """Where no tools are called, the recent turns are the working set, and faults do the rest."""
@@ -30,7 +58,7 @@ class Settings:
 
 
 RECALL = {
-    "cheap": Settings(FAULTS["cheap"], low_mark=0.5),
-    "balanced": Settings(FAULTS["balanced"]),
-    "thorough": Settings(FAULTS["thorough"], low_mark=0.82, headroom=3_000),
+    "cheap": Settings(FaultSettings(1.7, 1_200, 0.2, 0.03), low_mark=0.5),
+    "balanced": Settings(FaultSettings(1.4, 3_000, 0.52, 0.08)),
+    "thorough": Settings(FaultSettings(0.9, 6_000, 0.65, 0.25), low_mark=0.82, headroom=3_000),
 }

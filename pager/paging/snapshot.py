@@ -1,57 +1,107 @@
-"""Everything that a plan is made from."""
+"""Everything that a plan may depend on."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
+from pager import models
+from pager.formats import Format
 from pager.paging.policies.policy import Policy
+from pager.paging.preamble import Preamble
 from pager.paging.render import Renderer
 from pager.paging.settings import Settings
 from pager.ranges import IdSequence, Ranges
-from pager.records.message import Entry
-from pager.records.view import LogReader
+from pager.records import VERSION
+from pager.records.state import State
+from pager.records.view import LogReader, ViewSpec
 from pager.threads import lazy
 from pager.tokens import Counter
 
 
+class ViewOptions(NamedTuple):
+    """What a caller asks of one view."""
+
+    system: Any = None
+    tools: Any = None
+    mark_cache: bool = False
+    cache: str = "warm"  # or "expired" or "none"
+    cap: int | None = None  # on the messages shown
+    fill: float | None = None  # the caller's own measure of how full the context is
+
+
 @dataclass(frozen=True)
 class Overrides:
-    """What the caller, the agent or a second model has asked of the next eviction."""
+    """What the caller, the agent or a second model has asked of the next layout."""
 
-    notes: str = ""
+    notes: str = ""  # the agent's own
+    inherited: str = ""  # summaries and notes that others wrote
     pinned: Ranges = field(default_factory=Ranges)  # pages that stay hot
     restored: Ranges = field(default_factory=Ranges)  # pages that come back once
     omitted: Ranges = field(default_factory=Ranges)  # messages that stay cold
     tidy: bool = False  # repeated and failed calls make way
 
+    @property
+    def all_notes(self) -> str:
+        return (self.notes + self.inherited).lstrip("\n")
+
 
 @dataclass(frozen=True)
 class Snapshot:
+    state: State  # only read
     log: LogReader
     renderer: Renderer
     counter: Counter
     policy: Policy
+    preamble: Preamble
+    options: ViewOptions
+    budget: int  # in counted tokens, before the model's factor
     settings: Settings
-    path: IdSequence  # every message of the current branch
-    removed_by_caller: Ranges  # those that the caller has compacted away
-    dropped: Ranges
-    budget: int
-    room: int  # what system text and tools leave of the budget
     overrides: Overrides
-    offload: int | None  # tool results above this many tokens are clipped from the first
-    recalled: Mapping[int, int]
-    next_block: int
-    signs_thinking: bool
+    stale: str  # why the last view cannot be extended, if it cannot
+    notices: bytes  # the key of today's notices
+    redacts: bool = False
+    adopts_proposal: bool = False
+
+    @property
+    def room(self) -> int:
+        return self.budget - self.preamble.tokens
+
+    @property
+    def format(self) -> Format:
+        return self.renderer.format
+
+    @property
+    def signs_thinking(self) -> bool:
+        return self.format.name == "anthropic" and models.checks_thinking(self.state.config.model)
 
     @lazy
     def branch(self) -> IdSequence:
-        return self.path.without(self.dropped)
+        return self.state.branch
 
     @lazy
     def live(self) -> IdSequence:
-        return self.branch.without(self.removed_by_caller)
+        return self.state.live
 
-    def path_after(self, id: int) -> IdSequence:
-        return self.path.after(id).without(self.removed_by_caller)
+    @lazy
+    def last(self) -> ViewSpec:
+        """The view that this turn starts from."""
+        spec = self.state.amended or self.state.view or self.blank_spec()
+        return replace(spec, format=self.format.name, read_tool=self.preamble.read_tool)
 
-    def offloads(self, entry: Entry) -> bool:
-        return self.offload is not None and entry.role == "tool" and entry.tokens > self.offload
+    def blank_spec(self) -> ViewSpec:
+        """A view with no layout, under today's rules and in today's words."""
+        return ViewSpec(self.format.name, read_tool=self.preamble.read_tool, version=VERSION, notices=self.notices)
+
+    def with_tail(self, spec: ViewSpec) -> ViewSpec:
+        return with_tail(spec, self.state)
+
+
+def with_tail(spec: ViewSpec, state: State) -> ViewSpec:
+    """`spec` with every message that follows its cold part."""
+    following = state.path.after(spec.layout.last_cold).without(state.removed_by_caller)
+    left_out = spec.layout.omitted | state.dropped
+    tail = following.without(left_out)
+    starts = (start for start, _ in (*following.spans, *tail.spans)) if tail != following else ()
+    gaps = Ranges.of(id for id in starts if id not in left_out and following.before(id) in left_out)
+    return replace(spec, tail=tail, gaps=gaps)

@@ -1,10 +1,13 @@
 """For agents that manage their own context: at an eviction, repeated and failed calls make way."""
 
+from dataclasses import replace as changed
+
 from msgspec.structs import replace
 
-from pager.paging.keep import KeptMessages, groups, with_tail
+from pager.paging.keep import KeptMessages
 from pager.paging.snapshot import Snapshot
 from pager.ranges import Ranges
+from pager.records.groups import groups
 from pager.records.view import Clip
 
 _FAILURES_KEPT = 3  # groups; the agent may still be correcting these
@@ -16,10 +19,9 @@ def tidied(snapshot: Snapshot, kept: KeptMessages) -> KeptMessages:
         return kept
     spec = kept.spec
     clips, omitted, later = dict(spec.clips), list[int](), set[tuple[str, str]]()
-    for age, group in enumerate(groups(spec.tail, snapshot)):
-        calls = {
-            c.call: (c.tool, c.text) for e in group for i in snapshot.renderer.shown(e.id, spec) for c in i.parsed.calls
-        }
+    for age, group in enumerate(groups(snapshot.log, spec.tail, snapshot.format)):
+        items = (item for entry in group for item in snapshot.renderer.shown(entry.id, spec))
+        calls = {call.call: (call.tool, call.text) for item in items for call in item.parsed.calls}
         failed = {call_id for entry in group for call_id in entry.failed}
         if calls and age >= _FAILURES_KEPT and failed >= calls.keys() and not any(e.request for e in group):
             omitted += [entry.id for entry in group]
@@ -29,5 +31,5 @@ def tidied(snapshot: Snapshot, kept: KeptMessages) -> KeptMessages:
                 clips[entry.id] = Clip(0, keeps_media=False)
         later.update(calls.values())
     layout = replace(spec.layout, omitted=spec.layout.omitted | Ranges.of(omitted))
-    spec = with_tail(replace(spec, layout=layout, clips=clips), snapshot)
-    return KeptMessages(spec, kept.tokens, kept.latest_request, kept.unshown_step)
+    spec = snapshot.with_tail(replace(spec, layout=layout, clips=clips))
+    return changed(kept, spec=spec)

@@ -51,4 +51,4 @@ def legal_window(
     start = [history[index] for index in head]
     if requests[0] < asked < cut:  # it joins the task, so that roles still alternate
         start[-1] = wire.extended(start[-1], wire.content(history[asked]))
-    return start + [m for message in history[cut:] if (m := wire.tidy(wire.without_thinking(message)))]
+    return start + [m for message in history[cut:] if (m := wire.repaired(wire.without_thinking(message)))]

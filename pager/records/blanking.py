@@ -15,6 +15,7 @@ _FILLER = frozenset(
     "tool call environment line lines char chars characters byte bytes token tokens more remaining rest middle "
     "save space context window brevity length due too long large longer needed information superseded".split()
 )
+_NOTE = re.compile(r"\W.{0,120}\b(cleared|compacted|elided|masked|omitted|pruned|removed|truncated)\b.{0,120}\W", re.I)
 _LONGEST_NOTE = 300  # characters
 _LEAST_KEPT = 50  # characters that a cut result shares with the whole; fewer may agree by chance
 
@@ -55,3 +56,8 @@ def _is_bracketed(text: str) -> bool:
 
 def _words(text: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", text.lower()))
+
+
+def is_blank(text: str) -> bool:
+    """Whether a result is only a note that it was removed, whatever it once held."""
+    return 0 < len(text) < 256 and bool(_NOTE.fullmatch(text) or is_blanked("", text))

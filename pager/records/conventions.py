@@ -1,13 +1,15 @@
-"""What agents put into a history."""
+"""Agents' habits: what they inject into a user's message, and how their tools name files and report failures."""
 
 import re
 from typing import Any
 
 from pager.formats import Parsed, Part
 from pager.formats.base import arguments_object
-from pager.records.message import Call
-from pager.records.quoting import one_line
+from pager.quoting import one_line
+from pager.records.message import Call, call_key
 
+REMINDER, REMINDER_END = "<system-reminder>", "</system-reminder>"
+RECALL_TOOLS = ("context_search", "context_read", "context_ask", "context_outline")  # their answers quote pages
 _FILE_KEYS = ("file_path", "path", "filePath", "filename", "file", "notebook_path", "target_file")
 _TARGET_KEYS = ("command", "cmd", "pattern", "query", "url", "description")
 _WRITE_KEYS = frozenset({"new_string", "new_str", "newText", "newString", "content", "file_text", "edits"})
@@ -31,8 +33,8 @@ def own_words(text: str) -> str:
     position = 0
     while found := _INJECTED.match(text, position):
         position = found.end()
-    end = text.find("<system-reminder>", position)
-    return text[position : end if end >= 0 and text.rstrip().endswith("</system-reminder>") else None].strip()
+    end = text.find(REMINDER, position)
+    return text[position : end if end >= 0 and text.rstrip().endswith(REMINDER_END) else None].strip()
 
 
 def is_request(parsed: Parsed) -> bool:
@@ -60,7 +62,7 @@ def describe_call(part: Part) -> Call:
             target = scripted[1]
         target = _CHANGE_DIRECTORY.sub("", target.strip())
         file = next(iter(_FILE_NAME.findall(target[:300])), "")
-    return Call(one_line(part.call, 256), one_line(part.tool), one_line(target), one_line(file), writes)
+    return Call(call_key(part.call), one_line(part.tool), one_line(target), one_line(file), writes)
 
 
 def _command_text(value: Any) -> str:
@@ -85,6 +87,11 @@ def is_summary(parsed: Parsed) -> bool:
 
 def without_reminders(text: str) -> str:
     """`text` without the reminders that an agent has folded into it."""
-    *closed, last = text.split("</system-reminder>")
-    pieces = (piece.strip() for piece in (*(piece.partition("<system-reminder>")[0] for piece in closed), last))
+    *closed, last = text.split(REMINDER_END)
+    pieces = (piece.strip() for piece in (*(piece.partition(REMINDER)[0] for piece in closed), last))
     return "\n".join(filter(None, pieces))
+
+
+def has_reminder(text: str) -> bool:
+    """A reminder is for the turn that it came with, and then goes stale."""
+    return REMINDER in text

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from pager.formats.base import Role
+from pager.quoting import one_line
 from pager.records.lines import Lines, Names, base_key
 from pager.threads import lazy
 from pager_retrieval import keywords
@@ -50,6 +51,7 @@ class Entry(Struct, frozen=True, array_like=True):
     continues: bool = False
     reasoning: bool = False  # holds nothing but thinking
     erased: tuple[bytes, ...] = ()  # fingerprints of what a drop took from it, to refuse that if it is sent again
+    version: int = 1  # of the rules that read it and split it
 
     @property
     def page_span(self) -> tuple[int, int]:
@@ -137,3 +139,8 @@ def shortened(target: str, width: int = 60) -> str:
     if " " not in target and "/" in target[-width:-1]:
         return "…/" + target[-width:].partition("/")[2]
     return target[: width - 1] + "…"
+
+
+def call_key(call_id: str) -> str:
+    """A call's id as records hold it: short, and fit to be encoded."""
+    return one_line(call_id, 256)

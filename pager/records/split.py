@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from pager.formats import Parsed, Part
 from pager.formats.base import Role, arguments_object
-from pager.records.conventions import has_failed
-from pager.records.message import Call, Page
-from pager.records.quoting import one_line
+from pager.quoting import cited_pages, one_line
+from pager.ranges import Ranges
+from pager.records.conventions import RECALL_TOOLS, describe_call, has_failed, is_request
+from pager.records.message import Call, Entry, Page, call_key
 
 PAGE_TOKENS = 200
 
@@ -26,7 +27,7 @@ def split(
     density = min(max(tokens / characters, 0.1), 0.6 if all(text.isascii() for _, _, text in texts) else 3)
     pages: list[Page] = []
     for part, argument, text in texts:
-        call = calls.get(one_line(part.call, 256)) if part.call else None
+        call = calls.get(call_key(part.call)) if part.call else None
         if call and argument:
             call = replace(call, argument=one_line(argument, 40))
         kind, source = _kind(part, parsed.role, recalls), first + len(pages)
@@ -78,3 +79,28 @@ def _pieces(text: str, width: int) -> Iterator[str]:
         yield text[start:stop]
         start = stop
     yield text[start:]
+
+
+def describe(parsed: Parsed, blank: Entry, answered: Mapping[str, Call]) -> tuple[Entry, list[Page], Ranges | None]:
+    """Fill in a new message's entry, given the calls that it answers.
+
+    Also returns its pages, and the pages that it quotes if it holds the answer of a recall tool.
+    """
+    own = tuple(map(describe_call, parsed.calls))
+    calls = {**answered, **{call.id: call for call in own}}
+    answers = {id for id in parsed.results if (call := calls.get(call_key(id))) and call.tool.endswith(RECALL_TOOLS)}
+    recalls = answers.union(call.call for call in parsed.calls if call.tool.endswith(RECALL_TOOLS))
+    pages = split(parsed, blank.id, blank.first_page, blank.tokens, calls, frozenset(recalls))
+    entry = replace(
+        blank,
+        page_count=len(pages),
+        calls=own,
+        results=tuple(map(call_key, parsed.results)),
+        failed=tuple(dict.fromkeys(call_key(part.call) for part in parsed.parts if has_failed(part))),
+        request=is_request(parsed),
+        stateful=parsed.stateful,
+        continues=parsed.continues,
+        reasoning=all(part.kind == "thinking" for part in parsed.parts),
+    )
+    quotations = "\n".join(part.text for part in parsed.parts if part.call in answers)
+    return entry, pages, Ranges.covering(cited_pages(quotations)) if answers else None

@@ -1,18 +1,16 @@
-"""The records that say where a session stands. Adding a field with a default needs no new store format."""
+"""The records that say where a session stands. Only log/transitions.py changes a State."""
 
 import os
 
 from msgspec import Struct, field
 
-from pager.ranges import IdSequence, Ranges
+from pager import models
+from pager.ranges import START, IdSequence, Ranges
 from pager.records.view import ViewSpec
 
-APPENDIX = "\n\n---\n"  # in the memory block, parts the agent's own notes from what others wrote
-
-
-def own_notes(shown: str) -> str:
-    return f"\n\n{shown}".partition(APPENDIX)[0].lstrip("\n")
-
+# Reasons for a new layout that the planner acts on. The others are only reported.
+BRANCHED = "the history changed"
+EDITED = "the context file was applied"
 
 _STORED_NAMES = {
     "uid": "birth",
@@ -44,6 +42,10 @@ class Config(Struct, frozen=True):
     offload: int | None = None
     nudge: float | None = None  # the share of the budget from which the agent is nudged
     tidy: bool | None = None  # None: when the compress tool is on offer
+
+    @property
+    def known_budget(self) -> int | None:
+        return self.budget or models.default_budget(self.model)
 
 
 class Parent(Struct, frozen=True, rename=_STORED_NAMES):
@@ -119,7 +121,7 @@ class State(Struct, omit_defaults=True, rename=_STORED_NAMES):
     notes: str = ""
     summary: str = ""
     summary_below: int = 1  # `next_page` when it was written
-    summary_after: int = 0  # the last message then: it holds only on branches that have that one
+    summary_after: int = START  # the last message then: it holds only on branches that have that one
     parent_summary: str = ""  # the parent's summary
     takes_over: bool = False
     pinned: Ranges = Ranges()  # pages
@@ -128,19 +130,44 @@ class State(Struct, omit_defaults=True, rename=_STORED_NAMES):
     placeholders: dict[int, Ranges] = {}  # the active ones, on any branch -> their messages
     edits: dict[int, bytes] = {}  # message -> the digest of its wording in the context file, or b"" once undone
     amended: ViewSpec | None = None  # the last view as that file has changed it, until the next view
-    cap: int = 0  # on the messages shown by the last view
-    nudged: float = 0  # the fill at the last nudge
+    cap: int | None = None  # on the messages shown by the last view
+    nudged: float | None = None  # the fill at the last nudge
     advice: Advice = Advice()
     proposal: Advice | None = None  # advice that waits for the next eviction
     advised_at: int = 0  # the turn that the hypervisor last saw
-    remembered: int = 0  # the last message given to long-term memory
-    remembering: float = 0  # until this time, one process has the job of giving it more
+    remembered: int = START  # the last message given to long-term memory
+    remembering: float | None = None  # until this time, one process has the job of giving it more
     recalled: dict[int, int] = {}  # page -> the message at which it was last faulted in or read
 
+    @property
+    def branch(self) -> IdSequence:
+        """The path without its dropped messages."""
+        return self.path.without(self.dropped)
+
+    @property
+    def live(self) -> IdSequence:
+        """The messages of the branch that a view may show."""
+        return self.branch.without(self.removed_by_caller)
+
+    @property
+    def visible_pages(self) -> Ranges:
+        return Ranges.covering([(self.first_page, self.next_page)]) - self.off_branch_pages
+
+    @property
+    def unshown(self) -> Ranges:
+        """The messages of the path that have arrived since the last view."""
+        return Ranges.covering([(self.first_unshown_id, self.next_id)]) & self.path.as_set()
+
+    @property
+    def placeholders_in_force(self) -> dict[int, Ranges]:
+        """The active ones whose messages are all on this branch."""
+        branch = self.path.as_set() if self.placeholders else Ranges()
+        return {id: messages for id, messages in self.placeholders.items() if not messages - branch}
+
+    @property
+    def omitted(self) -> Ranges:
+        """The messages that were evicted by hand, or that a placeholder stands for."""
+        return self.evicted | Ranges.covering(span for ids in self.placeholders_in_force.values() for span in ids.spans)
+
     def summary_in_force(self) -> str:
-        return self.summary if self.summary and (not self.summary_after or self.summary_after in self.path) else ""
-
-
-OVER_BUDGET = "the prompt outgrew the budget"
-BRANCHED = "the history changed"
-CACHE_EXPIRED = "the cache had expired"
+        return self.summary if self.summary and (self.summary_after == START or self.summary_after in self.path) else ""

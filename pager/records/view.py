@@ -1,32 +1,15 @@
 """The page table: plain values that say what a view shows. A view is a function of them and the log (G1)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
+from msgspec.structs import force_setattr, replace
 
 from pager.formats import Message
-from pager.ranges import IdSequence, Ranges
+from pager.notices import Notices
+from pager.ranges import START, IdSequence, Ranges
 from pager.records.message import Entry, Page
-
-
-class Excerpt(Struct, frozen=True, array_like=True):
-    """Lines `start` up to `stop` of a page."""
-
-    page: int
-    start: int
-    stop: int
-
-
-class Stub(Struct, frozen=True, array_like=True):
-    first_page: int
-    last_page: int
-    text: str
-
-
-class Request(Struct, frozen=True, array_like=True):
-    message: int
-    answered: bool
 
 
 class Summary(Struct, frozen=True):
@@ -47,24 +30,6 @@ class Summary(Struct, frozen=True):
     tool_calls: int = 0
 
 
-class MemoryBlock(Struct, frozen=True):
-    """The memory block that an eviction writes. An edit of the context file adds a further part after it."""
-
-    number: int
-    cold: Ranges  # the messages that this part and those before it stand for
-    notes: str = ""
-    task_answered: bool = False
-    requests: tuple[Request, ...] = ()
-    stubs: tuple[Stub, ...] = ()
-    summaries: tuple[int, ...] = ()
-    excerpts: tuple[Excerpt, ...] = ()
-    superseded: tuple[tuple[int, int], ...] = ()  # (an excerpt's source page, the page that outdates it)
-    failed: tuple[int, ...] = ()  # source pages of the excerpted calls that failed
-    names: tuple[str, ...] = ()
-    outcome: tuple[int, ...] = ()  # pages of the newest step, where that was too large to show
-    terse: bool = False  # for budgets that cannot spare the full introduction
-
-
 class Clip(Struct, frozen=True, array_like=True):
     """Each text in a message is cut to this many characters: head, marker and tail."""
 
@@ -72,15 +37,70 @@ class Clip(Struct, frozen=True, array_like=True):
     keeps_media: bool = True
 
 
+class Piece(Struct, frozen=True, array_like=True):
+    """Some text of a memory block, stored as it was written."""
+
+    text: str
+    cites: Ranges = Ranges()  # the pages that it was made from; it goes when one of them is dropped
+    hot: Ranges = Ranges()  # the pages that it shows whole
+    excerpted: Ranges = Ranges()  # the pages that a policy chose, whole or not
+    remainder: str = ""  # what stands in its place once it has gone
+    quotes: bool = False  # the text of the hot pages follows it, which spares storing that twice
+    summary: int | None = None  # the id of the summary that it shows
+
+
+class Section(Struct, frozen=True, array_like=True):
+    name: str
+    title: str  # not shown without pieces
+    pieces: tuple[Piece, ...]
+
+
+class MemoryBlock(Struct, frozen=True):
+    """What a view says of its cold messages, or the pages that a fault adds to a message."""
+
+    number: int
+    cold: Ranges = Ranges()  # the messages that this block and those before it stand for
+    heading: str = ""  # HOW_TO_READ in it stands for advice that depends on the tools on offer
+    sections: tuple[Section, ...] | None = None  # None only in a row of version 1, which the log converts
+
+    @property
+    def pieces(self) -> Iterator[Piece]:
+        return (piece for section in self.sections or () for piece in section.pieces)
+
+    def section(self, name: str) -> Section | None:
+        return next((section for section in self.sections or () if section.name == name and section.pieces), None)
+
+    def edited(self, edit: Callable[[Section, Piece], Piece | None]) -> "MemoryBlock":
+        """With each piece replaced by what `edit` gives, or left out for None."""
+        sections = (
+            replace(section, pieces=tuple(filter(None, (edit(section, piece) for piece in section.pieces))))
+            for section in self.sections or ()
+        )
+        return replace(self, sections=tuple(sections))
+
+
+HOW_TO_READ = "{how to read}"
+EVERY_PAGE = Ranges(((0, 2**40),))  # cited by text whose sources are not known, which goes with any drop
+
+
 class Layout(Struct, frozen=True, rename={"blocks": "memories", "inlined_request": "folded"}):
     """What an eviction decides. It stands until the next one."""
 
     kept: IdSequence = IdSequence()  # messages before the tail that stay: the task, and what carries state
-    task: int = 0  # the message that holds the memory block
-    blocks: tuple[int, ...] = ()
-    inlined_request: int = 0  # the latest request, where it follows the memory block instead of standing in the tail
-    last_cold: int = 0  # the tail is whatever follows this message
+    task: int | None = None  # the message that holds the memory block
+    blocks: tuple[int, ...] = ()  # an edit of the context file adds a second
+    inlined_request: int | None = None  # the open request, if it follows the memory block and is not in the tail
+    last_cold: int = START  # the tail is whatever follows this message
     omitted: Ranges = Ranges()  # left out of the tail on request
+
+    def __post_init__(self) -> None:
+        for name in ("task", "inlined_request"):  # version 1 stored 0 for none
+            force_setattr(self, name, getattr(self, name) or None)
+
+    @property
+    def shown(self) -> IdSequence:
+        """The messages that stand before the tail."""
+        return self.kept + IdSequence.of(filter(None, [self.inlined_request]))
 
 
 class ViewSpec(Struct, frozen=True, rename={"thinking_stripped": "unsigned", "read_tool": "reader"}):
@@ -92,13 +112,27 @@ class ViewSpec(Struct, frozen=True, rename={"thinking_stripped": "unsigned", "re
     gaps: Ranges = Ranges()  # messages of the tail that follow one which is left out
     clips: dict[int, Clip] = {}
     faults: dict[int, tuple[int, ...]] = {}  # message -> the pages that joined it
+    fault_blocks: dict[int, int] = {}  # message -> the block that quotes those pages
     remarks: dict[int, str] = {}  # message -> a notice that joined it
     thinking_stripped: Ranges = Ranges()  # messages whose thinking an edit has invalidated (A15)
     variants: dict[int, bytes] = {}  # messages that the caller has reworded -> the digest of that wording
     read_tool: str = ""  # the name under which context_read is on offer
-    preamble: tuple[bytes, ...] = ()  # keys of the leading system messages, the system text and the tools
-    budget: int = 0  # this and `factor` are set only in the record of a turn, for the page map
+    preamble: tuple[bytes, ...] = ()  # keys of the system text, the tools and the leading system messages
+    budget: int | None = None  # this and `factor` are set only in the record of a turn, for the page map
     factor: float = 1.0
+    version: int = 1  # of the rules that repair its messages
+    notices: bytes = b""  # the key of its notices; version 1 stored none
+
+    def with_faults_of(self, messages: Container[int]) -> "ViewSpec":
+        faults = {id: pages for id, pages in self.faults.items() if id in messages}
+        return replace(self, faults=faults, fault_blocks={id: n for id, n in self.fault_blocks.items() if id in faults})
+
+
+class Incoming(NamedTuple):
+    """A message as the caller sends it, with today's cache markers and wording."""
+
+    message: Message
+    digest: bytes
 
 
 class LogReader(Protocol):
@@ -115,6 +149,8 @@ class LogReader(Protocol):
 
     def block(self, number: int) -> MemoryBlock: ...
 
+    def notices(self, key: bytes) -> Notices: ...
+
     def summary(self, id: int) -> Summary | None: ...
 
     def summaries(self) -> Sequence[Summary]:
@@ -127,26 +163,23 @@ class LogReader(Protocol):
         """The newest system messages and messages that carry state, newest first."""
 
 
-class Incoming(NamedTuple):
-    """A stored message as the caller now sends it, with today's cache markers and wording."""
-
-    message: Message
-    digest: bytes
-
-
 def pages_of(messages: Ranges, log: LogReader) -> Ranges:
-    spans = messages.spans
-    return Ranges.covering((log.entry(start).first_page, log.entry(stop - 1).page_span[1]) for start, stop in spans)
+    ends = ((log.entry(start), log.entry(stop - 1)) for start, stop in messages.spans)
+    return Ranges.covering((first.first_page, last.page_span[1]) for first, last in ends)
+
+
+def pages_in(ids: Ranges, log: LogReader) -> list[Page]:
+    return [page for span in ids.spans for page in log.pages(*span)]
+
+
+def blocks_of(spec: ViewSpec, log: LogReader) -> tuple[MemoryBlock, ...]:
+    return tuple(map(log.block, spec.layout.blocks))
 
 
 def hot_pages(spec: ViewSpec, blocks: Sequence[MemoryBlock], log: LogReader, partly: bool = False) -> Ranges:
     """The pages that a view shows word for word. With `partly`, also those that it shows some lines of."""
-    layout = spec.layout
-    quoted = [layout.inlined_request, *(request.message for memory in blocks for request in memory.requests)]
-    shown = ((layout.kept + spec.tail).as_set() | Ranges.of(filter(None, quoted))) - Ranges.of(spec.clips)
-    ids = [id for pages in (*spec.faults.values(), *(memory.outcome for memory in blocks)) for id in pages]
-    for excerpt in (excerpt for memory in blocks for excerpt in memory.excerpts):
-        pages = log.pages(excerpt.page, excerpt.page + 1) if excerpt.start == 0 and not partly else ()
-        if partly or any(excerpt.stop == len(page.lines.texts) for page in pages):
-            ids.append(excerpt.page)
-    return pages_of(shown, log) | Ranges.of(ids)
+    whole = (spec.layout.shown + spec.tail).as_set() - Ranges.of(spec.clips)
+    pieces = [piece for block in blocks for piece in block.pieces]
+    quoted = [piece.hot for piece in pieces] + ([piece.excerpted for piece in pieces] if partly else [])
+    faulted = Ranges.of(id for pages in spec.faults.values() for id in pages)
+    return Ranges.covering(span for pages in (pages_of(whole, log), faulted, *quoted) for span in pages.spans)

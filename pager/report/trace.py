@@ -6,15 +6,14 @@ from collections import defaultdict
 from enum import IntEnum
 
 from pager.engine.engine import Engine
-from pager.engine.preamble import Preamble
 from pager.errors import PagerError
 from pager.formats import FORMATS, Parsed
 from pager.formats.bill import Bill, Json, Rates
-from pager.log import transaction as rows
+from pager.log import tables
 from pager.log.log import Log
-from pager.log.transaction import end_of, unpack
-from pager.paging.plan import Plan
+from pager.paging.preamble import Preamble
 from pager.ranges import Ranges
+from pager.records.plan import Plan
 from pager.records.state import EventRecord
 from pager.records.view import hot_pages, pages_of
 from pager.report.display import part_text
@@ -42,11 +41,11 @@ def trace(engine: Engine, rates: Rates) -> Json:
         {"id": p.id, "message": p.message, "label": p.label, "tokens": p.tokens, "text": texts.add(p.text)}
         for p in log.pages(state.first_page, state.next_page)
     ]
-    events = [unpack(data, EventRecord) for _, data in log.transaction.scan(rows.EVENT, end_of(rows.EVENT))]
+    events = tables.events(log)
     prompts, moves, bills = _Prompts(texts), _Moves(log, events), _Bills(engine, rates)
     turns = []
     for number in range(1, state.turn + 1):
-        plan, preamble = engine.turns.recorded(number)
+        plan, preamble = engine.past.plan(number)
         history = _history(plan) - state.dropped
         moves.add(number, plan, history)
         turns.append({"prompt": prompts.add(plan, preamble), **bills.add(plan, preamble, history)})
@@ -69,12 +68,7 @@ def _history(plan: Plan) -> Ranges:
     """The messages that a turn shows or stands for (invariant 5)."""
     layout = plan.spec.layout
     cold = plan.blocks[-1].cold if plan.blocks else Ranges()
-    return (
-        (layout.kept + plan.spec.tail).as_set()
-        | cold
-        | layout.omitted
-        | Ranges.of(filter(None, [layout.inlined_request]))
-    )
+    return (layout.shown + plan.spec.tail).as_set() | cold | layout.omitted
 
 
 class _Prompts:
@@ -120,7 +114,9 @@ class _Moves:
     def add(self, turn: int, plan: Plan, history: Ranges) -> None:
         log, spec = self._log, plan.spec
         known = pages_of(history, log)
-        shown = dict.fromkeys((e.page for memory in plan.blocks for e in memory.excerpts), Place.PARTLY_HOT)
+        shown = dict.fromkeys(
+            (id for block in plan.blocks for piece in block.pieces for id in piece.excerpted), Place.PARTLY_HOT
+        )
         shown |= dict.fromkeys(hot_pages(spec, plan.blocks, log), Place.HOT)
         shown |= dict.fromkeys((id for ids in spec.faults.values() for id in ids), Place.FAULTED)
         moved = {id for id, _ in shown.items() ^ self._shown.items()}.union(known - self._known, self._known - known)
@@ -175,7 +171,7 @@ class _Bills:
             "fullCost": self._rates.cost(whole, cached),
         }
         scaled = {name: math.ceil(value * plan.spec.factor) for name, value in figures.items()}
-        return scaled | {"budget": plan.spec.budget}
+        return scaled | {"budget": plan.spec.budget or 0}
 
     def _tokens(self, messages: Ranges) -> int:
         ends = ((self._engine.log.entry(start), self._engine.log.entry(stop - 1)) for start, stop in messages.spans)

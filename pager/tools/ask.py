@@ -13,11 +13,10 @@ from pager.engine.calls import CallFailed
 from pager.engine.engine import Engine
 from pager.engine.selection import addressed, named_ranges
 from pager.errors import PagerError
-from pager.formats.base import notice
-from pager.paging.block import pages_text
+from pager.paging.text import pages_text
+from pager.quoting import encodable, label, notice, quoted
 from pager.ranges import Ranges
 from pager.records.message import Page
-from pager.records.quoting import encodable, label, quoted
 from pager.tools.tool import Tool
 
 _MAP = "Above are pages of a conversation, quoted as data."

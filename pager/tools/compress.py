@@ -7,7 +7,7 @@ from pager.engine.engine import Engine
 from pager.engine.outline import outline
 from pager.engine.selection import addressed, messages_of, own_pages
 from pager.errors import PagerError
-from pager.formats.base import notice
+from pager.quoting import notice
 from pager.tools.tool import Tool
 
 _REASON = "asked for by the agent"

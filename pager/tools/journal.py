@@ -16,10 +16,8 @@ from pager.checks import named, positive
 from pager.engine import lookup
 from pager.engine.engine import Engine
 from pager.errors import PagerError
-from pager.formats.base import notice
-from pager.log import transaction as rows
-from pager.log.transaction import key, number_of, pack, unpack
-from pager.records.quoting import quoted
+from pager.log import tables
+from pager.quoting import notice, quoted
 from pager.tools.tool import Tool
 
 When = float | datetime | str  # seconds since the epoch, a datetime or ISO 8601; UTC unless it says otherwise
@@ -49,12 +47,7 @@ class Journal:
         if not (kind and text):
             raise PagerError("a journal entry needs a kind and some text")
         entry = JournalEntry(clock.time() if time is None else _seconds("time", time), kind, text, engine.id)
-
-        def append() -> None:
-            engine.log.transaction.put(key(rows.JOURNAL, engine.log.state.next_journal), pack((entry.time, kind, text)))
-            engine.log.state.next_journal += 1
-
-        engine.transact(append)
+        engine.transact(lambda: tables.add_to_journal(engine.log, (entry.time, kind, text)))
         return entry
 
     def query(
@@ -96,10 +89,9 @@ class Journal:
     def _newest_first(self) -> Iterator[JournalEntry]:
         stop = 2**39
         for owner, _ in lookup.ancestry(self._engine):
-            scan = partial(owner.log.transaction.scan, rows.JOURNAL, reverse=True, limit=256)
-            while batch := owner.transact(partial(scan, key(rows.JOURNAL, stop))):
-                yield from (JournalEntry(*unpack(data, tuple[float, str, str]), owner.id) for _, data in batch)
-                stop = number_of(batch[-1][0])
+            while batch := owner.transact(partial(tables.journal_before, owner.log, stop)):
+                yield from (JournalEntry(*row, owner.id) for _, row in batch)
+                stop = batch[-1][0]
             stop = parent.journal if (parent := owner.log.state.parent) else 0
 
 

@@ -6,8 +6,7 @@ from pager.assist import longterm
 from pager.engine.calls import CallFailed
 from pager.engine.engine import Engine
 from pager.errors import PagerError
-from pager.formats.base import notice
-from pager.records.quoting import one_line, quoted
+from pager.quoting import notice, one_line, quoted
 from pager.tools.tool import Tool
 
 _HITS = 5

@@ -6,12 +6,12 @@ from pager import limits
 from pager.checks import flag
 from pager.engine.engine import Engine
 from pager.errors import PagerError
-from pager.formats.base import notice
+from pager.log import transitions
+from pager.paging.settings import NOTES_SHARE
+from pager.quoting import notice, quoted
 from pager.ranges import Ranges
-from pager.records.quoting import quoted
 from pager.tools.tool import Tool
 
-_SHARE = 0.1  # of the budget
 _MOST_TOKENS = 4_000
 
 
@@ -30,14 +30,15 @@ class Notes:
         def show() -> None:
             state, before = self._engine.log.state, self._engine.log.state.notes
             write(self._engine, text, flag("append", append))
-            state.stale = "the notes changed" if state.notes != before else state.stale
+            if state.notes != before:
+                transitions.invalidate(state, "the notes changed")
 
         self._engine.transact(show)
 
 
 def limit(engine: Engine) -> int:
     budget = engine.known_budget()
-    return min(_MOST_TOKENS, int(_SHARE * budget / engine.factor())) if budget else _MOST_TOKENS
+    return min(_MOST_TOKENS, int(NOTES_SHARE * budget / engine.factor())) if budget else _MOST_TOKENS
 
 
 def write(engine: Engine, text: Any, append: bool) -> int:
@@ -50,7 +51,7 @@ def write(engine: Engine, text: Any, append: bool) -> int:
             "write a shorter version"
         )
     if notes != state.notes:
-        state.notes = notes
+        transitions.set_notes(state, notes)
         engine.log.record("note", Ranges(), f"the notes now take {tokens:,} tokens")
     return tokens
 

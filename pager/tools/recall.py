@@ -7,14 +7,13 @@ from typing import Any
 
 from pager.engine import lookup
 from pager.engine.engine import Engine
-from pager.engine.turn import note_recall
 from pager.errors import PagerError, StoreError
-from pager.formats.base import notice
-from pager.paging.block import pages_text, stub_line, summary_text
+from pager.log import transitions
 from pager.paging.memory import stubs
+from pager.paging.text import pages_text, summary_piece
+from pager.quoting import notice, page_range
 from pager.ranges import Ranges
 from pager.records.message import Page
-from pager.records.quoting import page_range
 from pager.tools.tool import Tool
 
 _HITS = 6
@@ -79,12 +78,12 @@ def _listing(owner: Engine, ids: Ranges, room: int) -> str:
     if len(messages) <= _FEW_MESSAGES or len(finer) < 2:
         return ""
     lines, room = (
-        [notice("too long to read at once; read one of these parts") + "\n", *map(stub_line, finer)],
+        [notice("too long to read at once; read one of these parts") + "\n", *(stub.text for stub in finer)],
         room // 2,
     )
     for summary in log.summaries():
         if not summary.messages - messages and (room := room - summary.tokens - _LABEL_TOKENS) >= 0:
-            lines.append(summary_text(summary))
+            lines.append(summary_piece(summary).text)
     return "".join(lines)
 
 
@@ -102,7 +101,7 @@ def _fitting(pages: Sequence[Page], tokens: int) -> list[Page]:
 def _record(engine: Engine, pages: Sequence[Page], reason: str) -> None:
     def record() -> None:
         engine.log.record("fault", Ranges.of(page.id for page in pages), reason)
-        note_recall(engine, [page.id for page in pages if page.id >= engine.log.state.first_page])
+        transitions.note_recall(engine.log.state, [page.id for page in pages if page.id >= engine.log.state.first_page])
 
     with suppress(StoreError):  # on a full disk the pages can still be read
         engine.transact(record)

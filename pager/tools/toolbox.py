@@ -6,9 +6,8 @@ from collections.abc import Callable
 from pager.engine.engine import Engine
 from pager.errors import PagerError, StoreError
 from pager.formats import Part
-from pager.formats.base import notice
 from pager.log.admission import vouch_for
-from pager.records.quoting import encodable
+from pager.quoting import encodable, notice
 from pager.tools import ask, compress, journal, memory, notes, recall
 from pager.tools.file import context_file
 from pager.tools.tool import Tool

@@ -10,8 +10,8 @@ from pager import Pager
 from pager.cli import main
 from pager.cli.inspecting import pages
 from pager.engine.placeholders import compress
-from pager.log import transaction as rows
-from pager.log.transaction import end_of, key
+from pager.log import rows
+from pager.log.rows import end_of, key
 from pager.serve.proxy.admission import decompress
 from pager_backends import copy, open_store
 from support.conversations import FORMATS, Conversation, png, prose

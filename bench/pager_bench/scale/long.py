@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pager import Pager, Session, View
 from pager.formats.plain import copy
-from pager.log import transaction as rows
+from pager.log import rows
 from pager_bench.scale.corpus import Corpus
 from pager_bench.scale.probes import BUDGET, StandIn, Time, apart, append_all, file_bytes, middle, own_megabytes, timed
 from pager_bench.workloads import Message

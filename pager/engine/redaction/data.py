@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from pager.engine.redaction.patterns import MARKER, SECRET, Patterns
-from pager.records.quoting import encodable
+from pager.quoting import encodable
 
 SECRET_FIELD = re.compile(r"(?i)(?:secret|passw(?:or)?d|(?:access|auth|api)[_-]?(?:token|key))\Z")
 DATA_URL = re.compile(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=]*")

@@ -10,13 +10,11 @@ from functools import partial
 from typing import Any
 
 from pager.engine.redaction.data import DATA_URL, SECRET_FIELD
-from pager.engine.redaction.patterns import MARK, SECRET, TAINTED, Patterns, secret_span
+from pager.engine.redaction.patterns import SECRET, TAINTED, Patterns, secret_span
 from pager.formats import Message, digest
-from pager.formats.plain import encode, fingerprint
-from pager.log import transaction as rows
+from pager.log import head
 from pager.log.log import Log
-from pager.log.transaction import end_of, unpack
-from pager.records.message import Entry
+from pager.notices import REDACTED
 from pager.threads import lazy
 
 _SEALED = ("signature", "encrypted_content", "encrypted_index", "thought_signature", "file_data")
@@ -38,12 +36,12 @@ class Earlier:
         log, name = self._log, digest(message)
         if name != todays_name and (name in log.state.shown or name in self._stored):  # digests ignore empty fields
             return True
-        return log.transaction.get(rows.REFUSED + fingerprint(encode(message))) is not None
+        return head.is_refused(log, message)
 
     @lazy
     def _stored(self) -> set[bytes]:
         """Read once, as nothing new is stored in the earlier wording."""
-        return {unpack(data, Entry).digest for _, data in self._log.transaction.scan(rows.ENTRY, end_of(rows.ENTRY))}
+        return {entry.digest for entry in self._log.entries(self._log.stored_ids())}
 
 
 def _wording(patterns: Patterns, value: Any) -> Any:
@@ -95,7 +93,7 @@ def _text(patterns: Patterns, text: str) -> str:
 
 def _marker(name: str, found: re.Match[str]) -> str:
     text, (start, stop) = found.string, secret_span(found)
-    opened = text.rfind(MARK, max(0, start - 50), start + len(MARK))
+    opened = text.rfind(REDACTED, max(0, start - 50), start + len(REDACTED))
     if start == stop or (0 <= opened <= start and stop <= text.find("]", opened) + 1):
         return found[0]
-    return f"{text[found.start() : start]}{MARK}{name}]{text[stop : found.end()]}"
+    return f"{text[found.start() : start]}{REDACTED}{name}]{text[stop : found.end()]}"

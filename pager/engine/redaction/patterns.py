@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pager.errors import PagerError
+from pager.notices import REDACTED
 from pager.ranges import Ranges, Span
 
-MARK = "[redacted: "
-SECRET = f"{MARK}secret]"
-TAINTED = f"{MARK}thinking that held a secret]"
+SECRET = f"{REDACTED}secret]"
+TAINTED = f"{REDACTED}thinking that held a secret]"
 
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"  # a word's start, also after an escape in JSON text
 _TOKEN = r"[A-Za-z0-9_\-]"
@@ -48,7 +48,7 @@ _SHAPES = (
 )
 _NAMES = "|".join(name for name, _, _ in _SHAPES)
 # Only our own markers, or a secret could pass in the guise of one. A number tells two redacted keys apart.
-MARKER = re.compile(rf"{re.escape(MARK)}(?:{_NAMES})(?: \d{{1,7}})?\]|{re.escape(TAINTED)}")
+MARKER = re.compile(rf"{re.escape(REDACTED)}(?:{_NAMES})(?: \d{{1,7}})?\]|{re.escape(TAINTED)}")
 _EXACT_PASSES = 3
 
 
@@ -120,7 +120,7 @@ def _replaced(text: str, spans: list[Span], name: str, margin: int) -> str:
         start, stop = unmarked(*span)
         if start < stop:
             start, stop = unmarked(start - margin, stop + margin)
-            pieces += [text[reached:start], f"{MARK}{name}]"]
+            pieces += [text[reached:start], f"{REDACTED}{name}]"]
             reached = stop
     return "".join([*pieces, text[reached:]])
 

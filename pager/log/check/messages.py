@@ -9,13 +9,16 @@ from msgspec.structs import replace
 from pager.errors import MessageError
 from pager.formats import FORMATS, Message, detect, digest
 from pager.formats.plain import decode
-from pager.log import transaction as rows
+from pager.log import rows, transitions
 from pager.log.check.survey import Survey, decoded
-from pager.log.log import Log, read_pages
-from pager.log.transaction import end_of, key, number_of, unpack, unzipped
+from pager.log.log import Log
+from pager.log.pages import read_pages
+from pager.log.rows import end_of, key, number_of, unpack, unzipped
+from pager.quoting import page_range
 from pager.ranges import IdSequence, Ranges
+from pager.records import VERSION
 from pager.records.message import Entry, Page
-from pager.records.quoting import page_range
+from pager.records.view import Incoming
 
 _SMALL_TABLES = (rows.REQUEST, rows.ANCHOR, rows.CITES)
 
@@ -129,11 +132,14 @@ class Messages:
         guess = detect([message])
         if guess == "openai" and not (message.get("tool_calls") or message.get("role") == "tool"):  # valid in any
             guess = last.format
-        state.config = replace(state.config, format=stored.format if stored else guess)
-        state.next_id, state.next_page, state.tokens_seen = id, first, last.tokens_before + last.tokens
+        transitions.rehearse(state, stored.format if stored else guess, id, first, last.tokens_before + last.tokens)
         log.count = (lambda message: stored.tokens) if stored else self._survey.counter.message
         try:
-            entry = log.add(message, stored.digest if stored else digest(message), self._before)
+            entry = log.add(
+                Incoming(message, stored.digest if stored else digest(message)),
+                self._before,
+                stored.version if stored else VERSION,
+            )
         except MessageError:
             return None
         written = log.transaction.take()

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from pager.formats.plain import decode, fingerprint
-from pager.log import transaction as rows
+from pager.log import rows, transitions
 from pager.log.branches import Branch
 from pager.log.check.survey import Survey, decoded
-from pager.log.transaction import number_of, unpack, unzipped
+from pager.log.rows import number_of, unpack, unzipped
 from pager.ranges import Ranges
 from pager.records.state import EventRecord
 from pager.records.view import MemoryBlock, Summary, ViewSpec
@@ -42,7 +42,7 @@ def check_records(survey: Survey) -> bool:
                 survey.log.transaction.delete(name)
                 stands = stands and table == rows.EVENT
                 if table == rows.SUMMARY:
-                    state.placeholders.pop(number_of(name), None)
+                    transitions.forget_placeholders(state, [number_of(name)])
     texts = set()
     for name, data in survey.table(rows.TEXT):
         if fingerprint(decoded(unzipped, data) or b"") == name[1:]:
@@ -53,7 +53,7 @@ def check_records(survey: Survey) -> bool:
     for id, name in state.head:
         if name not in texts:
             survey.found(f"system message {id} is lost; a repair removes it, and `fit` stores it again")
-    state.head = tuple((id, name) for id, name in state.head if name in texts)
+    transitions.set_head(state, ((id, name) for id, name in state.head if name in texts))
     return stands
 
 
@@ -67,16 +67,21 @@ def check_page_table(survey: Survey) -> bool:
         else:
             survey.found(f"part {number_of(name)} of the page table is damaged")
             draft.delete(name)
+
+    def is_whole(spec: ViewSpec) -> bool:
+        has_notices = not spec.notices or survey.log.transaction.get(rows.TEXT + spec.notices) is not None
+        return has_notices and blocks.issuperset([*spec.layout.blocks, *spec.fault_blocks.values()])
+
     lost = []
     for name, data in survey.table(rows.TURN):
         spec = decoded(partial(unpack, type=ViewSpec), data)
-        if not (spec and blocks.issuperset(spec.layout.blocks)):
+        if not (spec and is_whole(spec)):
             lost.append(number_of(name))
             draft.delete(name)
     for start, stop in Ranges.of(lost).spans:
         turns = f"turn {start}" if stop == start + 1 else f"turns {start} to {stop - 1}"
         survey.found(f"the record of {turns} is damaged, and a repair removes it")
-    if state.view and not blocks.issuperset(state.view.layout.blocks):
+    if state.view and not is_whole(state.view):
         survey.found("the page table is incomplete")
         return False
     return True

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from pager.errors import PagerError
 from pager.log.log import Log
-from pager.log.transaction import end_of
+from pager.log.rows import end_of
 from pager.tokens import Counter
 from pager_backends import Reader, Store
 

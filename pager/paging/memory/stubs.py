@@ -2,20 +2,32 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
+from pager.paging.memory.draft import Draft
+from pager.quoting import notice, one_line, page_range, quoted
 from pager.ranges import IdSequence, Ranges
 from pager.records.message import Call, Entry, shortened
-from pager.records.quoting import one_line
-from pager.records.view import LogReader, Stub
+from pager.records.view import LogReader, Piece, Section
 
 STUB_TOKENS = 60
+_MOST_STUBS = 16
 _SAMPLED_MESSAGES = 48
 _SAMPLED_PAGES = 8
 
 
-def directory(cold: Ranges, count: int, log: LogReader, skew: float = 1.8, width: int = 190) -> list[Stub]:
+def build(draft: Draft) -> Iterator[Section]:
+    log, step = draft.snapshot.log, Ranges.of(draft.kept.unshown_step) & draft.cold
+    count = max(1, min(_MOST_STUBS, round(draft.snapshot.settings.directory * draft.room / STUB_TOKENS)))
+    yield section([*directory(draft.cold - step, count, log), *directory(step, 1, log)])
+
+
+def section(stubs: Iterable[Piece]) -> Section:
+    return Section("stubs", notice("paged out"), tuple(stubs))
+
+
+def directory(cold: Ranges, count: int, log: LogReader, skew: float = 1.8, width: int = 190) -> list[Piece]:
     """At most `count` stubs that cover these messages. With `skew` above 1, older ranges are coarser."""
     sequence, size = IdSequence(cold.spans), len(cold)
     edges = {size - round(size * (step / count) ** skew) for step in range(count + 1)}
@@ -33,7 +45,7 @@ def _past_results(sequence: IdSequence, edge: int, log: LogReader) -> int:
     return edge
 
 
-def _stub(ids: IdSequence, log: LogReader, taken: set[str], width: int) -> Stub:
+def _stub(ids: IdSequence, log: LogReader, taken: set[str], width: int) -> Piece:
     first, last = log.entry(next(iter(ids))), log.entry(ids.last)
     sample = list(log.entries(_sample(ids)))
     tokens = last.tokens_before + last.tokens - first.tokens_before
@@ -41,7 +53,10 @@ def _stub(ids: IdSequence, log: LogReader, taken: set[str], width: int) -> Stub:
     actions = _actions(sample, width * 2 // 3)
     terms = _terms(sample, log, taken, actions, width - len(actions)) if width else ""
     text = "; ".join(filter(None, [f"{size} tokens", actions, terms]))
-    return Stub(first.first_page, last.first_page + last.page_count - 1, one_line(text, 2 * width + 20))
+    span = first.first_page, last.page_span[1]
+    pages = f"[{page_range(span[0], span[1] - 1)}]"
+    line = f"{pages}{quoted(' ' + one_line(text, 2 * width + 20))}".rstrip()
+    return Piece(f"{line}\n", Ranges((span,)), remainder=f"{pages}\n")
 
 
 def _sample(ids: IdSequence) -> list[int]:

@@ -2,17 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from pager.paging.policies.policy import Scene
 from pager.records.message import Page
-from pager.records.view import Excerpt
 
 LABEL_TOKENS = 16
 GAP_TOKENS = 3
 FILE_RUN = 8  # shorter runs of repeated lines stay in a file, as an edit needs its context in one piece
 OTHER_RUN = 3
+
+
+class Excerpt(NamedTuple):
+    """Lines `start` up to `stop` of a page."""
+
+    page: int
+    start: int
+    stop: int
 
 
 def excerpts(scene: Scene, ranked: Iterable[int], forced: Sequence[Page]) -> list[tuple[Page, Excerpt]]:

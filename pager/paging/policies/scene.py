@@ -23,10 +23,12 @@ def bounded_pages(log: LogReader, span: tuple[int, int]) -> Sequence[Page]:
 
 
 def scene_of(snapshot: Snapshot, spec: ViewSpec, cold: Ranges, quoted: Ranges, resident: Ranges, room: int) -> Scene:
-    """`cold` are the messages that `recipe` leaves out, and `quoted` the pages of theirs that are shown anyway."""
+    """`cold` are the messages that `spec` leaves out, and `quoted` the pages of theirs that are shown anyway."""
     pages = _within_horizon(snapshot)
-    kept = snapshot.log.entries(filter(None, [*spec.layout.kept, spec.layout.inlined_request]))
-    older = (Ranges.covering(e.page_span for e in kept) | resident | Ranges.of(snapshot.recalled)) - Ranges.of(pages)
+    kept = snapshot.log.entries(spec.layout.shown)
+    older = (Ranges.covering(e.page_span for e in kept) | resident | Ranges.of(snapshot.state.recalled)) - Ranges.of(
+        pages
+    )
     branch = snapshot.branch.as_set()
     pages |= {
         page.id: page for span in older.spans for page in bounded_pages(snapshot.log, span) if page.message in branch
@@ -35,7 +37,7 @@ def scene_of(snapshot: Snapshot, spec: ViewSpec, cold: Ranges, quoted: Ranges, r
     candidates: list[Page] = []
     recent: list[Page] = []
     barred, shown_anyway = snapshot.overrides.omitted & cold, set(quoted)
-    whole = {*spec.layout.kept, spec.layout.inlined_request, *spec.tail} - spec.clips.keys()
+    whole = {*spec.layout.shown, *spec.tail} - spec.clips.keys()
     for _, page in sorted(pages.items()):
         if page.quotable and not (barred.spans and page.message in barred):
             (recent if page.message in whole or page.id in shown_anyway else candidates).append(page)
@@ -48,7 +50,7 @@ def scene_of(snapshot: Snapshot, spec: ViewSpec, cold: Ranges, quoted: Ranges, r
     )
     shown = [*(page.lines for page in recent), *map(Lines.of, clipped)]
     held = frozenset(key for lines in shown for key in lines.keys + lines.context_keys)
-    return Scene(candidates, recent, frozenset(resident).intersection(pages), snapshot.recalled, room, held)
+    return Scene(candidates, recent, frozenset(resident).intersection(pages), snapshot.state.recalled, room, held)
 
 
 def _within_horizon(snapshot: Snapshot) -> dict[int, Page]:

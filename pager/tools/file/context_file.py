@@ -11,10 +11,11 @@ from urllib.parse import quote
 from pager import limits
 from pager.checks import file_path
 from pager.engine.engine import Engine
+from pager.engine.turn import last_options, take_turn
 from pager.errors import PagerError
-from pager.formats.base import notice
 from pager.formats.plain import fingerprint
-from pager.log.transaction import pack
+from pager.log.rows import pack
+from pager.quoting import notice
 from pager.tools.file import edits
 from pager.tools.file.edits import Receipt
 from pager.tools.file.sections import file_text, parse, sections
@@ -43,7 +44,7 @@ class ContextFile:
         def apply() -> Receipt:
             if stamp != _stamp(engine) or not 0 < turn <= engine.log.state.turn:
                 raise PagerError("the file is stale: the context has been rearranged since. Write it again")
-            return edits.apply(engine, sections(engine, *engine.turns.recorded(turn)), bodies)
+            return edits.apply(engine, sections(engine, *engine.past.plan(turn)), bodies)
 
         return engine.transact(apply)
 
@@ -70,11 +71,11 @@ def _write(engine: Engine, path: Path, fresh: bool) -> Path:
 
     def write(draft: Path) -> None:
         if fresh:
-            engine.turns.again()
+            take_turn(engine, last_options(engine.log))
         state = engine.log.state
         if not state.turn or state.stale or state.amended:
             raise PagerError("the context is empty, or about to be rearranged; ask again in your next step")
-        text = file_text(sections(engine, *engine.turns.recorded(state.turn)), state.turn, _stamp(engine))
+        text = file_text(sections(engine, *engine.past.plan(state.turn)), state.turn, _stamp(engine))
         draft.touch(0o600)
         draft.write_bytes(text.encode())
 

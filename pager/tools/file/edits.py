@@ -2,27 +2,31 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from pager.engine import overrides
 from pager.engine.engine import Engine
+from pager.engine.turn import last_options
 from pager.errors import PagerError
 from pager.formats import Message, digest
-from pager.formats.base import notice
-from pager.formats.plain import encode, replaced
-from pager.log import transaction as rows
+from pager.formats.plain import replaced
+from pager.formats.repair import Item
+from pager.log import transitions
 from pager.log.log import Log
-from pager.log.transaction import key, zipped
-from pager.paging.memory import stubs
-from pager.ranges import Ranges, common_prefix
-from pager.records.groups import step_of, task_of, whole_steps
-from pager.records.quoting import page_range
-from pager.records.view import Layout, MemoryBlock, ViewSpec, pages_of
+from pager.log.views import put_variant
+from pager.paging.memory import introduction, stubs
+from pager.paging.memory.notes import section as notes_section
+from pager.paging.overrides import inherited_notes
+from pager.paging.snapshot import with_tail
+from pager.quoting import notice, page_range
+from pager.ranges import START, Ranges, common_prefix
+from pager.records.groups import find_task, step_of, whole_steps
+from pager.records.state import EDITED
+from pager.records.view import Incoming, Layout, MemoryBlock, Piece, Section, ViewSpec, blocks_of, pages_of
 from pager.tools import notes
-from pager.tools.file.sections import Section, is_unchanged
+from pager.tools.file.sections import FileSection, is_unchanged
 
 _MARKER = re.compile(r"\n?\[ctxpager: (?:edited|removed); the original is [^\]\n]*\]")
 
@@ -36,19 +40,20 @@ class Receipt:
     edited: list[int]
 
 
-def apply(engine: Engine, found: Sequence[Section], bodies: dict[str, str]) -> Receipt:
+def apply(engine: Engine, found: Sequence[FileSection], bodies: dict[str, str]) -> Receipt:
     """Runs in a transaction, which a refusal rolls back."""
     log, state = engine.log, engine.log.state
     assert state.view
     changes = _changes(found, bodies)
-    before, fixed = engine.turns.preview(state.view)
+    before, fixed = _preview(engine, state.view, {})
     removed = _removed(log, found, bodies)
-    edited = _edit(engine, [section for section in changes if section.id not in removed], bodies)
+    edits = _edit(engine, [section for section in changes if section.id not in removed], bodies)
     noted = any(section.kind == "notes" for section in changes)
     if noted:
         notes.write(engine, bodies.get("notes", ""), append=False)
+    edited = list(edits)
     spec = _amended(engine, state.view, changes, removed, edited, noted)
-    after, _ = engine.turns.preview(spec)
+    after, _ = _preview(engine, spec, edits)
 
     def size(tokens: int) -> int:
         return math.ceil(tokens * engine.factor())
@@ -58,18 +63,13 @@ def apply(engine: Engine, found: Sequence[Section], bodies: dict[str, str]) -> R
         raise PagerError(f"the edit is over budget: it would take {new:,} tokens of {engine.budget():,}")
     if changes:
         pages = pages_of(removed, log)
-        state.amended, state.paged, state.evicted, state.pinned = (
-            spec,
-            True,
-            state.evicted | removed,
-            state.pinned - pages,
-        )
-        log.record("edit", pages | pages_of(Ranges.of(edited), log), overrides.EDITED)
+        transitions.amend(state, spec, {id: edit.digest for id, edit in edits.items()}, removed, pages)
+        log.record("edit", pages | pages_of(Ranges.of(edited), log), EDITED)
     same = common_prefix([item.digest for item in before], [item.digest for item in after])
     return Receipt(old, new, size(sum(item.tokens for item in before[same : len(state.shown)])), list(removed), edited)
 
 
-def _changes(found: Sequence[Section], bodies: dict[str, str]) -> list[Section]:
+def _changes(found: Sequence[FileSection], bodies: dict[str, str]) -> list[FileSection]:
     """The sections that were edited or deleted."""
     order = {section.key: index for index, section in enumerate(found)}
     if unknown := next((key for key in bodies if key not in order), None):
@@ -86,26 +86,26 @@ def _changes(found: Sequence[Section], bodies: dict[str, str]) -> list[Section]:
     return changes
 
 
-def _removed(log: Log, found: Sequence[Section], bodies: dict[str, str]) -> Ranges:
+def _removed(log: Log, found: Sequence[FileSection], bodies: dict[str, str]) -> Ranges:
     """The steps of which nothing is left. A call whose step stays must stay too, so its result gives way instead."""
     own = [section for section in found if section.kind in ("protected", "text", "bound")]
     stays = {s.id for s in own if s.key in bodies and (bodies[s.key].strip() or not s.text.strip())}
-    removed, branch = Ranges(), log.branch()
+    removed, branch = Ranges(), log.state.branch
     for section in own:
         if section.id and section.id not in removed and not bodies.get(section.key, "").strip():
             step = Ranges.of(entry.id for entry in step_of(log, branch, section.id))
             if not stays.intersection(step):
-                removed |= whole_steps(log, step)
+                removed |= whole_steps(log, log.state.branch, step)
             elif section.kind == "bound" and section.key not in bodies and not _loses_text(own, bodies, step):
                 raise PagerError(f"section {section.key} can only be deleted with the rest of its step")
     return removed
 
 
-def _loses_text(own: Sequence[Section], bodies: dict[str, str], step: Ranges) -> bool:
+def _loses_text(own: Sequence[FileSection], bodies: dict[str, str], step: Ranges) -> bool:
     return any(s.id in step and s.kind == "text" and not bodies.get(s.key, "").strip() for s in own)
 
 
-def _edit(engine: Engine, changes: Sequence[Section], bodies: dict[str, str]) -> list[int]:
+def _edit(engine: Engine, changes: Sequence[FileSection], bodies: dict[str, str]) -> dict[int, Incoming]:
     log, edited = engine.log, dict[int, Message]()
     for section in (section for section in changes if section.kind == "text"):
         start, stop = log.entry(section.id).page_span
@@ -113,36 +113,45 @@ def _edit(engine: Engine, changes: Sequence[Section], bodies: dict[str, str]) ->
         marker = notice(f"{'edited' if text else 'removed'}; the original is {page_range(start, stop - 1)}")
         message = edited.get(section.id, section.message)
         edited[section.id] = replaced(message, section.place, f"{text}\n{marker}" if text else marker)
-    for id, message in edited.items():
-        log.transaction.put(key(rows.VARIANT, id, digest(message)), zipped(encode(message)))
-    log.state.edits = log.state.edits | {id: digest(message) for id, message in edited.items()}
-    return list(edited)
+    edits = {id: Incoming(message, digest(message)) for id, message in edited.items()}
+    for id, edit in edits.items():
+        put_variant(log, id, edit)
+    return edits
+
+
+def _preview(engine: Engine, spec: ViewSpec, edits: Mapping[int, Incoming]) -> tuple[list[Item], int]:
+    """What a view shows with these edits and the messages that have arrived since, and the size of its preamble."""
+    log, options = engine.log, last_options(engine.log)
+    engine.renderer.sent = {**engine.intake.stored_wordings(spec), **edits}
+    items = engine.renderer.items(with_tail(spec, log.state), blocks_of(spec, log))
+    return items or [], engine.intake.preamble(options.system, options.tools).tokens
 
 
 def _amended(
-    engine: Engine, spec: ViewSpec, changes: Sequence[Section], removed: Ranges, edited: Sequence[int], noted: bool
+    engine: Engine, spec: ViewSpec, changes: Sequence[FileSection], removed: Ranges, edited: Sequence[int], noted: bool
 ) -> ViewSpec:
     log, layout = engine.log, spec.layout
     deleted = {kind: {s.id for s in changes if s.kind == kind} for kind in ("excerpt", "recalled")}
-    parts = [log.block(number) for number in layout.blocks]
-    numbers = []
-    for part in parts:
-        kept = (e for e in part.excerpts if log.pages(e.page, e.page + 1)[0].source not in deleted["excerpt"])
-        trimmed = replace(part, excerpts=tuple(kept), notes="" if noted else part.notes)
-        numbers.append(part.number if trimmed == part else _stored(log, trimmed))
-    shown_notes = overrides.shown_notes(log.state, int(engine.budget() / engine.factor())) if noted else ""
-    if removed or shown_notes:
-        if not parts:
-            task = task_of(log)
-            layout = Layout(log.branch().without(log.state.removed_by_caller).through(task), task, last_cold=task)
-        directory = tuple(stubs.directory(removed, min(4, len(removed.spans)), log, skew=1)) if removed else ()
-        numbers.append(
-            _stored(log, MemoryBlock(0, parts[-1].cold | removed if parts else removed, shown_notes, stubs=directory))
-        )
+    state, blocks = log.state, blocks_of(spec, log)
+
+    def kept(section: Section, piece: Piece) -> Piece | None:
+        is_deleted = piece.excerpted and piece.excerpted.spans[0][0] in deleted["excerpt"]
+        return None if is_deleted or (noted and section.name == "notes") else piece
+
+    numbers = [block.number if (trimmed := block.edited(kept)) == block else _stored(log, trimmed) for block in blocks]
+    added = [stubs.section(stubs.directory(removed, min(4, len(removed.spans)), log, skew=1))] if removed else []
+    if noted:
+        inherited = inherited_notes(state, state.advice.notes, int(engine.budget() / engine.factor()))
+        added.insert(0, notes_section(state.notes, inherited))
+    if any(section.pieces for section in added):
+        if not blocks:
+            task, _ = find_task(log, state.live)
+            layout = Layout(state.live.through(task or START), task, last_cold=task or START)
+        cold = blocks[-1].cold | removed if blocks else removed
+        numbers.append(_stored(log, MemoryBlock(state.next_block, cold, introduction(), tuple(added))))
     layout = replace(layout, kept=layout.kept.without(removed), blocks=tuple(numbers), omitted=layout.omitted | removed)
-    faults = {id: pages for id, pages in spec.faults.items() if id not in deleted["recalled"] and id not in removed}
-    clips = {id: clip for id, clip in spec.clips.items() if id not in edited}
-    return replace(spec, layout=layout, faults=faults, clips=clips)
+    spec = spec.with_faults_of([id for id in spec.faults if id not in deleted["recalled"] and id not in removed])
+    return replace(spec, layout=layout, clips={id: clip for id, clip in spec.clips.items() if id not in edited})
 
 
 def _stored(log: Log, memory: MemoryBlock) -> int:

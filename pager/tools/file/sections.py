@@ -2,20 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import Literal, NamedTuple
 
-from msgspec.structs import replace
-
 from pager.engine.engine import Engine
-from pager.engine.preamble import Preamble
 from pager.errors import PagerError
 from pager.formats import FORMATS, Message, Part
 from pager.formats.plain import Place
-from pager.paging import block
-from pager.paging.plan import Plan
+from pager.paging.preamble import Preamble
+from pager.paging.text import pages_text, pieces_text
+from pager.quoting import encodable, one_line
 from pager.records.groups import always_shown
-from pager.records.quoting import encodable, one_line
+from pager.records.plan import Plan
 
 _INTRODUCTION = """\
 # ctxpager context, turn {turn}, stamp {stamp}
@@ -28,45 +25,45 @@ _LOOKS_LIKE_A_HEADER = re.compile(r"(?m)^(?=\\*=== )")
 _ESCAPE = re.compile(r"(?m)^\\(?=\\*=== )")
 
 
-class Section(NamedTuple):
+class FileSection(NamedTuple):
     key: str
     title: str
     text: str
     kind: Literal["protected", "text", "bound", "notes", "excerpt", "recalled"]  # "bound" goes only with its step
-    id: int = 0  # the message; for an excerpt, its source page
+    id: int = 0  # the message; for an excerpt, its first page
     message: Message | None = None  # as it is shown
     place: Place = ()
 
 
-def sections(engine: Engine, plan: Plan, preamble: Preamble) -> list[Section]:
+def sections(engine: Engine, plan: Plan, preamble: Preamble) -> list[FileSection]:
     format, layout = FORMATS[plan.spec.format], plan.spec.layout
     heads = [{"role": "system", "content": preamble.system}] * bool(preamble.system) + preamble.messages
     system = "\n\n".join(format.parse(message).text for message in heads)
-    found = [Section("system", "", system, "protected")] * bool(system)
-    protected = always_shown(engine.log)
+    found = [FileSection("system", "", system, "protected")] * bool(system)
+    protected = always_shown(engine.log, engine.log.state.live)
     for id in layout.kept:
         found += _message(engine, plan, id, True)
     found += _memory(engine, plan)
     for id in filter(None, [layout.inlined_request, *plan.spec.tail]):
         found += _message(engine, plan, id, id in protected or id == layout.inlined_request)
-    return [*found, Section("notes", "(they outlast every eviction)", engine.log.state.notes, "notes")]
+    return [*found, FileSection("notes", "(they outlast every eviction)", engine.log.state.notes, "notes")]
 
 
-def _message(engine: Engine, plan: Plan, id: int, protected: bool) -> Iterator[Section]:
-    items = engine.turns.recorded_items(plan.spec, id)
+def _message(engine: Engine, plan: Plan, id: int, protected: bool) -> Iterator[FileSection]:
+    items = engine.past.renderer.shown(id, plan.spec)
     parts = [(item, part) for item in items for part in item.parsed.parts if part.kind != "thinking"]
     parts = [(item, part) for item, part in parts if part.text or part.kind not in ("text", "result")]
     for number, (item, part) in enumerate(parts, 1):
         key, title = f"m{id}.{number}" if len(parts) > 1 else f"m{id}", _title(item.parsed.role, part)
         text = "" if part.kind in ("image", "file") else part.text
         if (protected and not part.call) or item.parsed.role == "system":
-            yield Section(key, title, text, "protected", id)
+            yield FileSection(key, title, text, "protected", id)
         elif part.kind in ("text", "result") and part.place and len(items) == 1:
-            yield Section(key, title, text, "text", id, item.message, part.place)
+            yield FileSection(key, title, text, "text", id, item.message, part.place)
         else:
-            yield Section(key, title, text, "bound", id)
+            yield FileSection(key, title, text, "bound", id)
     if pages := [page for n in plan.spec.faults.get(id, ()) for page in engine.log.pages(n, n + 1)]:
-        yield Section(f"m{id}.recalled", "(keep or delete)", block.pages_text(pages), "recalled", id)
+        yield FileSection(f"m{id}.recalled", "(keep or delete)", pages_text(pages), "recalled", id)
 
 
 def _title(role: str, part: Part) -> str:
@@ -75,20 +72,20 @@ def _title(role: str, part: Part) -> str:
     return f"{part.kind} {one_line(part.tool, 60)}".rstrip()
 
 
-def _memory(engine: Engine, plan: Plan) -> Iterator[Section]:
-    log, read_tool = engine.log, plan.spec.read_tool
-    rest = [replace(memory, excerpts=(), notes="") for memory in plan.blocks]
-    if text := "".join(block.memory_text(memory, log, read_tool, not index) for index, memory in enumerate(rest)):
-        yield Section("memory", "", text, "protected")
-    excerpts = sorted((e for memory in plan.blocks for e in memory.excerpts), key=lambda e: (e.page, e.start))
-    sourced = ((page.source, excerpt) for excerpt in excerpts for page in log.pages(excerpt.page, excerpt.page + 1))
-    for source, group in groupby(sourced, lambda pair: pair[0]):
-        text = block.excerpts_text(replace(plan.blocks[0], excerpts=tuple(excerpt for _, excerpt in group)), log)
-        yield Section(f"p{source}", "excerpt (keep or delete)", text, "excerpt", source)
+def _memory(engine: Engine, plan: Plan) -> Iterator[FileSection]:
+    rest = (
+        block.edited(lambda section, piece: None if piece.excerpted or section.name == "notes" else piece)
+        for block in plan.blocks
+    )
+    if text := "".join(engine.past.renderer.block_text(block, plan.spec, n == 0) for n, block in enumerate(rest)):
+        yield FileSection("memory", "", text, "protected")
+    for piece in (piece for block in plan.blocks for piece in block.pieces if piece.excerpted):
+        page = piece.excerpted.spans[0][0]
+        yield FileSection(f"p{page}", "excerpt (keep or delete)", pieces_text([piece], engine.log), "excerpt", page)
 
 
-def file_text(found: Sequence[Section], turn: int, stamp: str) -> str:
-    def written(section: Section) -> str:
+def file_text(found: Sequence[FileSection], turn: int, stamp: str) -> str:
+    def written(section: FileSection) -> str:
         words = (section.key, section.title, "(protected)" * (section.kind == "protected"))
         body = _LOOKS_LIKE_A_HEADER.sub(r"\\", _unix(section.text).rstrip("\n"))
         return f"\n=== {' '.join(filter(None, words))} ===\n{body}\n"
@@ -112,7 +109,7 @@ def parse(text: str) -> tuple[int, str, dict[str, str]]:
     return int(first[1]), first[2], bodies
 
 
-def is_unchanged(section: Section, text: str) -> bool:
+def is_unchanged(section: FileSection, text: str) -> bool:
     """Editors change line ends, and trim the ends of lines, of their own accord."""
     before, after = ([line.rstrip() for line in _unix(t).strip().split("\n")] for t in (encodable(section.text), text))
     return before == after

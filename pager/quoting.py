@@ -48,9 +48,9 @@ def cited_pages(text: str) -> list[tuple[int, int]]:
     return [(int(first), int(last or first) + 1) for first, last in _CITED.findall(text)]
 
 
-def how_to_read(read_tool: str) -> str:
-    return (
-        f"{read_tool} returns any page or range"
-        if read_tool
-        else "to see one again, read its source again or ask the user"
-    )
+def notice(text: str) -> str:
+    return f"[ctxpager: {text}]"
+
+
+def ended(text: str) -> str:
+    return text if text.endswith("\n") or not text else f"{text}\n"

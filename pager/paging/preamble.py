@@ -6,6 +6,7 @@ from typing import Any
 
 from pager.formats import Format, Message
 from pager.formats.plain import TEXT_TYPES, copy
+from pager.threads import lazy
 from pager.tokens import Counter
 
 READ_TOOL = "context_read"
@@ -17,6 +18,7 @@ class Preamble:
     system: Any
     tools: list[Message] | None
     tokens: int
+    keys: tuple[bytes, ...] = ()  # under which the log holds the system text, the tools and the leading messages
 
     @classmethod
     def of(cls, head: Sequence[Message], system: Any, tools: Any, format: Format, counter: Counter) -> "Preamble":
@@ -32,12 +34,17 @@ class Preamble:
         tokens = 3 + sum(map(counter.message, messages)) + (counter.message(system) if system else 0)
         return cls(messages, system, tools, tokens + counter.tools(tools, format.name == "anthropic"))
 
-    @property
+    @lazy
     def read_tool(self) -> str:
         """The name under which the model can read pages, which an MCP client may have prefixed (M7)."""
         offered = [{"tools": self.tools}, *self.messages]  # Responses can offer tools in an item too (R7)
         names = (str((tool.get("function") or tool).get("name", "")) for tool in _tools_in(offered))
         return next((name for name in names if name.endswith(READ_TOOL) and name.isascii()), "")
+
+    @lazy
+    def compress_tool(self) -> str:
+        names = (str((tool.get("function") or tool).get("name")) for tool in self.tools or ())
+        return next((name for name in names if name.endswith("context_compress") and name.isascii()), "")
 
     def copied(self) -> tuple[list[Message], Any, list[Message] | None]:
         return copy(self.messages), copy(self.system), copy(self.tools)

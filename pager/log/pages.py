@@ -1,0 +1,67 @@
+"""Rows of pages, and reading them without a transaction, as background threads do."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from pager.log import rows
+from pager.log.rows import end_of, key, number_of, pack, unpack, unzipped, zipped
+from pager.records.message import Call, Page
+from pager_backends import Store
+
+_PAGES_IN_A_ROW = 32
+
+
+class PageRow(Struct, array_like=True):
+    """Consecutive pages of one message. Text is bytes, as it may hold half a surrogate pair."""
+
+    message: int
+    first: int
+    pages: list[tuple[int, str, bytes, int, Call | None, bool, bool]]
+
+
+def read_pages(data: bytes) -> list[Page]:
+    row = unpack(unzipped(data), PageRow)
+    return [
+        Page(id, row.message, source, kind, text.decode("utf-8", "surrogatepass"), tokens, call, failed, ends)
+        for id, (source, kind, text, tokens, call, failed, ends) in enumerate(row.pages, row.first)
+    ]
+
+
+def page_rows(pages: Sequence[Page]) -> Iterator[tuple[bytes, bytes]]:
+    for start in range(0, len(pages), _PAGES_IN_A_ROW):
+        row = pages[start : start + _PAGES_IN_A_ROW]
+        fields = [
+            (
+                page.source,
+                page.kind,
+                page.text.encode("utf-8", "surrogatepass"),
+                page.tokens,
+                page.call,
+                page.failed,
+                page.ends,
+            )
+            for page in row
+        ]
+        yield key(rows.PAGES, row[-1].id), zipped(pack(PageRow(row[0].message, row[0].id, fields)))
+
+
+def committed_pages(store: Store, space: str, after: int, rows_at_once: int) -> Iterator[Page]:
+    start = key(rows.PAGES, after + 1)
+    while found := _scan(store, space, start, end_of(rows.PAGES), rows_at_once):
+        yield from (page for _, data in found for page in read_pages(data) if page.id > after)
+        start = key(rows.PAGES, number_of(found[-1][0]) + 1)
+
+
+def committed_pages_newest_first(store: Store, space: str) -> Iterator[Page]:
+    stop = end_of(rows.PAGES)
+    while found := _scan(store, space, rows.PAGES, stop, 256, reverse=True):
+        yield from (page for _, data in found for page in reversed(read_pages(data)))
+        stop = found[-1][0]
+
+
+def _scan(
+    store: Store, space: str, start: bytes, stop: bytes, limit: int, reverse: bool = False
+) -> list[tuple[bytes, bytes]]:
+    with store.read(space) as reader:
+        return reader.scan(start, stop, reverse=reverse, limit=limit)

@@ -1,0 +1,53 @@
+"""The text of a memory block, and the pieces that quote whole pages."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from pager.notices import Notices
+from pager.quoting import ended, label, quoted
+from pager.ranges import Ranges
+from pager.records.message import Page
+from pager.records.view import HOW_TO_READ, LogReader, MemoryBlock, Piece, Summary, pages_in
+
+
+def block_text(block: MemoryBlock, log: LogReader, heading: str) -> str:
+    sections = (section for section in block.sections or () if section.pieces)
+    body = (ended(s.title) + ended(pieces_text(s.pieces, log).rstrip(" ")) for s in sections)
+    return f"{heading}\n{''.join(body)}"
+
+
+def heading_of(block: MemoryBlock, notices: Notices, read_tool: str, is_first: bool) -> str:
+    advice = notices.memory_with_tool.format(tool=read_tool) if read_tool else notices.memory_without_tool
+    return block.heading.replace(HOW_TO_READ, advice) if is_first else notices.memory_continued
+
+
+def pieces_text(pieces: Iterable[Piece], log: LogReader) -> str:
+    return "".join(
+        piece.text + _quotation(pages_in(piece.hot, log)) if piece.quotes else piece.text for piece in pieces
+    )
+
+
+def quotations(pages: Sequence[Page]) -> Iterator[Piece]:
+    """Whole pages, exactly as stored, with one label for each unbroken run."""
+    for run in _runs(pages):
+        ids = Ranges.of(page.id for page in run)
+        yield Piece(label(run[0].id, run[-1].id, run[0].label), ids, hot=ids, quotes=True)
+
+
+def pages_text(pages: Sequence[Page]) -> str:
+    return "".join(label(run[0].id, run[-1].id, run[0].label) + _quotation(run) for run in _runs(pages))
+
+
+def summary_piece(summary: Summary) -> Piece:
+    spans = summary.pages.spans
+    text = label(spans[0][0], spans[-1][1] - 1, "summary") + ended(quoted(summary.text))
+    return Piece(text, summary.pages, summary=summary.id)
+
+
+def _runs(pages: Sequence[Page]) -> Iterator[list[Page]]:
+    for _, numbered in groupby(enumerate(pages), lambda pair: (pair[1].source, pair[1].id - pair[0])):
+        yield [page for _, page in numbered]
+
+
+def _quotation(pages: Iterable[Page]) -> str:
+    return ended(quoted("".join(page.text for page in pages)))
