@@ -10,10 +10,10 @@ import numpy
 import pytest
 
 from pager import Pager, PagerError, Session, StoreError
+from pager.log.transaction import Transaction
 from pager.tools.file.context_file import ContextFile
 from pager.tools.journal import Journal
 from pager.tools.notes import Notes
-from pager.transcripts.transcript import Draft
 from support.conversations import Conversation, call, tool
 from support.sessions import stored_text
 
@@ -147,7 +147,7 @@ def test_a_call_that_cannot_commit_stores_nothing_and_can_be_made_again(pager, m
     session = used(pager)
     before, bound = stored_text(pager), partial(method, OWNERS[owner](pager, session), **VALID.get(name, {}))
     with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(Draft, "_write", refuse)
+        patch.setattr(Transaction, "_write", refuse)
         bound()
     assert session.history() == HISTORY and stored_text(pager) == before
     bound()
@@ -179,7 +179,7 @@ def test_a_state_that_cannot_be_written_is_rolled_back(pager, value):
 
 def test_a_session_that_failed_to_begin_leaves_no_options_behind(pager, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(Draft, "create", refuse)
+        patch.setattr(Transaction, "create", refuse)
         pager.session("s", budget=2_000, format="anthropic")
     assert pager.session("s").format == "openai"
 

@@ -14,7 +14,7 @@ import pytest
 
 from pager import AsyncPager, Pager, Session, tokens
 from pager.aio import AsyncSession
-from pager.transcripts.transcript import Draft
+from pager.log.transaction import Transaction
 from pager_backends.folder import environment
 from pager_retrieval import Assets
 from support import providers
@@ -195,8 +195,8 @@ def test_two_processes_outgrow_a_small_map_and_a_kill_loses_nothing_that_was_sto
 def test_a_turn_reads_no_more_of_a_long_history_than_of_a_short_one(chat, tmp_path, monkeypatch):
     rows = []
     for name in ("get_many", "scan"):
-        read = getattr(Draft, name)
-        monkeypatch.setattr(Draft, name, lambda *a, read=read, **k: rows.extend(found := read(*a, **k)) or found)
+        read = getattr(Transaction, name)
+        monkeypatch.setattr(Transaction, name, lambda *a, read=read, **k: rows.extend(found := read(*a, **k)) or found)
 
     def rows_read(rounds):
         with Pager(tmp_path, embedder=None) as pager:
