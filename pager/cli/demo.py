@@ -1,5 +1,9 @@
 """`ctxpager demo`: paging at work, with no key and no file."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import click
 from rich.console import Console
 from rich.text import Text
@@ -22,8 +26,10 @@ def demo(budget: int) -> None:
     console, script = display.terminal(), tour()
     console.print(f"A scripted agent reads {script.files} modules of Python's standard library", style="bold")
     console.print(f"within a budget of {budget:,} tokens. No language model is called.\n")
-    console.print(f"{'turn':>4} {'history':>8} {'prompt':>7}  pages, oldest first (# hot, . cold)", style="dim")
-    with Pager(":memory:", embedder=None, offline=True) as pager:
+    console.print(
+        f"{'turn':>4} {'history':>8} {'prompt':>7}  pages, oldest first (# in the prompt, . paged out)", style="dim"
+    )
+    with _no_vocabulary_warning(), Pager(":memory:", embedder=None, offline=True) as pager:
         session = pager.session("demo", budget=budget, format="openai")
         run = Replay(session, script.transcript, Rates(), offline=True)
         ends = turn_ends(script.transcript)
@@ -36,13 +42,29 @@ def demo(budget: int) -> None:
     console.print("\nNow try it on your own agent's transcripts: ctxpager replay")
 
 
+@contextmanager
+def _no_vocabulary_warning() -> Iterator[None]:
+    """A first run lacks tiktoken's vocabulary. The note under the figures says so, without breaking into the table."""
+
+    def is_about_something_else(record: logging.LogRecord) -> bool:
+        return "tiktoken's vocabulary" not in record.getMessage()
+
+    logger = logging.getLogger("ctxpager")
+    logger.addFilter(is_about_something_else)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_about_something_else)
+
+
 def _row(number: int, run: Replay, turn: Turn, session: Session) -> Text:
     hot = [page.hot for page in session.pages()]
     cells = min(_MAP_CELLS, len(hot))
     row = Text(f"{number:>4} {run.bills['full_history'].charges[-1].tokens:>8,} {turn.view.tokens:>7,}  ")
     for cell in range(cells):
         pages = hot[cell * len(hot) // cells : (cell + 1) * len(hot) // cells]
-        row.append(*(("#", "red") if 2 * sum(pages) >= len(pages) else (".", "blue")))
+        mostly_hot = pages.count(True) >= pages.count(False)
+        row.append("#" if mostly_hot else ".", style="red" if mostly_hot else "blue")
     moves = (("evicted", turn.view.evicted), ("faulted", turn.view.faulted))
     note = ", ".join(f"{verb} {len(pages)}" for verb, pages in moves if pages)
     return row.append(f"{' ' * (_MAP_CELLS - cells)}  {note}" if note else "")

@@ -25,10 +25,15 @@ def test_the_detail_faults_back_and_the_window_has_lost_it(capsys):
 
 def test_on_a_new_machine_with_no_vocabulary_and_an_ascii_terminal(tmp_path):
     env = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
-    env |= {"HOME": str(tmp_path), "TMPDIR": str(tmp_path), "PYTHONIOENCODING": "ascii"}
+    env |= {
+        "HOME": str(tmp_path),
+        "TMPDIR": str(tmp_path),
+        "PYTHONIOENCODING": "ascii",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
     command = [sys.executable, "-c", "from pager.cli import main; raise SystemExit(main(['demo']))"]
     run = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
+    assert (run.returncode, run.stderr) == (0, "")
     check(run.stdout)
     assert "estimates" in run.stdout
 
