@@ -20,7 +20,7 @@ KINDS = ("lines", "names", "places")
 HORIZON = 256_000  # tokens that the policy sees at a budget of 32,000
 TAIL = 2_500  # tokens that an eviction keeps anyway
 STRIDE = 4_000  # tokens between cuts
-RECONNECT_TIMEOUT = 20_000  # tokens over which a later use loses its worth
+FADING = 20_000  # tokens over which a later use loses its worth
 SHARING = 0.8  # at 1, the lines that a step repeats would share one use; at 0, each would count whole
 UNUSED_SHARE = 0.03  # of the items that are not used again, this many are sampled
 
@@ -46,12 +46,12 @@ def samples(pages: Sequence[Page], random: np.random.Generator) -> Iterator[list
     ends, messages = np.cumsum(whole.tokens), np.array([page.message for page in pages])
     worths = {k: _worth(whole.items(k), whole.replaced if k == "places" else whole.call, messages) for k in KINDS}
     turns = np.array([i for i in range(1, len(pages)) if pages[i - 1].kind == "result" != pages[i].kind], np.int64)
-    restored = np.searchsorted(ends[turns], np.arange(4 * STRIDE, ends[-1] - STRIDE, STRIDE))
-    for cut in turns[np.unique(restored[restored < len(turns)])].tolist():
+    cuts = np.searchsorted(ends[turns], np.arange(4 * STRIDE, ends[-1] - STRIDE, STRIDE))
+    for cut in turns[np.unique(cuts[cuts < len(turns)])].tolist():
         first = int(np.searchsorted(ends, ends[cut] - HORIZON))
         seen = Reuse(pages[first:cut])
         old = ends[first:cut] < ends[cut - 1] - TAIL
-        nearness = np.exp(-np.maximum(ends - ends[cut], 0) / RECONNECT_TIMEOUT)
+        nearness = np.exp(-np.maximum(ends - ends[cut], 0) / FADING)
         uses = {kind: _next_use(whole.items(kind), worths[kind], cut, nearness) for kind in KINDS}
         yield [_sample(seen, whole, kind, old, uses[kind], random) for kind in KINDS]
 
