@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 Vectors = NDArray[np.int8]
 
-FORMAT = 1  # one number for the whole store: the backends' layout and what callers keep in it
+# One number for the whole store: the backends' layout and what callers keep in it. Format 2 added new kinds of rows.
+# Older rows are read as they are, so a store migrates by taking this number, in the commit of its next write.
+FORMAT = 2
 
 
 class BackendError(Exception):

@@ -33,7 +33,7 @@ def name_digest(space: str) -> bytes:
 def check_format(found: int, where: str) -> None:
     if found > FORMAT:
         raise BackendError(f"{where} has store format {found}, newer than this version's {FORMAT}: upgrade ctxpager")
-    if found != FORMAT:
+    if found < 1:
         raise BackendError(f"{where} is damaged: it claims store format {found}")
 
 

@@ -29,6 +29,7 @@ class Transaction:
         self.store, self.space = store, space
         self.state = State()
         self._base: bytes | None = None  # the stored state that `state` was read from
+        self._unchanged = b""  # that state in today's encoding, which may differ from an older format's
         self._pending: dict[bytes, bytes | None] = {}
         self._order: list[bytes] = []
         self._deletes = False
@@ -41,6 +42,7 @@ class Transaction:
     def refresh(self) -> None:
         if (stored := self._stored_state()) != self._base:
             self._base, self.state = stored, unpack(stored, State) if stored else State()
+            self._unchanged = pack(self.state)
 
     def _stored_state(self) -> bytes | None:
         with self.store.read(self.space) as reader:
@@ -100,7 +102,7 @@ class Transaction:
     def changed(self) -> bool:
         """Whether there is anything to commit. A session that does not exist comes to exist through `create`."""
         try:
-            return bool(self._pending or self._steps) or (self.exists and pack(self.state) != self._base)
+            return bool(self._pending or self._steps) or (self.exists and pack(self.state) != self._unchanged)
         except Exception:  # a state that cannot be written is not the stored one, and must not stop its own rollback
             return True
 
@@ -116,7 +118,7 @@ class Transaction:
             self._write()
         except CommitInDoubt as doubt:
             self._settle(mine, doubt)
-        self._base = encoded
+        self._base = self._unchanged = encoded
         self._forget_writes()
 
     def _write(self) -> None:

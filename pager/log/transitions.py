@@ -37,7 +37,8 @@ def stamp(state: State) -> bytes:
     """Returns a token by which this commit can be recognised."""
     mine = token()
     state.version, state.updated = state.version + 1, time.time()
-    state.commits = (state.commits + mine)[-COMMITS_KEPT * len(mine) :]
+    earlier = state.commits if isinstance(state.commits, tuple) else ()
+    state.commits = (*earlier, mine)[-COMMITS_KEPT:]
     return mine
 
 

@@ -81,7 +81,9 @@ class State(Struct, omit_defaults=True, rename=_STORED_NAMES):
     erase_token: bytes = field(default_factory=token)  # changes when a stored record is altered, so caches must go
     version: int = 0
     updated: float = 0
-    commits: bytes = b""  # a token from each of the last few, to settle one whose outcome is in doubt
+    # A token from each of the last few, to settle one whose outcome is in doubt. Format 1 joined them into bytes, and a
+    # process of that format cannot decode a tuple: if it still has the store open, it stops instead of misreading.
+    commits: tuple[bytes, ...] | bytes = ()
     config: Config = Config()
     parent: Parent | None = None
 

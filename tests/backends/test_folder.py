@@ -15,6 +15,7 @@ import pytest
 
 from pager_backends import BackendError, open_store, vacuum
 from pager_backends.folder import files
+from pager_backends.protocol import FORMAT
 from support.stores import open_small, put, random_vectors, rows_of, run_python
 
 ROWS = {b"%04d" % n: b"%04d" % n * 200 for n in range(300)}
@@ -89,8 +90,8 @@ def test_what_is_not_a_store_is_left_alone(tmp_path):
 
 def test_a_newer_format_is_refused(folder):
     with lmdb.open(str(folder)) as env, env.begin(write=True) as txn:
-        txn.put(files.FORMAT_KEY, b"2")
-    assert_refused(folder, "format 2.*upgrade")
+        txn.put(files.FORMAT_KEY, b"%d" % (FORMAT + 1))
+    assert_refused(folder, f"format {FORMAT + 1}.*upgrade")
 
 
 def test_a_truncated_file_is_refused_until_restored(folder):

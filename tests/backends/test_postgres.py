@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from pager_backends import BackendError, open_store, vacuum
+from pager_backends.protocol import FORMAT
 from support.postgres import shared_server
 from support.stores import checked_count, count_up, put, rows_of
 
@@ -71,8 +72,8 @@ def test_errors_name_the_cause_and_never_the_password(postgres, url, cause):
 
 def test_a_newer_format_is_refused(postgres, postgres_url):
     open_store(postgres_url).close()
-    postgres.execute("UPDATE ctxpager_store SET format = 2", postgres_url)
-    with pytest.raises(BackendError, match=r"format 2.*upgrade"):
+    postgres.execute(f"UPDATE ctxpager_store SET format = {FORMAT + 1}", postgres_url)
+    with pytest.raises(BackendError, match=f"format {FORMAT + 1}.*upgrade"):
         open_store(postgres_url)
 
 
@@ -83,7 +84,7 @@ def test_a_missing_extra_is_named(postgres_url, monkeypatch):
 
 
 def test_a_vacuum_that_would_keep_deleted_rows_is_refused(postgres, postgres_url, monkeypatch):
-    monkeypatch.setattr("pager_backends.postgres.schema.VACUUM_PATIENCE", 0.2)
+    monkeypatch.setattr("pager_backends.postgres.schema.VACUUM_TIMEOUT", 0.2)
     with pytest.raises(BackendError, match="does not exist"):
         vacuum(postgres_url)
     as_admin = postgres_url.replace("app@", "admin@")

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import lmdb
 import pytest
 
 import pager as package
@@ -14,9 +13,9 @@ import pager_backends
 import pager_retrieval
 from pager import Pager, StoreError
 from pager.cli import main
-from pager_backends.folder.files import FORMAT_KEY
+from pager_backends.protocol import FORMAT
 from support.faults import BUDGET, Hashed, assert_sound, chat, ends_with, numbered
-from support.stores import run_python
+from support.stores import run_python, set_format
 
 IMPORTS = "from pager import *\nfrom support.faults import *\n"
 
@@ -115,6 +114,29 @@ assert main(["search", "s", "notex190", "--store", store]) == main(["check", "--
     run_python(IMPORTS + code, tmp_path, wrapper=small_disk)
 
 
+def test_an_older_store_is_read_on_a_full_disk_and_migrates_once_there_is_room(tmp_path, small_disk):
+    code = """
+import gzip, shutil
+from pager_backends.protocol import FORMAT
+disk, store = Path(sys.argv[1]), Path(sys.argv[1], "store")
+store.mkdir()
+(store / "data.mdb").write_bytes(gzip.decompress(Path(sys.argv[2]).read_bytes()))
+open_store(store).close()  # which makes its lock file
+(disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free))
+with Pager(store, embedder=None) as pager:
+    session = pager.session("steered")
+    history = session.history()
+    with pytest.raises(StoreError, match="No space left"):
+        session.append(numbered(0))
+    assert stored_format(store) == 1 and session.history() == history and found_first(session, "marker2")
+    (disk / "filler").unlink()
+    session.append(numbered(0))
+    assert stored_format(store) == FORMAT and session.history() == [*history, numbered(0)]
+"""
+    fixture = Path(__file__).parent.parent / "fixtures/format-1/data.mdb.gz"
+    run_python(IMPORTS + code, tmp_path, fixture, wrapper=small_disk)
+
+
 def test_a_read_only_folder():
     code = """
 import tempfile
@@ -163,19 +185,17 @@ def test_a_foreign_file(folder, capsys):
     assert_goes_on(folder)
 
 
-def test_a_store_from_a_newer_version(location, postgres, capsys):
-    def set_format(number):
-        if location.startswith("postgresql:"):
-            postgres.execute(f"UPDATE ctxpager_store SET format = {number}", location)
-        else:
-            with lmdb.open(location) as env, env.begin(write=True) as txn:
-                txn.put(FORMAT_KEY, b"%d" % number)
-
+def test_a_store_from_a_newer_version(location, capsys):
     with Pager(location, embedder=None) as pager:
-        pager.session("s", budget=BUDGET).fit(chat(30))
-    set_format(2)
-    assert_refused(location, "format 2.*upgrade", capsys)
-    set_format(1)
+        session = pager.session("s", budget=BUDGET)
+        session.fit(chat(30))
+        session.flush()
+        set_format(location, FORMAT + 1)
+        for use in (session.history, pager.sessions, lambda: session.append(numbered(30))):
+            with pytest.raises(StoreError, match=f"format {FORMAT + 1}.*upgrade"):
+                use()
+    assert_refused(location, f"format {FORMAT + 1}.*upgrade", capsys)
+    set_format(location, FORMAT)
     assert_goes_on(location)
 
 

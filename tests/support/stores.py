@@ -26,6 +26,35 @@ def rows_of(store, space):
         return dict(reader.scan(b"", END))
 
 
+def stored_format(location):
+    return _format(str(location), "")
+
+
+def set_format(location, number):
+    _format(str(location), str(number))
+
+
+def _format(location, number):
+    """In another process, as LMDB lets each process open a folder only once."""
+    code = """
+import sys
+location, number = sys.argv[1:]
+if location.startswith("postgresql:"):
+    import psycopg
+    with psycopg.connect(location) as connection:
+        if number.isdigit():
+            connection.execute(f"UPDATE ctxpager_store SET format = {number}")
+        print(*connection.execute("SELECT format FROM ctxpager_store").fetchone())
+else:
+    import lmdb
+    with lmdb.open(location, create=False) as env, env.begin(write=number.isdigit()) as txn:
+        if number.isdigit():
+            txn.put(b"\\0ctxpager", number.encode())
+        print(int(txn.get(b"\\0ctxpager")))
+"""
+    return int(subprocess.check_output([sys.executable, "-c", code, location, number], timeout=60))
+
+
 def random_vectors(count, width, seed=0):
     return np.random.default_rng(seed).integers(-128, 128, (count, width), dtype=np.int8)
 

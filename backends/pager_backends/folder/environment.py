@@ -1,6 +1,7 @@
 """The one LMDB environment that a process may hold for a folder: shared, regrown, and reopened after a fork."""
 
 import fcntl
+import itertools
 import os
 import resource
 import threading
@@ -14,13 +15,14 @@ import lmdb
 
 from pager_backends.folder import files
 from pager_backends.folder.gate import Gate
-from pager_backends.protocol import BackendError
+from pager_backends.protocol import FORMAT, BackendError
 
 Txn: TypeAlias = "lmdb.Transaction[memoryview]"
 
 ROOMY_MAP = 64 << 30  # costs addresses only
 FRUGAL_MAP = 32 << 20  # for a process whose addresses are capped
-READER_PATIENCE = FORK_PATIENCE = 30.0
+READER_TIMEOUT = 30.0  # seconds to wait for a free slot in LMDB's table of readers
+FORK_TIMEOUT = 30.0  # and that a fork waits for transactions to end
 WRITES_PER_READER_CHECK = 256
 
 
@@ -36,7 +38,8 @@ class Environment:
         self._users = 0
         self._env: lmdb.Environment | None = None
         self._folder_fd = self._data_fd = -1
-        self._data_size = self._map_size = self._writes = 0
+        self._data_size = self._map_size = 0
+        self._writes = itertools.count(1)
         self._forked_inside = False
         self._make_locks()
 
@@ -75,6 +78,7 @@ class Environment:
             with self._gate.shared():
                 txn = self.begin(write=False)
                 try:
+                    self._format(txn)
                     yield txn
                 except lmdb.Error as error:
                     raise files.explain(self.folder, error) from error
@@ -82,26 +86,32 @@ class Environment:
                     txn.abort()
 
     @contextmanager
-    def write(self) -> Iterator["Draft"]:
+    def write(self) -> Iterator["RetryingWrite"]:
         # LMDB's own lock would be let go while the map grows; the folder's is held throughout.
         with fork_gate.shared(), self._writer:
             if self._writing:
                 raise BackendError("write transactions cannot be nested")
             self._attach()
             with files.locked(self._folder_fd), self._gate.shared():
-                draft = Draft(self)
+                writing = RetryingWrite(self)
                 try:
                     self._writing = True
-                    yield draft
-                    draft.commit()
+                    if self._format(writing.txn) < FORMAT:
+                        writing.apply(lambda txn: txn.put(files.FORMAT_KEY, b"%d" % FORMAT))
+                    yield writing
+                    writing.commit()
                 except lmdb.Error as error:
                     raise files.explain(self.folder, error) from error
                 finally:
                     self._writing = False
-                    draft.txn.abort()
+                    writing.txn.abort()
+
+    def _format(self, txn: Txn) -> int:
+        """Every transaction checks it, as a newer version may migrate the store while this one has it open."""
+        return files.checked_format(self.folder, txn.get(files.FORMAT_KEY))
 
     def begin(self, *, write: bool) -> Txn:
-        deadline = time.monotonic() + READER_PATIENCE
+        deadline = time.monotonic() + READER_TIMEOUT
         with files.explained(self.folder):
             while True:
                 self._check_file()
@@ -110,8 +120,7 @@ class Environment:
                     self.remap(0)
                     continue
                 try:
-                    self._writes += write
-                    if write and self._writes % WRITES_PER_READER_CHECK == 0:
+                    if write and next(self._writes) % WRITES_PER_READER_CHECK == 0:
                         env.reader_check()  # a killed reader would keep old pages from reuse for ever
                     return env.begin(write=write, buffers=True)
                 except lmdb.MapResizedError:
@@ -198,7 +207,7 @@ class Environment:
         self._writing = self._attached = False
 
 
-class Draft:
+class RetryingWrite:
     """A write transaction that outlives a full map: it keeps its steps, and takes them again on a larger one."""
 
     def __init__(self, environment: Environment) -> None:
@@ -251,7 +260,7 @@ _forking = threading.local()
 
 def _before_fork() -> None:
     _forking.held = ExitStack()
-    _forking.held.enter_context(fork_gate.alone(FORK_PATIENCE))
+    _forking.held.enter_context(fork_gate.alone(FORK_TIMEOUT))
 
 
 def _after_fork_in_child() -> None:

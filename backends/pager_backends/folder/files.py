@@ -29,7 +29,8 @@ _MAGIC = 0xBEEFC0DE
 _META = struct.Struct("=16xII16xI36xQ48xQQ")
 _PAGE = struct.Struct("=10xHH2x")  # flags, end of the node offsets
 _NODE = struct.Struct("=IHH")  # size of the data or page of the child, flags, size of the key
-_BRANCH = _OVERFLOWS = 1
+_BRANCH_PAGE = 0x01  # among a page's flags
+_OVERFLOW_NODE = 0x01  # among a node's: its data is on pages of its own
 
 
 def explain(folder: Path, error: Exception) -> BackendError:
@@ -92,10 +93,15 @@ def prepare(folder: Path) -> None:
 def check(folder: Path) -> None:
     _check_length(folder)
     with open_unlocked(folder) as env, env.begin() as txn:
-        found = txn.get(FORMAT_KEY)
-    if found is None or not found.isdigit():
+        checked_format(folder, txn.get(FORMAT_KEY))
+
+
+def checked_format(folder: Path, row: bytes | memoryview | None) -> int:
+    """The format in the row under FORMAT_KEY, if this version can use it."""
+    if not (digits := bytes(row or b"")).isdigit():
         raise BackendError(f"{folder} is not a ctxpager store: it holds another program's LMDB database")
-    check_format(int(found), str(folder))
+    check_format(int(digits), str(folder))
+    return int(digits)
 
 
 def open_unlocked(folder: Path) -> lmdb.Environment:
@@ -179,10 +185,10 @@ def _free(descriptor: int, page_size: int, number: int) -> Iterator[int]:
     kind, end = _PAGE.unpack_from(page)
     for (at,) in struct.iter_unpack("=H", page[_PAGE.size : end]):
         size, flags, key_size = _NODE.unpack_from(page, at)
-        if kind & _BRANCH:
+        if kind & _BRANCH_PAGE:
             yield from _free(descriptor, page_size, size | flags << 32)
             continue
         data = page[at + _NODE.size + key_size :]
-        if flags & _OVERFLOWS:
+        if flags & _OVERFLOW_NODE:
             data = os.pread(descriptor, size, struct.unpack_from("=Q", data)[0] * page_size + _PAGE.size)
         yield from struct.unpack_from(f"={struct.unpack_from('=Q', data)[0]}Q", data, 8)

@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from pager_backends.blocks import Blocks
-from pager_backends.folder.environment import Draft, Environment, Txn
+from pager_backends.folder.environment import RetryingWrite, Environment, Txn
 from pager_backends.protocol import BackendError, Reader, Writer
 from pager_backends.rules import AFTER_ALL_KEYS, check_rename, decode_name, encode_name, name_digest
 from pager_backends.transaction import Transaction
@@ -35,7 +35,7 @@ class FolderStore:
 
     @contextmanager
     def write(self, space: str) -> Iterator[Writer]:
-        with self._live().write() as draft, _Space(space, draft).transaction() as writer:
+        with self._live().write() as writing, _Space(space, writing).transaction() as writer:
             yield writer
 
     def spaces(self, prefix: str = "") -> list[str]:
@@ -44,15 +44,15 @@ class FolderStore:
         return [name for name in names if name.startswith(prefix)]
 
     def rename(self, space: str, name: str) -> None:
-        with self._live().write() as draft:
-            old, new = _Space(space, draft), _Space(name, draft)
+        with self._live().write() as writing:
+            old, new = _Space(space, writing), _Space(name, writing)
             check_rename(space, name, found=bool(old.number), taken=bool(new.number))
             old.unregister()
             new.register(old.number)
 
     def remove(self, space: str, only_if: Callable[[Reader], bool] | None = None) -> bool:
-        with self._live().write() as draft:
-            doomed = _Space(space, draft)
+        with self._live().write() as writing:
+            doomed = _Space(space, writing)
             if not doomed.number or (only_if and not only_if(doomed.transaction())):
                 return False
             _Table(doomed, 0).clear(b"", AFTER_ALL_KEYS)
@@ -72,7 +72,7 @@ class FolderStore:
 
 
 class _Space:
-    def __init__(self, name: str, source: "Txn | Draft") -> None:
+    def __init__(self, name: str, source: "Txn | RetryingWrite") -> None:
         self._name = name
         self._source = source
         self._key = _NUMBERS + name_digest(name)
@@ -80,15 +80,15 @@ class _Space:
 
     @property
     def txn(self) -> Txn:
-        return self._source.txn if isinstance(self._source, Draft) else self._source
+        return self._source.txn if isinstance(self._source, RetryingWrite) else self._source
 
     @property
-    def draft(self) -> Draft:
-        assert isinstance(self._source, Draft)
+    def writing(self) -> RetryingWrite:
+        assert isinstance(self._source, RetryingWrite)
         return self._source
 
     def transaction(self) -> Transaction:
-        return Transaction(_Table(self, 0), Blocks(_Table(self, 1)), writable=isinstance(self._source, Draft))
+        return Transaction(_Table(self, 0), Blocks(_Table(self, 1)), writable=isinstance(self._source, RetryingWrite))
 
     def create(self) -> None:
         newest = next(_walk(self.txn, _NAMES, _AFTER_NAMES, reverse=True), None)
@@ -97,12 +97,12 @@ class _Space:
     def register(self, number: int) -> None:
         self.number = number
         key, name = self._key, encode_name(self._name)
-        self.draft.apply(lambda txn: txn.put(key, _encode(number)[1:]))
-        self.draft.apply(lambda txn: txn.put(_NAMES + _encode(number), name), len(name))
+        self.writing.apply(lambda txn: txn.put(key, _encode(number)[1:]))
+        self.writing.apply(lambda txn: txn.put(_NAMES + _encode(number), name), len(name))
 
     def unregister(self) -> None:
         keys = self._key, _NAMES + _encode(self.number)
-        self.draft.apply(lambda txn: [txn.delete(key) for key in keys])
+        self.writing.apply(lambda txn: [txn.delete(key) for key in keys])
 
 
 class _Table:
@@ -130,11 +130,11 @@ class _Table:
         if not self._space.number:
             self._space.create()
         key = self._prefix + key
-        self._space.draft.apply(lambda txn: txn.put(key, value), len(key) + len(value))
+        self._space.writing.apply(lambda txn: txn.put(key, value), len(key) + len(value))
 
     def clear(self, start: bytes, stop: bytes) -> None:
         start, stop = self._prefix + start, self._prefix + stop
-        self._space.draft.apply(lambda txn: _clear(txn, start, stop))
+        self._space.writing.apply(lambda txn: _clear(txn, start, stop))
 
 
 def _encode(number: int) -> bytes:

@@ -20,7 +20,7 @@ Row = tuple[Any, ...]
 Connection = psycopg.Connection[Row]
 
 CONNECTIONS = 8
-PATIENCE = 60.0
+WAIT_TIMEOUT = 60  # seconds, for a free connection
 _DEFAULTS = {
     "fallback_application_name": "ctxpager",
     "keepalives_idle": "20",
@@ -46,8 +46,8 @@ class Pool:
     def lend(self, opening: str) -> Iterator[tuple[Connection, Row | None]]:
         """A connection that has just run these statements, and the first row of the last one."""
         slots = self._slots
-        if not slots.acquire(timeout=PATIENCE):
-            raise BackendError(f"cannot use {self.where}: its {CONNECTIONS} connections were busy for {PATIENCE:.0f} s")
+        if not slots.acquire(timeout=WAIT_TIMEOUT):
+            raise BackendError(f"cannot use {self.where}: its {CONNECTIONS} connections were busy for {WAIT_TIMEOUT} s")
         try:
             with self.explained():
                 connection, row = self._open(opening)

@@ -10,7 +10,7 @@ from pager_backends.postgres.pool import Connection, Pool
 from pager_backends.protocol import FORMAT, BackendError
 from pager_backends.rules import check_format
 
-VACUUM_PATIENCE = 30
+VACUUM_TIMEOUT = 30  # seconds
 
 _EXISTS = """SELECT EXISTS (
     SELECT FROM pg_class WHERE relname = 'ctxpager_store' AND pg_table_is_visible(oid))"""
@@ -58,7 +58,7 @@ def vacuum(url: str) -> None:
     pool = Pool(url)
     try:
         prepare(pool, create=False)
-        opening = f"SET lock_timeout = '{VACUUM_PATIENCE}s'; SET statement_timeout = 0"
+        opening = f"SET lock_timeout = '{VACUUM_TIMEOUT}s'; SET statement_timeout = 0"
         with pool.lend(opening) as (connection, _), pool.explained():
             _outwait_older_transactions(connection, pool.where)
             before = connection.execute(_FILES).fetchall()
@@ -73,7 +73,7 @@ def vacuum(url: str) -> None:
 def _outwait_older_transactions(connection: Connection, where: str) -> None:
     """VACUUM FULL keeps every deleted row that some transaction can still see."""
     [(now,)] = connection.execute("SELECT pg_current_xact_id()::xid::text")
-    deadline = time.monotonic() + VACUUM_PATIENCE
+    deadline = time.monotonic() + VACUUM_TIMEOUT
     while older := connection.execute(_OLDER_TRANSACTIONS, {"now": now}).fetchone():
         if time.monotonic() > deadline:
             raise BackendError(f"cannot vacuum {where}: a transaction (server process {older[0]}) still sees old rows")

@@ -9,8 +9,8 @@ from pager_backends.postgres import schema
 from pager_backends.postgres.pgvector import PgVectors
 from pager_backends.postgres.pool import Pool
 from pager_backends.postgres.tables import Rows, Space
-from pager_backends.protocol import BackendError, Reader, Writer
-from pager_backends.rules import AFTER_ALL_KEYS, check_rename, decode_name, encode_name, name_digest
+from pager_backends.protocol import FORMAT, BackendError, Reader, Writer
+from pager_backends.rules import AFTER_ALL_KEYS, check_format, check_rename, decode_name, encode_name, name_digest
 from pager_backends.transaction import Transaction
 
 # Every query walks a primary key. Spaces differ so much in size that the planner's estimates would mislead it.
@@ -67,9 +67,15 @@ class PostgresStore:
         self._pool.close()
 
     @contextmanager
-    def _begin(self, opening: str, space: str) -> Iterator[Space]:
-        with self._pool.lend(f"{opening}; {_find(space)}") as (connection, row):
-            yield Space(self._pool, connection, space, row[0] if row else 0)
+    def _begin(self, opening: str, space: str, *, writes: bool = False) -> Iterator[Space]:
+        """Every transaction checks the format, as a newer version may migrate the store while this one has it open."""
+        with self._pool.lend(f"{opening}; SELECT format, ({_find(space)}) FROM ctxpager_store") as (connection, row):
+            format, number = row or (0, None)
+            check_format(format, self._pool.where)
+            found = Space(self._pool, connection, space, number or 0)
+            if writes and format < FORMAT:
+                found.later("UPDATE ctxpager_store SET format = greatest(format, %s::int)", FORMAT)
+            yield found
 
     @contextmanager
     def _writing(self, *spaces: str) -> Iterator[Space]:
@@ -80,7 +86,7 @@ class PostgresStore:
         locks = "".join(f"; SELECT pg_advisory_xact_lock({key})" for key in keys)
         try:
             self._writers.add(me)
-            with self._begin(_WRITE + locks, spaces[0]) as found:
+            with self._begin(_WRITE + locks, spaces[0], writes=True) as found:
                 yield found
                 found.commit()
         finally:
