@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pytest
 
 from pager import Pager, StoreError
-from pager.log import transaction as draft
+from pager.log.transaction import Transaction
 from support.faults import BUDGET, assert_sound, chat, in_evictions, numbered
 
 # Until the next restart, a commit sleeps just before it would be stored.
@@ -67,7 +67,7 @@ def test_a_commit_without_an_answer_is_stored_once(postgres, postgres_url, sessi
 
 @pytest.mark.parametrize("stored", [True, False])
 def test_another_host_may_write_before_the_doubt_is_settled(postgres, postgres_url, session, stored, monkeypatch):
-    settle = draft.Draft._settle
+    settle = Transaction._settle
 
     def overtaken(*arguments):
         restarted.result(60)
@@ -75,7 +75,7 @@ def test_another_host_may_write_before_the_doubt_is_settled(postgres, postgres_u
             other.session("s").append(numbered(0, "other"))
         settle(*arguments)
 
-    monkeypatch.setattr(draft.Draft, "_settle", overtaken)
+    monkeypatch.setattr(Transaction, "_settle", overtaken)
     restarted = Future()
     with ThreadPoolExecutor(1) as pool:
         appending = crash_during_commit(postgres, postgres_url, pool, lambda: session.append(numbered(3)), stored)
@@ -85,7 +85,7 @@ def test_another_host_may_write_before_the_doubt_is_settled(postgres, postgres_u
 
 
 def test_a_server_that_stays_down_leaves_the_doubt_with_the_caller(postgres, postgres_url, session, monkeypatch):
-    monkeypatch.setattr(draft, "RECONNECT_TIMEOUT", 0.1)
+    monkeypatch.setattr("pager.log.transaction.RECONNECT_TIMEOUT", 0.1)
     with ThreadPoolExecutor(1) as pool:
         appending = crash_during_commit(postgres, postgres_url, pool, lambda: session.append(numbered(3)), True)
         with pytest.raises(StoreError, match="may or may not have been stored"):
