@@ -20,7 +20,7 @@ Invariants, which `tests/support/invariants.py` checks:
    removal, edit, drop or change of budget counts as an eviction.
 7. What a call stored survives a crash once it has returned. A call that fails stores nothing.
 8. A turn's cost depends on the budget and on what is new, not on the length of the history. The exceptions are one
-   comparison of the history in `fit`, and one search when the user speaks (docs/scale.md).
+   comparison of the history in `fit`, and one search when the user speaks (docs/reference/measurements.md).
 """
 
 import os

@@ -12,7 +12,9 @@ from support.conversations import prose
 from support.upstream import Call, Reply, upstream
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README, DOCS = ROOT / "README.md", ROOT / "docs"
+PAGES = [README, *sorted(DOCS.glob("*.md")), *sorted(DOCS.glob("reference/*.md"))]
+PACKAGES = ("pager", "backends", "retrieval", "bench")
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n*```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 
 
@@ -37,7 +39,7 @@ def test_examples_print_what_the_page_shows(page, provider, capsys):
         assert not shown or printed == shown
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [README, *sorted(DOCS.rglob("*.md"))], ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         linked = page.parent / target if target else page
@@ -47,8 +49,23 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+def test_the_files_that_the_manual_names_exist():
+    manual = "".join(page.read_text() for page in PAGES)
+    named = set(re.findall(rf"`((?:{'|'.join(PACKAGES)}|tests)/[a-z_/.]+)`", manual))
+    named |= {f"pager/{path}" for path in re.findall(r"`((?:engine|formats|log|paging|records)/[a-z_/.]+)`", manual)}
+    assert "pager/engine/turn.py" in named
+    assert sorted(path for path in named if not (ROOT / path).exists()) == []
+
+
+def test_the_pages_that_the_code_names_exist():
+    sources = (path for folder in (*PACKAGES, "examples") for path in (ROOT / folder).rglob("*.py"))
+    named = {page for source in sources for page in re.findall(r"\bdocs/[\w/-]+\.md", source.read_text())}
+    assert named
+    assert sorted(page for page in named if not (ROOT / page).exists()) == []
+
+
 def test_the_readme_lists_every_page_and_the_manual_every_command():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in README.read_text()] == []
     manual = "".join(page.read_text() for page in PAGES)
     assert [name for name in COMMANDS if not re.search(rf"ctxpager {name}\b|`{name}[ `]", manual)] == []
 

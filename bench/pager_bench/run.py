@@ -22,7 +22,7 @@ Row = Callable[[Setting], Manager]
 
 @dataclass(frozen=True)
 class Result:
-    """One row's figures. docs/benchmark.md defines them; None means that nothing of the kind came up."""
+    """One row's figures. docs/reference/benchmark.md defines them; None means that nothing of the kind came up."""
 
     workload: str
     budget: int

@@ -6,7 +6,7 @@ from pager_bench.workloads import Message
 
 
 def flaw(prompt: Sequence[Message]) -> str | None:
-    """The first reason for refusal, by rules C1, C2 and C4 of docs/provider-rules.md."""
+    """The first reason for refusal, by rules C1, C2 and C4 of docs/reference/provider-rules.md."""
     awaited: set[str] = set()
     for message in prompt:
         if message["role"] == "tool":

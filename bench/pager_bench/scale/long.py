@@ -21,7 +21,7 @@ _BATCH = 500
 _WARM_UP_TURNS = 20
 _SEARCHES = 40
 _FITS = 15
-_PACKING = 1.5  # bytes of file for a byte of rows (docs/storage.md)
+_PACKING = 1.5  # bytes of file for a byte of rows (docs/reference/measurements.md)
 
 Times = dict[str, Time | None]
 
