@@ -141,8 +141,8 @@ class Trial:
 
 def says(reply: str, answer: str) -> bool:
     """Does the reply hold the answer's words in a row, whatever their case and punctuation?"""
-    said, restored = (" ".join(re.findall(r"\w+", words.casefold())) for words in (reply, answer))
-    return bool(restored) and f" {restored} " in f" {said} "
+    said, wanted = (" ".join(re.findall(r"\w+", words.casefold())) for words in (reply, answer))
+    return bool(wanted) and f" {wanted} " in f" {said} "
 
 
 def _with_cold_cache(script: list[Message]) -> list[Message]:

@@ -53,10 +53,10 @@ class Quality:
         self.evidence.average(evidence)
         self.faults += sum(lines) + sum(names) + sum(edits) + evidence.count(False)
         if question and not all(evidence):
-            restored = [
+            wanted = [
                 max(message, key=len) for message, there in zip(needs.evidence, evidence, strict=True) if not there
             ]
-            self._look_for(restored, search(question))
+            self._look_for(wanted, search(question))
         elif any(lines):
             line = needs.lines[lines.index(True)]
             self._look_for([line], search(text.half_remembered(line)))
@@ -64,8 +64,8 @@ class Quality:
             name = needs.names[names.index(True)]
             self._look_for([name], search(text.half_remembered(name)))
 
-    def _look_for(self, restored: list[str], hits: list[str] | None) -> None:
+    def _look_for(self, wanted: list[str], hits: list[str] | None) -> None:
         if hits is not None:
-            found = [any(piece in hit for piece in restored) for hit in hits]
+            found = [any(piece in hit for piece in wanted) for hit in hits]
             self.found_first.count([any(found[:1])])
             self.found_in_five.count([any(found[:5])])

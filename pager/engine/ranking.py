@@ -51,11 +51,11 @@ def _few_holders(word: str, indexed: Ids, read: Read) -> list[int]:
     most, most_runs = (_IDENTIFIER_PAGES, _IDENTIFIER_RUNS) if is_identifier(word) else (1, _CALL_RUNS)
     if np.count_nonzero(np.diff(indexed) > 1) >= most_runs:
         return []
-    restored, ids = set(word_terms(word)), indexed[:_PAGES_READ].tolist()
+    wanted, ids = set(word_terms(word)), indexed[:_PAGES_READ].tolist()
 
     def holding(spelling: str) -> Iterator[int]:
         pages = (page for id in ids for page in read(id) if spelling in page.text.casefold())
-        return (page.id for page in pages if restored.issubset(terms(page.text)))
+        return (page.id for page in pages if wanted.issubset(terms(page.text)))
 
     spelt = list(islice(holding(word.casefold()), most + 1)) if is_identifier(word) else []
     holders = spelt or list(islice(holding(""), most + 1))
@@ -64,12 +64,12 @@ def _few_holders(word: str, indexed: Ids, read: Read) -> list[int]:
 
 def calls_first(matches: Sequence[Match], pages: Mapping[int, Page], query: str) -> list[Match]:
     """The matches, rescored so that a result which matches only through its call's target falls behind that call."""
-    restored = set(query_terms(query))
+    wanted = set(query_terms(query))
     found = [(match, pages[match.id]) for match in matches if match.id in pages]
     calls = {page.call.id: match.score for match, page in reversed(found) if page.call and page.kind == "call"}
 
     def score(match: Match, page: Page) -> float:
-        if page.call and page.kind == "result" and match.lexical and restored.isdisjoint(terms(page.text)):
+        if page.call and page.kind == "result" and match.lexical and wanted.isdisjoint(terms(page.text)):
             return _TARGET_WORTH * min(match.score, calls.get(page.call.id, match.score))
         return match.score
 

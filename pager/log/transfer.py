@@ -19,8 +19,8 @@ def copy_sessions(source: Store, target: Store, ids: Sequence[str] = ()) -> Copi
     """Copy these sessions and their ancestors, or else all that the store holds. Nothing is ever overwritten."""
     spaces = held(source)
     if ids:
-        restored = _with_ancestors(source, [SPACE_PREFIX + id for id in ids], set(spaces))
-        spaces = [space for space in spaces if space in restored]
+        wanted = _with_ancestors(source, [SPACE_PREFIX + id for id in ids], set(spaces))
+        spaces = [space for space in spaces if space in wanted]
     taken = set(target.spaces()).intersection(spaces)
     for space in sorted(taken):
         if _contents(source, space) != _contents(target, space):
@@ -31,19 +31,19 @@ def copy_sessions(source: Store, target: Store, ids: Sequence[str] = ()) -> Copi
 
 
 def _with_ancestors(store: Store, spaces: Sequence[str], existing: set[str]) -> set[str]:
-    restored = set()
+    wanted = set()
     for space in spaces:
         if space not in existing:
             raise PagerError(f"there is no session {_id(space)!r}")
-        restored.add(space)
+        wanted.add(space)
         state = _state(store, space)
         while state and (parent := state.parent):
             space = SPACE_PREFIX + parent.id.decode("utf-8", "surrogatepass")
             state = _state(store, space)
-            if not state or state.uid != parent.uid or space in restored:  # deleted, and its name perhaps reused
+            if not state or state.uid != parent.uid or space in wanted:  # deleted, and its name perhaps reused
                 break
-            restored.add(space)
-    return restored
+            wanted.add(space)
+    return wanted
 
 
 def _contents(store: Store, space: str) -> object:

@@ -45,7 +45,7 @@ VALID = {
     "owns": {"tool_name": "read"},
     "handle": {"call": call("openai", "context_read", {"page": "p1"})},
     "record_usage": {"usage": {"prompt_tokens": 100}},
-    "shrink": {"error": "prompt is too long"},
+    "shrink": {"error": "prompt is too long: 9000 tokens > 8000 maximum"},
     "set_model": {"model": "gpt-4o"},
     "set_summary": {"text": "So far, so good."},
     **{name: {"pages": 3} for name in ("pin", "unpin", "evict", "restore")},

@@ -8,11 +8,9 @@ import pytest
 
 from pager import Pager
 from pager.cli import main
-from pager.cli.inspecting import pages
-from pager.engine.placeholders import compress
 from pager.log import rows
-from pager.log.rows import end_of, key
-from pager.serve.proxy.admission import decompress
+from pager.log.rows import end_of, key, unzipped, zipped
+from pager.records import split
 from pager_backends import copy, open_store
 from support.conversations import FORMATS, Conversation, png, prose
 from support.faults import BUDGET, Hashed, assert_sound, chat
@@ -117,8 +115,8 @@ def test_a_garbled_row_is_found_and_repaired(store, check, tmp_path, name):
 
 
 def reworded(store, name, word=b"marker3"):
-    found, data = next((key, data) for key, data in table(store, name).items() if word in decompress(data))
-    put(store, SPACE, {found: compress(decompress(data).replace(word, word.upper()))})
+    found, data = next((key, data) for key, data in table(store, name).items() if word in unzipped(data))
+    put(store, SPACE, {found: zipped(unzipped(data).replace(word, word.upper()))})
     return rows.number_of(found)
 
 
@@ -150,7 +148,7 @@ def test_pages_keep_their_ids_though_messages_now_split_otherwise(store, check, 
         return texts
 
     expected = by_message()
-    monkeypatch.setattr(pages, "PAGE_TOKENS", size)
+    monkeypatch.setattr(split, "PAGE_TOKENS", size)
     assert check()[0] == 0
     with store.write(SPACE) as writer:
         writer.clear(rows.PAGES, end_of(rows.PAGES))
@@ -160,7 +158,7 @@ def test_pages_keep_their_ids_though_messages_now_split_otherwise(store, check, 
 
 @pytest.mark.parametrize("size", [60, 900])
 def test_a_repair_that_would_renumber_pages_is_refused(store, check, monkeypatch, size):
-    monkeypatch.setattr(pages, "PAGE_TOKENS", size)
+    monkeypatch.setattr(split, "PAGE_TOKENS", size)
     with store.write(SPACE) as writer:
         for name in (rows.ENTRY, rows.PAGES):
             writer.clear(name, end_of(name))

@@ -21,12 +21,12 @@ class Oracle:
 
     def rank(self, scene: Scene) -> Iterator[int]:
         shown = "".join(page.text for page in scene.recent)
-        restored = {piece: worth for piece, worth in self._wanted().items() if piece not in shown}
-        holds = {page.id: [piece for piece in restored if piece in page.text] for page in scene.candidates}
+        wanted = {piece: worth for piece, worth in self._wanted().items() if piece not in shown}
+        holds = {page.id: [piece for piece in wanted if piece in page.text] for page in scene.candidates}
         sizes = {page.id: page.tokens for page in scene.candidates}
 
         def place(id: int) -> tuple[float, int]:
-            return -sum(restored.get(piece, 0) for piece in holds[id]) / sizes[id], -id
+            return -sum(wanted.get(piece, 0) for piece in holds[id]) / sizes[id], -id
 
         queue = sorted(map(place, holds))
         while queue:
@@ -35,16 +35,16 @@ class Oracle:
                 heapq.heappush(queue, place(id))
                 continue
             for piece in holds[id]:
-                restored.pop(piece, None)
+                wanted.pop(piece, None)
             yield id
 
     def _wanted(self) -> dict[str, float]:
         """Each measure gives a turn one vote, which its needs share."""
-        restored: defaultdict[str, float] = defaultdict(float)
+        wanted: defaultdict[str, float] = defaultdict(float)
         for distance, needs in enumerate(self._future[self.turn : self.turn + LOOKAHEAD]):
             edited = sorted(text.lines("\n".join(needs.edits)))
             evidence = [sentence for message in needs.evidence for sentence in message]
             for pieces in (needs.lines, needs.names, edited, evidence):
                 for piece in pieces:
-                    restored[piece] += DISCOUNT**distance / len(pieces)
-        return restored
+                    wanted[piece] += DISCOUNT**distance / len(pieces)
+        return wanted
