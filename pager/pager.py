@@ -22,11 +22,11 @@ from pager.engine.engine import Engine
 from pager.engine.options import configure
 from pager.engine.services import Services, store_errors
 from pager.errors import PagerError, StoreError
-from pager.formats.media import PDF_PAGE
 from pager.log.expiry import expire
 from pager.log.rows import SPACE_PREFIX
 from pager.paging.policies.policy import Policy
 from pager.session import Session
+from pager.tokens import PDF_PAGE
 from pager.values import Event
 from pager_retrieval import Assets
 

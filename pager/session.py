@@ -39,7 +39,7 @@ from pager.engine.turn import History, take_turn
 from pager.engine.view import past_view
 from pager.errors import MessageError, PagerError
 from pager.formats import FORMATS, Format, Message
-from pager.formats.feedback import Reported, read_overflow, read_usage
+from pager.formats.feedback import Reported, read_overflow
 from pager.formats.plain import copy, json_value
 from pager.log.tables import put_metadata
 from pager.paging.snapshot import ViewOptions
@@ -103,10 +103,8 @@ class Session:
 
     def store(self, messages: Iterable[Any], *, system: Any = None, diverged: Diverged | None = None) -> None:
         """Store a history as `fit` does, but build no view. `system` becomes its first message."""
-        head, history = (
-            [{"role": "system", "content": system}] if _is_given(system) else [],
-            _history(messages, diverged),
-        )
+        head = [self._format.system_message(system)] if _is_given(system) else []
+        history = _history(messages, diverged)
 
         def store() -> None:
             for message in head:
@@ -220,11 +218,8 @@ class Session:
         call = json_value("the tool call", call)
         if not isinstance(call, dict):
             raise MessageError(f"a tool call must be an object, not {type(call).__name__}")
-        body = call.get("function") or call
-        served = call.get("type") in ("mcp_tool_use", "server_tool_use", "mcp_call")  # by the provider
-        if served or not (isinstance(body, dict) and (tool := toolbox.find(str(body.get("name"))))):
+        if not (tool := toolbox.find(self._format.called_tool(call) or "")):
             return None
-        call = {"type": "function_call"} | call
         return self._format.answer(call, *toolbox.run(self._engine, tool, self._format.read_call(call)))
 
     def flush(self) -> None:
@@ -233,7 +228,7 @@ class Session:
 
     def record_usage(self, usage: Any) -> Reported:
         """Take the provider's usage for the last view, to calibrate counts and to report real cache hits."""
-        reported = read_usage(usage)
+        reported = self._format.read_usage(usage)
         self._engine.run(calibration.record_usage, reported)
         return reported
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from functools import cache
 
+from pager.formats import DEFAULT_FORMAT
 from pager.tokens import Counter
 from pager_bench.workloads import Message
 
@@ -25,7 +26,7 @@ class Meter:
 
     def message(self, message: Message) -> int:
         if id(message) not in self._counted:
-            self._counted[id(message)] = self._counter.message(message), message
+            self._counted[id(message)] = DEFAULT_FORMAT.count(message, self._counter), message
         return self._counted[id(message)][0]
 
     def prompt(self, messages: Sequence[Message]) -> int:

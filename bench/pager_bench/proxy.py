@@ -163,7 +163,7 @@ def _histories(format: str, tokens: int) -> Iterator[tuple[int, bytes]]:
     size = 0
     for message in coding_loop(0, steps).messages[1:]:
         messages += target.write(chat.parse(message))
-        size += counter.message(message)
+        size += chat.count(message, counter)
         if size >= tokens and message["role"] != "assistant":
             field = "input" if format == "responses" else "messages"
             yield size, json.dumps({"model": "stand-in", field: messages}).encode()

@@ -9,7 +9,7 @@ from pager.assist.job import Job
 from pager.engine.calls import CallFailed
 from pager.engine.engine import Engine
 from pager.errors import PagerError
-from pager.formats import FORMATS, Message
+from pager.formats import DEFAULT_FORMAT, FORMATS, Message
 from pager.log import transitions
 from pager.ranges import START, Ranges
 from pager.records.message import Entry
@@ -105,6 +105,7 @@ class MirrorJob(Job):
             log.pages(*entry.page_span) if len(entry.results) > 1 else log.pages(entry.first_page, entry.first_page + 1)
         )
         tools = {page.call.id: page.call.tool for page in pages if page.call}
-        for message in FORMATS["openai"].write(FORMATS[entry.format].parse(log.message(entry.id))):
-            named = {"tool_name": tools.get(message["tool_call_id"])} if "tool_call_id" in message else {}
+        for message in DEFAULT_FORMAT.write(FORMATS[entry.format].parse(log.message(entry.id))):
+            results = DEFAULT_FORMAT.parse(message).results
+            named = {"tool_name": tools.get(results[0])} if results else {}
             yield message | named | {"timestamp": entry.time}

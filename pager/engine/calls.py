@@ -10,9 +10,9 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pager import threads
-from pager.engine.redaction import Redactor
 from pager.errors import PagerError
 from pager.quoting import one_line
+from pager.redaction import Redactor
 from pager_retrieval.calls import Call
 
 if TYPE_CHECKING:

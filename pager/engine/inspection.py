@@ -9,9 +9,10 @@ from pager import models
 from pager.checks import choice, flag, natural, positive
 from pager.engine.engine import Engine
 from pager.errors import PagerError
-from pager.formats import FORMATS, Format, Message
+from pager.formats import FORMATS, Message
 from pager.formats.plain import copy
-from pager.log import tables
+from pager.formats.system import format_of, in_format
+from pager.log import head, tables
 from pager.log.log import Log
 from pager.log.tables import metadata
 from pager.quoting import one_line
@@ -26,11 +27,9 @@ _PREVIEW = 120
 
 def history(engine: Engine, last: Any) -> list[Message]:
     log = engine.log
-    head, branch = [log.text(name) for _, name in log.state.head], log.state.branch
-    if last is None:
-        return head + log.messages(list(branch))
-    older = max(0, len(head) + len(branch) - natural("last", last))
-    return head[older:] + log.messages(list(branch.slice(older - len(head), len(branch))))
+    leading, branch = head.stored(log), log.state.branch
+    older = 0 if last is None else max(0, len(leading) + len(branch) - natural("last", last))
+    return leading[older:] + log.messages(list(branch.slice(older - len(leading), len(branch))))
 
 
 def export(engine: Engine, format: Any) -> Message:
@@ -38,25 +37,13 @@ def export(engine: Engine, format: Any) -> Message:
     name = format if flag("format", format) else state.config.format
     target = FORMATS[choice("format", name, FORMATS)]
     system, tools = map(log.text, state.view.preamble[:2]) if state.view else (None, None)
-    heads = ([{"role": "system", "content": system}] if system else []) + [log.text(name) for _, name in state.head]
-    messages = [_system_in(target, message) for message in heads if "content" in message or target.name == "responses"]
+    heads = [FORMATS[state.view.format].system_message(system)] if state.view and system else []
+    messages = list(map(target.exported_system, in_format([*heads, *head.stored(log)], target)))
     ids = list(log.state.branch)
     for entry, stored in zip(log.entries(ids), log.messages(ids), strict=True):
         messages += [stored] if entry.format == target.name else target.write(FORMATS[entry.format].parse(stored))
     offered = {"tools": tools} if tools and state.view and state.view.format == target.name else {}
     return {"session": engine.id, "format": target.name, "messages": messages, **offered}
-
-
-def _system_in(format: Format, message: Message) -> Message:
-    if format.name == "anthropic":
-        message = message | {"role": "system"}
-    if all(block.get("type") == format.text_type for block in format.content(message)):
-        return message
-    return format.say("system", _system_text(message))
-
-
-def _system_text(message: Message) -> str:
-    return "\n".join(str(block.get("text", "")) for block in FORMATS["openai"].content(message))
 
 
 def message(engine: Engine, id: Any) -> Message:
@@ -81,12 +68,12 @@ def messages(engine: Engine, kind: str, offset: Any, limit: Any, last: Any) -> l
 
 def _listed(log: Log, kind: str, backwards: bool) -> Iterator[Entry | int]:
     """The entries of this kind. The leading system messages have only an id."""
-    head, branch = [id for id, _ in log.state.head if kind != "tool"], log.state.branch
-    yield from () if backwards else head
+    leading, branch = [id for id, _ in log.state.head if kind != "tool"], log.state.branch
+    yield from () if backwards else leading
     for entry in log.entries(reversed(branch) if backwards else branch):
         if kind == "all" or (kind == "tool") == bool(entry.calls or entry.results):
             yield entry
-    yield from reversed(head) if backwards else ()
+    yield from reversed(leading) if backwards else ()
 
 
 def _info(log: Log, entry: Entry) -> MessageInfo:
@@ -111,8 +98,19 @@ def _info(log: Log, entry: Entry) -> MessageInfo:
 
 def _system_info(log: Log, id: int) -> MessageInfo:
     stored = log.text(dict(log.state.head)[id])
-    preview = one_line(_system_text(stored), _PREVIEW)
-    return MessageInfo(id, "system", "text", [], log.count(stored), preview, None, None, None, metadata(log, id))
+    format = format_of(stored)
+    return MessageInfo(
+        id=id,
+        role="system",
+        kind="text",
+        tools=[],
+        tokens=format.count(stored, log.counter),
+        preview=one_line(format.parse(stored).text, _PREVIEW),
+        first_page=None,
+        last_page=None,
+        time=None,
+        metadata=metadata(log, id),
+    )
 
 
 def hot(log: Log) -> Ranges:
@@ -128,7 +126,9 @@ def page_table(engine: Engine) -> list[PageInfo]:
     log, shown = engine.log, hot(engine.log)
     pinned = log.state.pinned | log.state.advice.pinned
     pages = (page for span in log.state.visible_pages.spans for page in log.pages(*span))
-    return [PageInfo(p.id, p.id in shown, p.tokens, p.message, p.label, p.id in pinned) for p in pages]
+    return [
+        PageInfo(page.id, page.id in shown, page.tokens, page.message, page.label, page.id in pinned) for page in pages
+    ]
 
 
 def events(engine: Engine, pages: Ranges | None) -> list[Event]:
@@ -137,21 +137,22 @@ def events(engine: Engine, pages: Ranges | None) -> list[Event]:
 
 def usage(engine: Engine) -> Usage:
     log, state, budget, factor = engine.log, engine.log.state, engine.known_budget(), engine.factor()
-    head, branch = sum(log.count(log.text(name)) for _, name in state.head), log.state.branch
+    head_tokens = sum(format_of(message).count(message, log.counter) for message in head.stored(log))
+    branch = state.branch
     live = branch.without(state.removed_by_caller)
     if state.view and state.view.layout.blocks and not state.stale:
         active = state.view_tokens + log.tokens(live.without(Ranges(((0, state.first_unshown_id),))))
     else:
         placeholders = log.placeholders()
         omitted = state.evicted | Ranges.covering(span for found in placeholders for span in found.messages.spans)
-        fixed = state.preamble_tokens if state.view else head
+        fixed = state.preamble_tokens if state.view else head_tokens
         active = fixed + log.tokens(live.without(omitted)) + sum(found.tokens for found in placeholders)
     active, window = math.ceil(active * factor), models.window(state.config.model)
     active = min(active, budget or active)
     return Usage(
         active_tokens=active,
-        history_tokens=math.ceil((head + log.tokens(branch)) * factor),
-        total_seen=math.ceil((head + state.tokens_seen) * factor),
+        history_tokens=math.ceil((head_tokens + log.tokens(branch)) * factor),
+        total_seen=math.ceil((head_tokens + state.tokens_seen) * factor),
         messages=len(state.head) + len(branch),
         turns=state.turn,
         budget=budget,

@@ -1,33 +1,31 @@
 """Checking what a caller hands in, and storing it."""
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping
-from dataclasses import replace as changed
+from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import asdict
 
-from pager.engine.redaction import Redactor
-from pager.engine.redaction.earlier import Earlier
 from pager.errors import MessageError
-from pager.formats import FORMATS, Message, digest
+from pager.formats import Message
 from pager.formats.plain import json_value, plain
+from pager.formats.system import is_system
+from pager.frozen import redaction as frozen_redaction
 from pager.log import admission, head, transitions, views
 from pager.log.log import Log
 from pager.log.match import HistoryMatcher
 from pager.notices import NOTICES
 from pager.paging.preamble import Preamble
 from pager.records.view import Incoming, ViewSpec
+from pager.redaction import Redactor
 from pager.threads import lazy
 from pager.tokens import Counter
 
 
 class Intake:
     def __init__(self, log: Log, counter: Counter, redactor: Redactor | None) -> None:
-        self._log, self._counter = log, counter
-        self._clean: Callable[[Any], Any] = redactor or (lambda value: value)
-        self._earlier = Earlier(log, redactor.patterns) if redactor else None
+        self._log, self._counter, self._redactor = log, counter, redactor
         self.matcher = HistoryMatcher(log)
         self._preamble: tuple[object, Preamble] | None = None
         self._head: tuple[list[Any], tuple[tuple[int, bytes], ...]] | None = None
@@ -40,15 +38,33 @@ class Intake:
             self._log.parse(message)
         except MessageError as error:
             raise MessageError(f"{what} is not valid: {error}") from None
-        cleaned = self._clean(message)
-        message = self._earlier.known_wording(message, cleaned) if self._earlier and not is_new else cleaned
-        return Incoming(message, digest(message))
+        cleaned = self.redacted(message)
+        if self._redactor and not is_new:
+            earlier = frozen_redaction.redacted(self._redactor.patterns, message)
+            if earlier != cleaned and self._is_known_as(earlier, cleaned):
+                cleaned = earlier
+        return Incoming(cleaned, self._log.format.digest(cleaned))
+
+    def redacted(self, value: Any) -> Any:
+        """A message, system text or tools, as they may be stored."""
+        return self._log.format.redacted(value, self._redactor) if self._redactor else value
+
+    def _is_known_as(self, earlier: Message, cleaned: Message) -> bool:
+        """Whether the session has stored, shown or dropped a message as version 1 redacted it."""
+        log, digest = self._log, self._log.format.digest(earlier)
+        differs = digest != log.format.digest(cleaned)  # digests ignore empty fields
+        return (differs and (digest in log.state.shown or digest in self._digests)) or head.is_refused(log, earlier)
+
+    @lazy
+    def _digests(self) -> set[bytes]:
+        """Read once, as nothing new is stored in version 1's wording."""
+        return {entry.digest for entry in self._log.entries(self._log.stored_ids())}
 
     def match(self, messages: list[Any], diverged: str | None, has_system: bool = False) -> None:
         """Make the current branch hold this history. `has_system` says that system text is given beside it."""
         if not messages:
             raise MessageError("messages is empty")
-        leading = list(takewhile(_is_system, messages))
+        leading = list(takewhile(is_system, messages))
         self._set_head(leading[1:] if leading and has_system and self._came_from_a_view(leading[0]) else leading)
 
         def receive(raw: Any, index: int) -> Incoming:
@@ -57,11 +73,9 @@ class Intake:
         self.matcher.match(messages[len(leading) :] if leading else messages, receive, diverged)
 
     def _came_from_a_view(self, message: Any) -> bool:
-        """Chat Completions has no place for system text but the first message, so that is where views put it."""
-        if self._log.state.config.format != "openai":
-            return False
-        content = self.receive(message, "messages[0]").message["content"]
-        return self._log.has_text(content)
+        """Whether this is the system text, which views of some formats put in their first message."""
+        system = self._log.format.placed_system(self.receive(message, "messages[0]").message)
+        return system is not None and self._log.has_text(system)
 
     def _set_head(self, messages: list[Any]) -> None:
         """System text may change from turn to turn without starting a branch."""
@@ -73,7 +87,7 @@ class Intake:
 
     def append(self, raw: Any, hidden: bool = False) -> int:
         log, incoming = self._log, self.receive(raw, is_new=True)
-        if _is_system(incoming.message) and not log.state.path:
+        if is_system(incoming.message) and not log.state.path:
             head.put(log, [*head.stored(log), incoming.message])
             return log.state.head[-1][0]
         id = admission.append(log, incoming)
@@ -86,12 +100,14 @@ class Intake:
         log = self._log
         if self._preamble and self._preamble[0] == (log.state.head, system, tools):
             return self._preamble[1]
-        system, tools = _checked(system, tools)
-        cleaned, stored_tools = self._clean(system), self._clean(tools and list(map(_without_credentials, tools)))
+        format, system, tools = log.format, json_value("system or tools", system), json_value("system or tools", tools)
+        format.check_preamble(system, tools)
+        cleaned = self.redacted(system)
+        stored_tools = self.redacted(tools and list(map(format.without_credentials, tools)))
         keys = (log.put_text(cleaned), log.put_text(stored_tools), *(name for _, name in log.state.head))
-        preamble = Preamble.of(head.stored(log), cleaned, tools, FORMATS[log.state.config.format], self._counter)
-        self._preamble = (log.state.head, system, tools), changed(preamble, keys=keys)
-        return self._preamble[1]
+        preamble = Preamble.of(head.stored(log), cleaned, tools, format, self._counter, keys)
+        self._preamble = (log.state.head, system, tools), preamble
+        return preamble
 
     @lazy
     def notices(self) -> bytes:
@@ -108,34 +124,3 @@ class Intake:
         state = self._log.state
         variants = spec.variants if spec and spec.format == state.config.format else {}
         return views.stored_variants(self._log, variants | state.edits)
-
-
-def _checked(system: Any, tools: Any) -> tuple[Any, list[Message] | None]:
-    system, tools = json_value("system or tools", system), json_value("system or tools", tools)
-    if not (system is None or isinstance(system, str) or _text_blocks(system)):
-        raise MessageError("system must be a string or a list of text blocks")
-    if not (tools is None or (_objects(tools) and all(isinstance(t.get("function", t), dict) for t in tools))):
-        raise MessageError("tools must be a list of tool definitions")
-    return system, tools
-
-
-def _without_credentials(tool: Message) -> Message:
-    """A hosted MCP tool carries the key to its server, which is sent on but never stored."""
-    return {
-        field: value
-        for field, value in tool.items()
-        if field not in ("authorization", "authorization_token", "headers")
-    }
-
-
-def _objects(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
-
-
-def _text_blocks(value: Any) -> bool:
-    return _objects(value) and all(isinstance(block.get("text"), str) for block in value)
-
-
-def _is_system(message: Any) -> bool:
-    role = message.get("role") if isinstance(message, Mapping) else getattr(message, "role", None)
-    return role in ("system", "developer")

@@ -1,7 +1,5 @@
 """Building the plans of earlier turns again."""
 
-from dataclasses import replace as changed
-
 from pager.formats import FORMATS
 from pager.log import views
 from pager.log.log import Log
@@ -25,8 +23,8 @@ class PastViews:
         format = FORMATS[spec.format]
         if self._last is None or (self._last[0].format, self._last[1].keys) != (format, spec.preamble):
             system, tools, *head = map(log.text, spec.preamble)
-            preamble = Preamble.of(list(filter(None, head)), system, tools, format, self._counter)
-            self._last = Renderer(log, self._counter, format), changed(preamble, keys=spec.preamble)
+            preamble = Preamble.of(list(filter(None, head)), system, tools, format, self._counter, spec.preamble)
+            self._last = Renderer(log, self._counter, format), preamble
         renderer, preamble = self._last
         renderer.sweep()
         renderer.sent = views.stored_variants(log, spec.variants)

@@ -9,8 +9,8 @@ from typing import Any
 from weakref import WeakSet
 
 from pager.engine.calls import Calls
-from pager.engine.redaction import redactor
 from pager.errors import PagerError, StoreError
+from pager.redaction import Redactor
 from pager.threads import Worker
 from pager.tokens import Counter
 from pager.values import Event
@@ -52,8 +52,8 @@ class Services:
         except TypeError as error:
             raise PagerError(str(error)) from None
         self.redacts = redact is not False and redact is not None
-        self.redactor = redactor(redact) if self.redacts else None
-        self.clean: Callable[[Any], Any] = self.redactor or (lambda value: value)
+        self.redactor = Redactor.of(redact) if self.redacts else None
+        self.clean: Callable[[str], str] = self.redactor.text if self.redactor else lambda text: text
         # Two threads, so that waiting for the embedder never holds up the word index.
         self.words, self.vectors = Worker("ctxpager-words"), Worker("ctxpager-vectors")
         self.models, self.mirror = Worker("ctxpager-models"), Worker("ctxpager-memory")

@@ -2,9 +2,9 @@
 
 import math
 
-from pager import models
 from pager.engine.engine import Engine
-from pager.formats import Message, cache
+from pager.formats import FORMATS
+from pager.formats.base import BlockIndex
 from pager.formats.plain import copy
 from pager.paging.preamble import Preamble
 from pager.paging.render import Renderer
@@ -17,13 +17,11 @@ def view_of(
     engine: Engine, plan: Plan, preamble: Preamble, turn: int, evicted: Ranges, mark_cache: bool = False
 ) -> View:
     state = engine.log.state
-    head, system, tools = preamble.copied()
+    head, system, tools = copy([preamble.messages, preamble.system, preamble.tools])
     messages = [copy(item.message) for item in plan.items]
-    if plan.spec.format == "anthropic":
-        wanted = _stable_ends(engine.renderer, plan, messages) if mark_cache else []
-        cache.settle_anthropic(messages, [*(system if isinstance(system, list) else ()), *(tools or ())], wanted)
-    elif mark_cache and models.takes_breakpoints(state.config.model):
-        cache.mark_openai(_stable_ends(engine.renderer, plan, messages, last=False))
+    ends = _stable_ends(engine.renderer, plan) if mark_cache else None
+    FORMATS[plan.spec.format].set_cache_markers(messages, system, tools, ends, state.config.model)
+    summaries = {piece.summary for block in plan.blocks for piece in block.pieces} if state.placeholders else set()
     return View(
         messages=head + messages,
         system=system,
@@ -32,9 +30,7 @@ def view_of(
         evicted=list(evicted),
         faulted=list(plan.faulted),
         turn=turn,
-        placeholders=len({piece.summary for block in plan.blocks for piece in block.pieces} & state.placeholders.keys())
-        if state.placeholders
-        else 0,
+        placeholders=len(summaries & state.placeholders.keys()),
         nudged=plan.nudged_at is not None,
     )
 
@@ -44,17 +40,11 @@ def past_view(engine: Engine, turn: int) -> View:
     return view_of(engine, *engine.past.plan(turn), turn, Ranges())
 
 
-def _stable_ends(renderer: Renderer, plan: Plan, messages: list[Message], last: bool = True) -> list[Message]:
-    """The blocks that end the whole prompt, the memory block and the task (K3)."""
-
-    def content(message: Message) -> list[Message]:
-        blocks = message["content"] = renderer.format.content(message)
-        return blocks
-
-    ends, task = content(messages[-1])[-1:] if last and messages else [], plan.spec.layout.task
-    if plan.blocks:
-        blocks = content(messages[next(i for i, item in enumerate(plan.items) if not task or task in item.entries)])
-        first, stop = renderer.memory_blocks(plan.spec, plan.blocks)
-        return [*ends, blocks[stop - 1], *blocks[first - 1 : first]]
-    index = next((i for i, item in enumerate(plan.items) if item.parsed.role == "user"), None)
-    return ends + (content(messages[index])[-1:] if index is not None else [])
+def _stable_ends(renderer: Renderer, plan: Plan) -> list[BlockIndex]:
+    """The blocks that end the memory block and the task (K3)."""
+    if not plan.blocks:
+        return [(index, -1) for index, item in enumerate(plan.items) if item.parsed.role == "user"][:1]
+    task = plan.spec.layout.task
+    index = next(index for index, item in enumerate(plan.items) if not task or task in item.entries)
+    task_blocks = len(renderer.task_content(plan.spec))
+    return [(index, count - 1) for count in (task_blocks + len(plan.blocks), task_blocks) if count]

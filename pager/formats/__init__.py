@@ -1,4 +1,4 @@
-"""The three wire formats, behind one format-neutral reading."""
+"""The wire formats, behind one format-neutral reading. Only this package knows their keys and their names."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,28 +9,13 @@ from pager.formats.chat import Chat
 from pager.formats.plain import Message, digest
 from pager.formats.responses import Responses
 
-__all__ = ["FORMATS", "Format", "Message", "Parsed", "Part", "detect", "digest"]
+__all__ = ["DEFAULT_FORMAT", "FORMATS", "Format", "Message", "Parsed", "Part", "detect", "digest"]
 
-FORMATS: dict[str, Format] = {format.name: format for format in (Chat(), Anthropic(), Responses())}
-
-_BLOCK_FORMATS = {
-    **dict.fromkeys(("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"), "anthropic"),
-    **dict.fromkeys(("server_tool_use", "mcp_tool_use", "search_result", "compaction"), "anthropic"),
-    **dict.fromkeys(("input_text", "output_text", "input_image", "input_file"), "responses"),
-    **dict.fromkeys(("image_url", "input_audio", "file"), "openai"),
-}
+DEFAULT_FORMAT = Chat()  # the one that most tools read
+FORMATS: dict[str, Format] = {format.name: format for format in (DEFAULT_FORMAT, Anthropic(), Responses())}
 
 
-def detect(messages: Iterable[Any]) -> str:
-    """The format that the first telling message is in. Plain text is valid in all three, and counts as "openai"."""
-    for message in messages:
-        if not isinstance(message, dict):
-            continue
-        if message.get("tool_calls") or message.get("role") == "tool":
-            return "openai"
-        if "role" not in message and "type" in message:
-            return "responses"
-        for block in message["content"] if isinstance(message.get("content"), list) else ():
-            if isinstance(block, dict) and (name := _BLOCK_FORMATS.get(str(block.get("type")))):
-                return name
-    return "openai"
+def detect(messages: Iterable[Any], otherwise: str = DEFAULT_FORMAT.name) -> str:
+    """The format of the first message that only one of them can be in. Plain text is valid in several."""
+    objects = (message for message in messages if isinstance(message, dict))
+    return next((name for message in objects for name in FORMATS if FORMATS[name].claims(message)), otherwise)

@@ -2,30 +2,29 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
+from pager import models
 from pager.errors import MessageError
-from pager.formats.base import (
-    Format,
-    Parsed,
-    Part,
-    Role,
-    arguments_object,
-    block_part,
-    content_parts,
-    identifier,
-    listed,
-    string,
-)
+from pager.formats import cache
+from pager.formats.base import BlockIndex, Parsed, Part, Role, arguments_object, identifier, listed, string
 from pager.formats.plain import Message, Place
+from pager.formats.typed.fields import THINKING_TYPES
+from pager.formats.typed.format import TypedFormat
+from pager.formats.typed.parts import block_part, content_parts
 
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
-_THINKING = ("thinking", "redacted_thinking")
 _STATEFUL = ("compaction", "tool_addition", "tool_removal")
 
 
-class Anthropic(Format):
+class Anthropic(TypedFormat):
     name = "anthropic"
+    own_types = (
+        *("tool_use", "tool_result", "server_tool_use", "mcp_tool_use", *THINKING_TYPES),
+        *("image", "document", "search_result", "compaction"),
+    )
+    tools_framing = 350  # the hidden instructions for tool use (T2)
     results_share_a_message = True
     system_in_messages = False
 
@@ -46,29 +45,30 @@ class Anthropic(Format):
             if kind in ("tool_use", "tool_result") and (kind == "tool_use") != (role == "assistant"):
                 raise MessageError(f"a {kind} block cannot stand in a {message['role']!r} message")
             if kind == "tool_use":
-                parts.append(self.read_call(block))
+                parts.append(self.read_call(block, place))
             elif kind == "tool_result":
                 role = "tool"
                 parts += content_parts(
                     block, "content", place, identifier(block, "tool_use_id"), bool(block.get("is_error"))
                 )
-            elif kind in _THINKING:
+            elif kind in THINKING_TYPES:
                 parts.append(Part("thinking", str(block.get("thinking") or "")))
             else:
                 parts.append(block_part(block, place))
         continues = role == "assistant" and any(_dependent(blocks))
         return Parsed(role, parts, any(block.get("type") in _STATEFUL for block in blocks), continues)
 
-    def read_call(self, call: Message) -> Part:
+    def read_call(self, call: Message, place: Place = ()) -> Part:
         arguments = json.dumps(call.get("input", {}), ensure_ascii=False)
-        return Part("call", arguments, call=identifier(call, "id"), tool=string(call, "name"))
+        place = (*place, "input") if "input" in call else ()
+        return Part("call", arguments, place, identifier(call, "id"), string(call, "name"))
 
     def write(self, parsed: Parsed) -> list[Message]:
         content: list[Message] = []
         for call_id in parsed.results:
-            parts = [part for part in parsed.parts if part.call == call_id]
-            content.append({"type": "tool_result", "tool_use_id": _legal(call_id), "content": self.blocks_of(parts)})
-        content += self.blocks_of([part for part in parsed.parts if not part.call], parsed.role != "assistant")
+            blocks = self.blocks_of(parsed.parts_of(call_id))
+            content.append({"type": "tool_result", "tool_use_id": _legal(call_id), "content": blocks})
+        content += self.blocks_of(parsed.own_parts, parsed.role != "assistant")
         content += [
             {"type": "tool_use", "id": _legal(call.call), "name": call.tool, "input": arguments_object(call.text)}
             for call in parsed.calls
@@ -81,9 +81,6 @@ class Anthropic(Format):
         block |= {key: made[key] for key in ("toolset_name",) if made.get(key)}  # A8
         return {"role": "user", "content": [block | {"is_error": True} if failed else block]}
 
-    def answer(self, call: Message, text: str, failed: bool = False) -> Message:
-        return self.content(super().answer(call, text, failed))[0]
-
     def tool(self, name: str, description: str, schema: Message) -> Message:
         return {"name": name, "description": description, "input_schema": schema}
 
@@ -93,8 +90,25 @@ class Anthropic(Format):
         kind, _, data = address.removeprefix("data:").partition(";base64,")
         return {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
 
-    def say(self, role: Role, text: str) -> Message:
-        return {"role": role, "content": [self.text_block(text)]}
+    def place_system(self, head: list[Message], system: Any) -> tuple[list[Message], Any]:
+        if not head:
+            return [], system
+        head, _ = super().place_system(head, system)
+        blocks = [block for message in (self.system_message(system), *head) for block in self.content(message)]
+        return [], [block for block in blocks if block.get("text", "").strip()] or None
+
+    def exported_system(self, message: Message) -> Message:
+        return super().exported_system(message | {"role": "system"})
+
+    def set_cache_markers(
+        self, messages: list[Message], system: Any, tools: Any, ends: Sequence[BlockIndex] | None, model: str | None
+    ) -> None:
+        wanted = [(-1, -1), *ends] if messages and ends is not None else []  # the whole prompt comes first
+        preamble = [*(system if isinstance(system, list) else ()), *(tools or ())]
+        cache.settle(messages, preamble, list(self.blocks_at(messages, wanted)))
+
+    def signs_thinking(self, model: str | None) -> bool:
+        return models.checks_thinking(model)
 
     def repaired(self, message: Message) -> Message | None:
         blocks = self.content(message)
@@ -104,7 +118,7 @@ class Anthropic(Format):
         return message if kept == blocks else message | {"content": kept}
 
     def without_thinking(self, message: Message) -> Message:
-        return message | {"content": [block for block in self.content(message) if block["type"] not in _THINKING]}
+        return message | {"content": [block for block in self.content(message) if block["type"] not in THINKING_TYPES]}
 
     def detached(self, message: Message) -> Message | None:
         blocks, kept = self.content(message), []

@@ -1,28 +1,47 @@
-"""The format-neutral reading of a message, and what each wire format must supply."""
+"""The format-neutral reading of a message, and what each wire format must supply.
+
+Outside this package a message is opaque: it is read as `Parsed`, and counted, built and edited by its `Format`.
+"""
 
 import copy
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 from pager.errors import MessageError
-from pager.formats import media
-from pager.formats.plain import TEXT_TYPES, Message, Place, at, replaced
+from pager.formats.feedback import Reported
+from pager.formats.plain import Message, Place, at, digest, replaced
 from pager.notices import NOTICES, Notices
+from pager.redaction import Redactor
 
 Role = Literal["system", "user", "assistant", "tool"]
+BlockIndex = tuple[int, int]  # of a message in a view, and of a block in its content
+
+FREE_TEXT = "input"  # the name given to a call's arguments where they are not an object
+
+
+class TextCounter(Protocol):
+    pdf_page_tokens: int
+
+    def text(self, text: str) -> int: ...
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
     kind: Literal["text", "call", "result", "thinking", "image", "file", "opaque"]
     text: str = ""  # for a call, its arguments; for an image or file, its address
-    place: Place = ()  # of the text, or of the whole block where there is no text to shorten
+    place: Place = ()  # of the text or the arguments, or else of the whole block
     call: str = ""  # the id of the call that this part makes or answers
     tool: str = ""
     failed: bool = False
+    essential: bool = False  # no notice may stand in for it, however large it is (A8)
+
+    @property
+    def is_text(self) -> bool:
+        """Whether it is a speaker's or a tool's own words, which may be cut or edited."""
+        return self.kind in ("text", "result")
 
 
 @dataclass(slots=True)
@@ -43,12 +62,20 @@ class Parsed:
         """What the speaker wrote, without calls, results or thinking."""
         return "\n".join(part.text for part in self.parts if part.kind == "text")
 
+    @property
+    def own_parts(self) -> list[Part]:
+        """Those that belong to no call or result."""
+        return self.parts_of("")
+
+    def parts_of(self, call_id: str) -> list[Part]:
+        return [part for part in self.parts if part.call == call_id]
+
 
 class Format(ABC):
-    """One wire format. Every method takes plain messages and leaves them unchanged."""
+    """One wire format. Methods take plain values and leave them unchanged, except `set_cache_markers`."""
 
     name: str
-    text_type = "text"
+    assistant_role = "assistant"
     results_share_a_message = False  # all results of a turn go in the one message after it
     turns_span_messages = False  # an assistant turn is a run of items, and its results may come late
     system_in_messages = True
@@ -60,38 +87,173 @@ class Format(ABC):
         reworded.notices = notices
         return reworded
 
+    # Reading and counting
+
     @abstractmethod
     def parse(self, message: Message) -> Parsed:
         """Read a message, or raise MessageError with what is wrong with it."""
+
+    @abstractmethod
+    def claims(self, message: Message) -> bool:
+        """Whether an unchecked message has something that only this format has."""
+
+    def digest(self, message: Message) -> bytes:
+        """Equal for messages that a provider takes as the same. It is stored, so it must never change."""
+        return digest(message)
+
+    @abstractmethod
+    def count(self, message: Message, counter: TextCounter) -> int:
+        """What a provider bills for a message (T1, T6, T7)."""
+
+    @abstractmethod
+    def count_preamble(self, system: Any, tools: Sequence[Message] | None, counter: TextCounter) -> int:
+        """What a provider bills for a request apart from its messages."""
+
+    @abstractmethod
+    def read_usage(self, usage: Any) -> Reported: ...
+
+    # Writing
 
     @abstractmethod
     def write(self, parsed: Parsed) -> list[Message]:
         """Say in this format what a message of another format said, as far as that can be carried over."""
 
     @abstractmethod
-    def result(self, call: Message, call_id: str, text: str, failed: bool = False) -> Message | None:
-        """The message that answers a call made in the message `call`. None if no text can answer it."""
+    def text_block(self, text: str) -> Message: ...
+
+    @abstractmethod
+    def content(self, message: Message) -> list[Message]:
+        """A message's content as a list of blocks."""
+
+    @abstractmethod
+    def with_content(self, message: Message, blocks: Sequence[Message]) -> Message: ...
+
+    @abstractmethod
+    def append_point(self, message: Message) -> Place | None:
+        """The text or the list of blocks that more text can be added to, if there is one."""
+
+    def say(self, role: Role, text: str) -> Message:
+        speaker = self.assistant_role if role == "assistant" else role
+        return self.with_content({"role": speaker}, [self.text_block(text)])
+
+    def extended(self, message: Message, blocks: Sequence[Message]) -> Message:
+        return self.with_content(message, [*self.content(message), *blocks])
+
+    def attached(self, message: Message, text: str) -> Message:
+        """Add text at the end of a user message or tool result (C3, A2, A3)."""
+        place = self.append_point(message)
+        assert place is not None
+        content = at(message, place[:-1]).get(place[-1]) or ""
+        if isinstance(content, list):
+            return replaced(message, place, [*content, self.text_block(text)])
+        return replaced(message, place, f"{content}\n\n{text}" if content else text)
+
+    # Cutting, erasing and redacting
+
+    def with_text(self, message: Message, part: Part, text: str) -> Message:
+        """Put `text` in place of a part that has a place. The places of the other parts still hold."""
+        return replaced(message, part.place, text if part.is_text else self.text_block(text))
+
+    @abstractmethod
+    def without_part(self, message: Message, part: Part) -> Message:
+        """Take out a part that has a place. The places of the parts before it still hold."""
+
+    @abstractmethod
+    def gathered(self, message: Message) -> Message:
+        """With many texts as one and no large field of unknown meaning, so that cutting its texts makes it small."""
+
+    def erased(self, message: Message, parts: Sequence[Part], notice: str) -> Message:
+        """With `notice` in place of these parts. A call stays, without its arguments."""
+        for part in parts:
+            if part.place and part.kind == "call":
+                message = replaced(message, part.place, "{}" if isinstance(at(message, part.place), str) else {})
+            elif part.place:
+                message = self.with_text(message, part, notice)
+        return message
+
+    @abstractmethod
+    def redacted(self, value: Any, redactor: Redactor) -> Any:
+        """A message, system text, or a list of messages or tools, without secrets and still fit to be sent."""
+
+    # System text and cache markers
+
+    @abstractmethod
+    def check_preamble(self, system: Any, tools: Any) -> None:
+        """Raise MessageError unless each is None or has the shape that a request gives it."""
+
+    @abstractmethod
+    def system_message(self, system: Any) -> Message:
+        """The system text of a request as a leading message."""
+
+    @abstractmethod
+    def place_system(self, head: list[Message], system: Any) -> tuple[list[Message], Any]:
+        """The leading messages and the system text of a view, each where the provider wants it."""
+
+    def placed_system(self, message: Message) -> Any:
+        """The system text that `place_system` would have made this message of, if it makes messages."""
+        return None
+
+    def exported_system(self, message: Message) -> Message:
+        """A leading message as an export in this format has it."""
+        return message
+
+    def set_cache_markers(
+        self, messages: list[Message], system: Any, tools: Any, ends: Sequence[BlockIndex] | None, model: str | None
+    ) -> None:
+        """Make a view's markers valid, in place. `ends` is None unless markers are to be added.
+
+        It then lists the blocks that end a prefix which the next turns will share, best first (K3).
+        """
+        return
+
+    # Tools
 
     @abstractmethod
     def tool(self, name: str, description: str, schema: Message) -> Message: ...
 
     @abstractmethod
-    def read_call(self, call: Message) -> Part:
-        """One call as an agent loop meets it, apart from its message."""
+    def tool_names(self, tools: Sequence[Message]) -> list[str]: ...
+
+    def all_tools(self, tools: Sequence[Message], head: Sequence[Message]) -> Sequence[Message]:
+        """These tools, with any that they or the leading messages hold."""
+        return tools
+
+    def without_credentials(self, tool: Message) -> Message:
+        """A tool's definition as it may be stored."""
+        return tool
 
     @abstractmethod
-    def image(self, address: str) -> Message: ...
+    def called_tool(self, call: Message) -> str | None:
+        """The tool that an unchecked call names. None if it is not a call for the client to answer."""
+
+    @abstractmethod
+    def read_call(self, call: Message, place: Place = ()) -> Part:
+        """One call, which stands at `place` in its message. The part's own place is that of the arguments."""
+
+    @abstractmethod
+    def result(self, call: Message, call_id: str, text: str, failed: bool = False) -> Message | None:
+        """The message that answers a call made in the message `call`. None if no text can answer it."""
 
     def answer(self, call: Message, text: str, failed: bool = False) -> Message:
         """What an agent loop adds to its history, or to its next user message, for one call."""
-        return self.result(call, self.read_call(call).call, text, failed) or {}
+        message = self.result(call, self.read_call(call).call, text, failed) or {}
+        return self.content(message)[0] if self.results_share_a_message else message
+
+    # The rules that repair.py applies
 
     def repaired(self, message: Message) -> Message | None:
         """The message itself if a provider would accept it, else a repaired copy, or None if nothing is left."""
         return message
 
+    def joined(self, first: Message, second: Message) -> Message:
+        """Two neighbours of one role as one message."""
+        return second | self.extended(first, self.content(second))
+
+    def signs_thinking(self, model: str | None) -> bool:
+        """Whether an edit invalidates the thinking after it (A10)."""
+        return False
+
     def without_thinking(self, message: Message) -> Message:
-        """Remove the thinking that an earlier edit invalidates."""
         return message
 
     def detached(self, message: Message) -> Message | None:
@@ -105,95 +267,13 @@ class Format(ABC):
         """Whether this result leaves its call open for more."""
         return False
 
+    def refers_to_server(self, message: Message) -> bool:
+        """Whether it stands for a message that the provider holds, and whose calls we cannot see (R8)."""
+        return False
+
     def renamed(self, message: Message, ids: dict[str, str]) -> Message:
         """Give calls and results new ids, where the provider wants each id used once."""
         return message
-
-    def say(self, role: Role, text: str) -> Message:
-        return {"role": role, "content": text}
-
-    def text_block(self, text: str) -> Message:
-        return {"type": self.text_type, "text": text}
-
-    def content(self, message: Message) -> list[Message]:
-        """A message's content as a list of blocks."""
-        content = message.get("content") or []
-        return [self.text_block(content)] if isinstance(content, str) else list(content)
-
-    def extended(self, message: Message, blocks: Sequence[Message]) -> Message:
-        return message | {"content": [*self.content(message), *blocks]}
-
-    def joined(self, first: Message, second: Message) -> Message:
-        """Two neighbours of one role as one message."""
-        return second | self.extended(first, self.content(second))
-
-    def append_point(self, message: Message) -> Place | None:
-        """The content that text can be added to, if there is one."""
-        return ("content",)
-
-    def attached(self, message: Message, text: str) -> Message:
-        """Add text at the end of a user message or tool result (C3, A2, A3)."""
-        place = self.append_point(message)
-        assert place is not None
-        content = at(message, place[:-1]).get(place[-1]) or ""
-        if isinstance(content, list):
-            return replaced(message, place, [*content, self.text_block(text)])
-        return replaced(message, place, f"{content}\n\n{text}" if content else text)
-
-    def blocks_of(self, parts: Sequence[Part], images: bool = True) -> list[Message]:
-        """Text and images from another format as content blocks."""
-        found = []
-        for part in parts:
-            if part.kind in ("text", "result") and part.text.strip():
-                found.append(self.text_block(part.text))
-            elif part.kind == "image" and images and part.text.startswith(("data:", "http")):
-                found.append(self.image(part.text))
-            elif part.kind in ("image", "file"):
-                found.append(self.text_block(self.notices.cannot_carry.format(kind=part.kind)))
-        return found
-
-
-def content_parts(holder: Message, key: str, place: Place = (), call: str = "", failed: bool = False) -> Iterator[Part]:
-    """The parts of a content field: a string, or a list of blocks. With `call`, they are that call's result."""
-    kind: Literal["text", "result"] = "result" if call else "text"
-    content = holder.get(key)
-    if call and not isinstance(content, str):
-        yield Part("result", call=call, failed=failed)
-    if isinstance(content, str):
-        yield Part(kind, content, (*place, key), call, failed=failed)
-    elif content is not None:
-        for index, block in enumerate(listed(holder, key)):
-            yield block_part(block, (*place, key, index), call, failed)
-
-
-def block_part(block: Message, place: Place, call: str = "", failed: bool = False) -> Part:
-    kind: Literal["text", "result"] = "result" if call else "text"
-    if media.is_media(block):
-        return Part("image" if media.is_image(block) else "file", media.payload(block), place, call)
-    if block.get("type") in TEXT_TYPES:
-        return Part(kind, string(block, "text"), (*place, "text"), call, failed=failed)
-    if block.get("type") == "document" and isinstance(data := block["source"].get("data"), str):
-        return Part(kind, data, (*place, "source", "data"), call, failed=failed)
-    if not isinstance(block.get("type"), str):
-        raise MessageError("a content block has no 'type'")
-    return opaque(block, place, call)
-
-
-def opaque(block: Message, place: Place = (), call: str = "") -> Part:
-    """A block that is passed on untouched. Its readable strings can still be searched."""
-    return Part("opaque", "\n".join(_readable(block)), place, call, tool=str(block.get("type", "")))
-
-
-def _readable(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
-        for item in value:
-            yield from _readable(item)
-    elif isinstance(value, dict) and not media.is_media(value):
-        for key, item in value.items():
-            if key not in ("type", "id", "signature", "cache_control") and not key.startswith("encrypted"):
-                yield from _readable(item)
 
 
 def string(holder: Any, key: str) -> str:
@@ -207,19 +287,19 @@ def identifier(holder: Message, key: str) -> str:
     return string(holder, key) or "\0"
 
 
-def listed(holder: Message, key: str) -> list[Message]:
+def listed(holder: Message, key: str, expected: str = "a string or a list of objects") -> list[Message]:
     value = holder.get(key)
     if value is None:
         return []
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-        raise MessageError(f"'{key}' must be {'a string or ' * (key != 'tool_calls')}a list of objects")
+        raise MessageError(f"'{key}' must be {expected}")
     return value
 
 
 def arguments_object(arguments: str) -> Message:
-    """A call's arguments as an object. Free text, or JSON of another shape, goes under "input"."""
+    """A call's arguments as an object. Free text, or JSON of another shape, goes under FREE_TEXT."""
     try:
         value = json.loads(arguments or "{}")
     except (ValueError, RecursionError):
         value = None
-    return value if isinstance(value, dict) else {"input": arguments}
+    return value if isinstance(value, dict) else {FREE_TEXT: arguments}

@@ -1,22 +1,22 @@
-"""Cache markers: keep the caller's valid, and place ours where an eviction leaves the prefix standing (K1-K3, K7)."""
+"""Anthropic's cache markers: keep the caller's valid, and add ours while there are slots (K1-K3)."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from pager.formats.plain import Message, blocks
+from pager.formats.typed.fields import THINKING_TYPES
 
-MOST = 4
+_MOST = 4
 _SHARED = 3  # with ours added, one slot stays free for a request's top-level marker
-_UNMARKABLE = ("thinking", "redacted_thinking")
 
 
-def settle_anthropic(messages: list[Message], preamble: Sequence[Any], wanted: Sequence[Message]) -> None:
+def settle(messages: list[Message], preamble: Sequence[Any], wanted: Sequence[Message]) -> None:
     """Mark the `wanted` blocks, best first, while slots last. Edits `messages`, which must be a private copy."""
-    fixed = sum(isinstance(block, dict) and bool(block.get("cache_control")) for block in preamble)
+    fixed = sum(1 for block in preamble if isinstance(block, dict) and block.get("cache_control"))
     every = [block for message in messages for _, block in blocks(message)]
     theirs = [block for block in reversed(every) if block.get("cache_control")]
-    ours = [block for block in wanted if block["type"] not in _UNMARKABLE]
-    slots = min(MOST - fixed, max(_SHARED - fixed, len(theirs), 1))
+    ours = [block for block in wanted if block["type"] not in THINKING_TYPES]
+    slots = min(_MOST - fixed, max(_SHARED - fixed, len(theirs), 1))
     # The caller's older markers give way, or those in a view that is passed back would soon fill every slot.
     ranked = dict.fromkeys(map(id, [*ours[:1], *theirs[:1], *ours[1:2], *theirs[1:], *ours[2:]]))
     chosen = list(ranked)[: max(slots, 0)]
@@ -32,8 +32,3 @@ def settle_anthropic(messages: list[Message], preamble: Sequence[Any], wanted: S
 
 def _lasts_an_hour(block: Message) -> bool:
     return isinstance(marker := block["cache_control"], dict) and marker.get("ttl") == "1h"
-
-
-def mark_openai(wanted: Sequence[Message]) -> None:
-    for block in wanted:
-        block.setdefault("prompt_cache_breakpoint", {"mode": "explicit"})

@@ -1,17 +1,24 @@
 """OpenAI Chat Completions, and the servers that copy it."""
 
 import json
+from typing import Any
 
 from pager.errors import MessageError
-from pager.formats.base import Format, Parsed, Part, Role, arguments_object, content_parts, identifier, listed, string
-from pager.formats.plain import Message
+from pager.formats.base import Parsed, Part, Role, identifier, listed, string
+from pager.formats.openai import OpenAIFormat, as_json, openai_parts
+from pager.formats.plain import Message, Place
+from pager.formats.typed.parts import content_parts
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant", "tool": "tool"}
 _UNNUMBERED = "function_"  # the older function calling has no ids, and pairs by name
 
 
-class Chat(Format):
+class Chat(OpenAIFormat):
     name = "openai"
+    own_types = ("image_url", "input_audio", "file")
+
+    def claims(self, message: Message) -> bool:
+        return bool(message.get("tool_calls")) or message.get("role") == "tool" or super().claims(message)
 
     def parse(self, message: Message) -> Parsed:
         if "role" not in message and "type" in message:
@@ -25,29 +32,29 @@ class Chat(Format):
             raise MessageError(f"a {message['role']!r} message has no 'content'")
         parts = [Part("thinking", message[key]) for key in ("reasoning_content",) if isinstance(message.get(key), str)]
         parts += openai_parts(message)
-        calls = listed(message, "tool_calls")
-        if function := message.get("function_call"):
-            calls = [*calls, {"id": _UNNUMBERED + string(function, "name"), "function": function}]
-        if calls and role != "assistant":
+        calls, function = listed(message, "tool_calls", "a list of objects"), message.get("function_call")
+        if (calls or function) and role != "assistant":
             raise MessageError(f"a {message['role']!r} message cannot call tools")
-        return Parsed(role, parts + [self.read_call(call) for call in calls])
+        parts += [self.read_call(call, ("tool_calls", index)) for index, call in enumerate(calls)]
+        if function:
+            parts.append(_call(function, _UNNUMBERED + string(function, "name"), ("function_call",)))
+        return Parsed(role, parts)
 
-    def read_call(self, call: Message) -> Part:
-        body = call.get("function") or call.get("custom")
-        if not isinstance(body, dict):
+    def read_call(self, call: Message, place: Place = ()) -> Part:
+        key = "function" if call.get("function") else "custom"
+        if not isinstance(call.get(key), dict):
             raise MessageError("a tool call has no 'function'")
-        arguments = body.get("arguments", body.get("input")) or ""
-        text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-        return Part("call", text, call=identifier(call, "id"), tool=string(body, "name"))
+        return _call(call[key], identifier(call, "id"), (*place, key))
 
     def write(self, parsed: Parsed) -> list[Message]:
         messages = [
-            {"role": "tool", "tool_call_id": call_id, "content": self._words(parsed, call_id)}
+            {"role": "tool", "tool_call_id": call_id, "content": self._words(parsed.parts_of(call_id))}
             for call_id in parsed.results
         ]
-        own = [part for part in parsed.parts if not part.call]
+        own = parsed.own_parts
         role = "user" if parsed.role == "tool" else parsed.role
-        content = self.blocks_of(own) if role == "user" and any(p.kind == "image" for p in own) else self._words(parsed)
+        has_image = role == "user" and any(part.kind == "image" for part in own)
+        content = self.blocks_of(own) if has_image else self._words(own)
         message: Message = {"role": role, "content": content or None}
         if parsed.calls:
             message["tool_calls"] = [
@@ -56,8 +63,7 @@ class Chat(Format):
             ]
         return [*messages, message] if content or parsed.calls else [*messages]
 
-    def _words(self, parsed: Parsed, call_id: str = "") -> str:
-        parts = [part for part in parsed.parts if part.call == call_id]
+    def _words(self, parts: list[Part]) -> str:
         return "\n".join(block["text"] for block in self.blocks_of(parts, images=False))
 
     def result(self, call: Message, call_id: str, text: str, failed: bool = False) -> Message:
@@ -71,6 +77,18 @@ class Chat(Format):
     def image(self, address: str) -> Message:
         return {"type": "image_url", "image_url": {"url": address}}
 
+    def append_point(self, message: Message) -> Place | None:
+        return ("content",)
+
+    def place_system(self, head: list[Message], system: Any) -> tuple[list[Message], Any]:
+        """There is no place for system text but the first message."""
+        if system:
+            head, system = [self.system_message(system), *head], None
+        return super().place_system(head, system)
+
+    def placed_system(self, message: Message) -> Any:
+        return message["content"]
+
     def repaired(self, message: Message) -> Message | None:
         if message.get("tool_calls") == []:  # C2
             message = {key: value for key, value in message.items() if key != "tool_calls"}
@@ -82,7 +100,7 @@ class Chat(Format):
         return message | {"content": ""} if message["role"] == "user" else None
 
     def joined(self, first: Message, second: Message) -> Message:
-        texts = [m["content"] for m in (first, second) if m.get("content")]
+        texts = [message["content"] for message in (first, second) if message.get("content")]
         if all(isinstance(text, str) for text in texts):
             message = second | first | {"content": "\n\n".join(texts) or None}
         else:
@@ -91,14 +109,8 @@ class Chat(Format):
         return message | {"tool_calls": calls} if calls else message
 
 
-def openai_parts(message: Message) -> list[Part]:
-    parts = list(content_parts(message, "content"))
-    if any(part.kind == "opaque" and part.tool in ("tool_use", "tool_result") for part in parts):
-        raise MessageError("it holds Anthropic tool blocks; is the format 'anthropic'?")
-    return parts
-
-
-def as_json(call: Part) -> str:
-    """A call's arguments as the text of a JSON object."""
-    value = arguments_object(call.text)
-    return json.dumps(value, ensure_ascii=False) if value.get("input") is call.text or not call.text else call.text
+def _call(function: Message, call_id: str, place: Place) -> Part:
+    key = "arguments" if "arguments" in function else "input"
+    arguments = function.get(key) or ""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return Part("call", text, (*place, key) if key in function else (), call_id, string(function, "name"))

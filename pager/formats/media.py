@@ -13,7 +13,6 @@ TYPES = frozenset({"image", "image_url", "input_image", "computer_screenshot", "
 TYPES |= {"input_audio", "video_url", "image_generation_call"}
 UNKNOWN_IMAGE = 1_600
 LARGEST_IMAGE = 4_784
-PDF_PAGE = 3_000
 _HEADER_CHARACTERS = 2**18  # a JPEG's size can follow a long block of camera data
 _PDF_PAGE_OBJECT = re.compile(rb"/Type\s*/Page\b")
 
@@ -39,11 +38,11 @@ def is_image(block: Message) -> bool:
     return "image" in block["type"] or "screenshot" in block["type"]
 
 
-def tokens(block: Message, pdf_page: int = PDF_PAGE) -> int:
+def tokens(block: Message, pdf_page: int) -> int:
     address = payload(block)
     data = address.partition(";base64,")[2] or (address if len(address) > 4_096 else "")
     if is_image(block):
-        return _image_tokens(_bytes(data[:_HEADER_CHARACTERS]))
+        return image_tokens(data)
     if block["type"] == "input_audio":
         return 50 + len(data) // 500
     return pdf_page * (_pdf_pages(_bytes(data)) if data else 1)
@@ -56,11 +55,12 @@ def _bytes(data: str) -> bytes:
         return b""
 
 
-def _image_tokens(header: bytes) -> int:
+def image_tokens(data: str) -> int:
+    """`data` is the image in base64."""
     import imagesize
 
     try:
-        width, height = imagesize.get(io.BytesIO(header))
+        width, height = imagesize.get(io.BytesIO(_bytes(data[:_HEADER_CHARACTERS])))
     except Exception:  # a damaged header; the provider is the judge of that
         return UNKNOWN_IMAGE
     if width <= 0 or height <= 0:

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pager.formats import Format, Message, Parsed
-from pager.formats.base import Role
-from pager.formats.responses import kind_of
+from pager.formats.base import Format, Parsed, Role
+from pager.formats.plain import Message
 from pager.quoting import quoted
 
 
@@ -45,7 +44,7 @@ class Repair:
         """`None` stands where something is left out."""
         if self._format.turns_span_messages:
             self._late = _answered_calls(run)
-            if any(item and item.parsed.stateful and kind_of(item.message) == "item_reference" for item in run):
+            if any(item and item.parsed.stateful and self._format.refers_to_server(item.message) for item in run):
                 self._answerable = {id for item in run if item for id in item.parsed.results}  # on the server (R8)
         for item in run:
             if item is None:
@@ -172,7 +171,7 @@ class Repair:
             return False
         if self._format.results_share_a_message and (item.parsed.results or role == "system"):
             return True
-        return (last.joins or item.joins) and role in ("user", "assistant")
+        return (last.joins or item.joins) and role in ("user", self._format.assistant_role)
 
     def _misplaces_system(self, last: Item | None, item: Item) -> bool:
         """Anthropic's system messages stand after the user or a server tool's result, and before the assistant (A5)."""
@@ -182,7 +181,7 @@ class Repair:
 
 
 def _is_reasoning(item: Item) -> bool:
-    return item.message.get("type") == "reasoning"
+    return [part.kind for part in item.parsed.parts] == ["thinking"]
 
 
 def _without_last_reasoning(items: list[Item]) -> list[Item]:

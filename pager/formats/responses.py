@@ -1,11 +1,13 @@
 """OpenAI Responses: a flat list of items."""
 
 import json
+from collections.abc import Sequence
 
 from pager.errors import MessageError
-from pager.formats.base import Format, Parsed, Part, Role, content_parts, identifier, listed, opaque, string
-from pager.formats.chat import as_json, openai_parts
+from pager.formats.base import Parsed, Part, Role, identifier, listed, string
+from pager.formats.openai import OpenAIFormat, as_json, openai_parts
 from pager.formats.plain import Message, Place
+from pager.formats.typed.parts import content_parts, opaque
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
 _TEXT_CALLS = ("function_call", "custom_tool_call")
@@ -15,13 +17,17 @@ _OUTPUTS = tuple(f"{kind}_output" for kind in _CALLS)
 _SERVED = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call")
 
 
-class Responses(Format):
+class Responses(OpenAIFormat):
     name = "responses"
     text_type = "input_text"
+    own_types = ("input_text", "output_text", "input_image", "input_file")
     turns_span_messages = True
 
+    def claims(self, message: Message) -> bool:
+        return ("role" not in message and "type" in message) or super().claims(message)
+
     def parse(self, message: Message) -> Parsed:
-        kind = kind_of(message)
+        kind = _kind(message)
         if kind == "message":
             if string(message, "role") == "tool" or message.get("tool_calls"):
                 raise MessageError("it is a Chat Completions tool message or call; is the format 'openai'?")
@@ -43,22 +49,22 @@ class Responses(Format):
             return Parsed("tool", [opaque(message)])
         return Parsed("assistant", [opaque(message)], stateful=kind not in (*_SERVED, "mcp_approval_request"))
 
-    def read_call(self, call: Message) -> Part:
-        call_id = identifier(call, "call_id")
-        if call.get("type") in _TEXT_CALLS:
-            arguments = string(call, "arguments" if call["type"] == "function_call" else "input")
-            return Part("call", arguments, call=call_id, tool=string(call, "name"))
+    def read_call(self, call: Message, place: Place = ()) -> Part:
+        call_id, kind = identifier(call, "call_id"), call.get("type", "function_call")
+        if kind in _TEXT_CALLS:
+            key = "arguments" if kind == "function_call" else "input"
+            return Part("call", string(call, key), (*place, key), call_id, string(call, "name"))
         action = json.dumps(call.get("action") or call.get("operation") or {}, ensure_ascii=False)
         return Part("call", action, call=call_id, tool=string(call, "type").removesuffix("_call"))
 
     def write(self, parsed: Parsed) -> list[Message]:
         items: list[Message] = []
         for call_id in parsed.results:
-            output = self.blocks_of([part for part in parsed.parts if part.call == call_id])
+            output = self.blocks_of(parsed.parts_of(call_id))
             items.append({"type": "function_call_output", "call_id": call_id, "output": output or ""})
         if parsed.role == "assistant" and parsed.text.strip():
             items.append(self.say("assistant", parsed.text))
-        elif parsed.role != "assistant" and (content := self.blocks_of([p for p in parsed.parts if not p.call])):
+        elif parsed.role != "assistant" and (content := self.blocks_of(parsed.own_parts)):
             items.append({"role": "system" if parsed.role == "system" else "user", "content": content})
         return items + [
             {"type": "function_call", "call_id": call.call, "name": call.tool, "arguments": as_json(call)}
@@ -66,8 +72,9 @@ class Responses(Format):
         ]
 
     def result(self, call: Message, call_id: str, text: str, failed: bool = False) -> Message | None:
-        item: Message = {"type": f"{call['type']}_output", "call_id": call_id.strip("\0"), "output": text}
-        match call["type"]:
+        kind = call.get("type", "function_call")
+        item: Message = {"type": f"{kind}_output", "call_id": call_id.strip("\0"), "output": text}
+        match kind:
             case "shell_call":
                 return item | {"output": [{"stdout": "", "stderr": text, "outcome": {"type": "exit", "exit_code": 1}}]}
             case "local_shell_call":
@@ -78,6 +85,15 @@ class Responses(Format):
                 return None  # only a screenshot answers it
         return item
 
+    def erased(self, message: Message, parts: Sequence[Part], notice: str) -> Message:
+        if not parts or any(part.place or part.kind == "call" for part in parts):
+            return super().erased(message, parts, notice)
+        call = {"type": message["type"].removesuffix("_output")}  # an output of its own shape is written anew
+        return self.result(call, parts[0].call, notice) or message | {"output": {"type": "computer_screenshot"}}
+
+    def refers_to_server(self, message: Message) -> bool:
+        return _kind(message) == "item_reference"
+
     def tool(self, name: str, description: str, schema: Message) -> Message:
         return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
 
@@ -87,10 +103,10 @@ class Responses(Format):
     def append_point(self, message: Message) -> Place | None:
         if message.get("type") in _TEXT_OUTPUTS:
             return ("output",)
-        return ("content",) if kind_of(message) == "message" else None
+        return ("content",) if _kind(message) == "message" else None
 
 
-def kind_of(item: Message) -> str:
+def _kind(item: Message) -> str:
     """An item's type, which a message and a reference may leave out (R1, R8)."""
     if item.get("type") is not None:
         return string(item, "type")

@@ -3,6 +3,7 @@
 import threading
 from typing import NamedTuple
 
+from pager.formats import FORMATS
 from pager.formats.bill import Rates
 from pager.integrations.request import Request
 from pager.session import Session
@@ -33,12 +34,10 @@ class Savings:
         messages, whole, paged = self._last.get(session.id, _Last())
         cached = whole
         if request:
-            history = request.history
+            history, format = request.history, FORMATS[request.wire.format]
             if not 0 < messages <= len(history):
-                system = request.system
-                whole = counter.tools(request.tools, request.wire.format == "anthropic")
-                messages, whole, cached = 0, whole + (counter.message(system) if system else 0), 0
-            messages, whole = len(history), whole + sum(map(counter.message, history[messages:]))
+                messages, whole, cached = 0, format.count_preamble(request.system, request.tools, counter), 0
+            messages, whole = len(history), whole + sum(format.count(each, counter) for each in history[messages:])
         with self._lock:
             if request:
                 self.requests += 1

@@ -1,8 +1,9 @@
 """A request that goes to the provider without passing through a session must still leave its secrets behind."""
 
-from pager.engine.redaction import Redactor
+from pager.formats import FORMATS
 from pager.formats.http.base import Wire
 from pager.formats.http.codec import Json
+from pager.redaction import Redactor
 
 
 def redacted(body: Json, wire: Wire, redactor: Redactor | None) -> Json:
@@ -10,5 +11,6 @@ def redacted(body: Json, wire: Wire, redactor: Redactor | None) -> Json:
     if redactor is None:
         return body
     texts = (wire.history_field, wire.system_field)
-    cleaned = {field: redactor(value) if field in texts else value for field, value in body.items()}
+    format = FORMATS[wire.format]
+    cleaned = {field: format.redacted(value, redactor) if field in texts else value for field, value in body.items()}
     return body if cleaned == body else cleaned

@@ -26,7 +26,7 @@ def withdraw_foreign(session: Session, history: list[Json], vouched: Iterable[by
     Nothing is deleted, but no later history can take any of it up again.
     """
     engine = session._engine
-    history, vouched = list(map(engine.services.clean, history)), set(vouched)
+    history, vouched = list(map(engine.intake.redacted, history)), set(vouched)
 
     def withdraw() -> None:
         log, state = engine.log, engine.log.state
@@ -39,7 +39,7 @@ def withdraw_foreign(session: Session, history: list[Json], vouched: Iterable[by
 def holds_nothing_foreign(session: Session, history: list[Json], request: Request) -> bool:
     """Whether the log alone proves that the request holds all that the session was ever sent."""
     engine = session._engine
-    history, profile = list(map(engine.services.clean, history)), Profile.of(request)
+    history, profile = list(map(engine.intake.redacted, history)), Profile.of(request)
 
     def was_sent_more(spec: ViewSpec) -> bool:
         system, tools, *head = map(engine.log.text, spec.preamble)

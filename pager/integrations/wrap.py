@@ -7,7 +7,6 @@ from functools import cache
 from types import ModuleType
 from typing import Any, TypeVar
 
-from pager.engine.redaction import Redactor
 from pager.errors import PagerError
 from pager.formats.http import wire_for
 from pager.formats.http.codec import decode, encode
@@ -17,6 +16,7 @@ from pager.integrations.request import Request
 from pager.integrations.steps import Head, Response, Start, drive, drive_async
 from pager.integrations.unpaged import redacted
 from pager.pager import Pager
+from pager.redaction import Redactor
 
 Client = TypeVar("Client")
 

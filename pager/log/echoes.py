@@ -6,7 +6,6 @@ An echo is never stored. It would stand as the user's words, and hold quotations
 import re
 
 from pager.formats import Format, Message, Parsed
-from pager.formats.plain import Place, at, replaced
 from pager.notices import NOTICES
 
 _MEMORY = re.compile(r"(?<!\\)\[ctxpager: memory[.,] ")
@@ -49,18 +48,8 @@ def without_additions(message: Message, format: Format) -> Message | None:
     bare, parts = message, [part for part in parsed.parts if part.place]
     ends = next((index + 1 for index, part in enumerate(parts) if NOTICES.latest_request in part.text), len(parts))
     for index, part in reversed(list(enumerate(parts))):
-        is_text = part.kind in ("text", "result")
         if index >= ends and holds_memory(parsed):  # the latest request, which the view had moved here
-            bare = _without(bare, part.place)
-        elif is_text and (text := _ADDITION.sub("", part.text)) != part.text:
-            bare = replaced(bare, part.place, text) if text else _without(bare, part.place)
+            bare = format.without_part(bare, part)
+        elif part.is_text and (text := _ADDITION.sub("", part.text)) != part.text:
+            bare = format.with_text(bare, part, text) if text else format.without_part(bare, part)
     return bare if bare is message or parsed.results or format.content(bare) else None
-
-
-def _without(message: Message, place: Place) -> Message:
-    """Take out the block that `place` lies in, or empty the text if it is not in one."""
-    place = place[:-1] if place[-1] == "text" else place
-    if isinstance(index := place[-1], str):
-        return replaced(message, place, "")
-    blocks = at(message, place[:-1])
-    return replaced(message, place[:-1], blocks[:index] + blocks[index + 1 :])

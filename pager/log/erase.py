@@ -2,13 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace as changed
-from typing import Any
 
 from msgspec.structs import replace
 
 from pager.errors import MessageError, StoreError
 from pager.formats import FORMATS, Part
-from pager.formats.plain import replaced
 from pager.log import head, likeness, rows, tombstones, transitions
 from pager.log.likeness import WORDS
 from pager.log.log import Log
@@ -124,22 +122,16 @@ def erase_pieces(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page
     parsed = format.parse(message)
     parts = [part for part in parsed.parts if call_key(part.call) in call_ids]
     erased = tuple(dict.fromkeys(entry.erased + likeness.fingerprints(parsed, call_ids)))
-    for part in (part for part in parts if part.place):
-        is_text = part.kind in ("text", "result")
-        message = replaced(message, part.place, DELETED if is_text else format.text_block(DELETED))
+    message = format.erased(message, parts, DELETED)
     calls = tuple(Call(call.id, call.tool) if call.id in call_ids else call for call in entry.calls)
-    if calls:
-        message = _without_arguments(message, {part.call for part in parts})
-    elif parts and not any(part.place for part in parts) and format.turns_span_messages:  # a result of its own shape
-        call = {"type": message["type"].removesuffix("_output")}
-        message = format.result(call, parts[0].call, DELETED) or message | {"output": {"type": "computer_screenshot"}}
     pages = log.pages(*entry.page_span)
     gone = [page for page in pages if page.text and _is_piece(page, call_ids, parts)]
     ids = {page.id for page in gone}
     log.put_pages([changed(page, text="", tokens=0, call=None) if page.id in ids else page for page in pages])
     log.put_message(entry.id, message)
     request = entry.request and WORDS not in call_ids
-    log.put_entry(replace(entry, tokens=log.count(message), calls=calls, request=request, erased=erased))
+    tokens = format.count(message, log.counter)
+    log.put_entry(replace(entry, tokens=tokens, calls=calls, request=request, erased=erased))
     for table in (rows.VARIANT, rows.METADATA):
         log.transaction.delete_range(key(table, entry.id), key(table, entry.id + 1))
     transitions.erase_pieces(log.state, entry.id)
@@ -153,18 +145,6 @@ def _is_piece(page: Page, call_ids: Collection[str], parts: Sequence[Part]) -> b
     if page.kind == "result":  # of a call that the log lacks
         return any(page.text in part.text for part in parts)
     return WORDS in call_ids
-
-
-def _without_arguments(value: Any, call_ids: Collection[str], chosen: bool = False) -> Any:
-    if isinstance(value, list):
-        return [_without_arguments(item, call_ids) for item in value]
-    if not isinstance(value, dict):
-        return value
-    chosen = chosen or str(value.get("id")) in call_ids
-    blank = {name: "{}" if isinstance(value.get(name), str) else {} for name in ("arguments", "input") if chosen}
-    return {
-        name: blank[name] if name in blank else _without_arguments(v, call_ids, chosen) for name, v in value.items()
-    }
 
 
 def _erase_recalls(log: Log, pages: Ranges) -> list[Page]:

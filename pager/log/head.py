@@ -1,10 +1,10 @@
 """The head of a history: its leading system messages, which may change from turn to turn and have no pages."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
-from pager.formats import FORMATS, Message
+from pager.formats import Message
 from pager.formats.plain import decode, encode, fingerprint
+from pager.formats.system import format_of, is_system
 from pager.log import likeness, rows, transitions
 from pager.log.log import Log
 from pager.log.rows import end_of, key, unzipped
@@ -31,19 +31,14 @@ def erase(log: Log, ids: Collection[int]) -> set[int]:
         log.transaction.put(rows.REFUSED + words, b"")
         log.transaction.delete(key(rows.METADATA, id))
     for name, data in log.transaction.scan(rows.TEXT, end_of(rows.TEXT)) if chosen else ():
-        if _is_message(text := decode(unzipped(data))) and _words(text) in chosen.values():
+        if is_system(text := decode(unzipped(data))) and _words(text) in chosen.values():
             log.transaction.delete(name)
     transitions.set_head(state, ((id, name) for id, name in state.head if log.transaction.get(rows.TEXT + name)))
     return set(chosen)
 
 
-def _is_message(text: Any) -> bool:
-    return isinstance(text, dict) and "role" in text
-
-
 def _words(message: Message) -> bytes:
-    """A head outlasts a change of format, and Responses reads the system messages of all three."""
-    return likeness.pieces(FORMATS["responses"].parse(message))[likeness.WORDS]
+    return likeness.pieces(format_of(message).parse(message))[likeness.WORDS]
 
 
 def put(log: Log, messages: Sequence[Message]) -> None:

@@ -145,7 +145,7 @@ def _is_same_reply(stored: Parsed, sent: Parsed) -> bool:
 
 
 def _attachments(parsed: Parsed) -> list[str]:
-    return [part.text for part in parsed.parts if part.kind in ("image", "file", "opaque") and not part.call]
+    return [part.text for part in parsed.own_parts if part.kind in ("image", "file", "opaque")]
 
 
 def _same_call(stored: Part, sent: Part) -> bool:
@@ -153,4 +153,4 @@ def _same_call(stored: Part, sent: Part) -> bool:
 
 
 def result_text(parsed: Parsed, call_id: str) -> str:
-    return without_reminders("\n".join(part.text for part in parsed.parts if part.call == call_id and part.text))
+    return without_reminders("\n".join(part.text for part in parsed.parts_of(call_id) if part.text))

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from pager import frozen
-from pager.formats import FORMATS, Message, Parsed
+from pager.formats import FORMATS, Format, Message, Parsed
 from pager.formats.plain import decode, encode, fingerprint
 from pager.frozen import memory as frozen_memory
 from pager.log import rows, transitions
@@ -50,7 +50,7 @@ class Recent(Generic[V]):
 
 class Log:
     def __init__(self, store: Store, space: str, counter: Counter) -> None:
-        self.transaction, self.count = Transaction(store, space), counter.message
+        self.transaction, self.counter = Transaction(store, space), counter
         self.not_precomputed: deque[Page] = deque(maxlen=500)  # new pages, for the background to precompute
         self.generation = 0  # rises when whatever was built from the log's records must go
         self.events: list[EventRecord] = []  # recorded since the engine last announced them
@@ -239,10 +239,14 @@ class Log:
         data = self.transaction.get(rows.TEXT + name) if name else None
         return decode(unzipped(data)) if data else None
 
-    def parse(self, message: Message) -> Parsed:
-        return FORMATS[self.state.config.format].parse(message)
+    @property
+    def format(self) -> Format:
+        return FORMATS[self.state.config.format]
 
-    def add(self, incoming: Incoming, before: IdSequence, version: int = VERSION) -> Entry:
+    def parse(self, message: Message) -> Parsed:
+        return self.format.parse(message)
+
+    def add(self, incoming: Incoming, before: IdSequence, version: int = VERSION, tokens: int | None = None) -> Entry:
         """Store a message that follows `before`. The caller puts it on the path."""
         state, rules = self.state, frozen.rules(version)
         parsed = rules.formats[state.config.format].parse(incoming.message)
@@ -251,7 +255,7 @@ class Log:
             format=state.config.format,
             role=parsed.role,
             digest=incoming.digest,
-            tokens=self.count(incoming.message),
+            tokens=self.format.count(incoming.message, self.counter) if tokens is None else tokens,
             tokens_before=state.tokens_seen,
             first_page=state.next_page,
             page_count=0,

@@ -11,7 +11,7 @@ from copy import deepcopy
 from itertools import chain
 from typing import Any, NamedTuple
 
-from pager.formats import FORMATS, Parsed, digest
+from pager.formats import Parsed
 from pager.formats.plain import fingerprint
 from pager.log import branches, echoes, likeness, rows, transitions
 from pager.log.admission import admit
@@ -98,12 +98,12 @@ class HistoryMatcher:
         log = self._log
         if not log.state.paged:
             return arrival
-        message = echoes.without_additions(arrival.message, FORMATS[log.state.config.format])
+        message = echoes.without_additions(arrival.message, log.format)
         if message is None:
             return None
         if message is arrival.message or not self._may_be_from_a_view(log.parse(message)):
             return arrival
-        return Incoming(message, digest(message))
+        return Incoming(message, log.format.digest(message))
 
     def _may_be_from_a_view(self, parsed: Parsed) -> bool:
         """A result that we have never seen cannot be, whatever it quotes."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from pager.formats import Format, Message, Parsed
-from pager.formats.plain import TEXT_TYPES, replaced
 from pager.notices import Notices
 from pager.quoting import encodable, one_line, page_range
 from pager.records.message import Entry, Page
@@ -12,9 +11,6 @@ from pager.records.view import Clip, LogReader
 _MARKER_CHARACTERS = 200  # cutting less than a marker adds gains nothing
 _TERSE_MARKER_CHARACTERS = 60
 _FEW_PAGES = 64
-_FEW_TEXTS = 3
-_LARGE_FIELD = 500  # characters
-_READ = ("content", "output", "text", "source", "role", "tool_call_id", "tool_use_id", "call_id")
 
 
 def clipped(
@@ -26,46 +22,34 @@ def clipped(
         parsed = format.parse(message)
     shortest = clip.characters + (_MARKER_CHARACTERS if clip.characters else _TERSE_MARKER_CHARACTERS)
     for part in parsed.parts:
-        if part.kind in ("text", "result") and part.place and len(part.text) > shortest:
+        if part.is_text and part.place and len(part.text) > shortest:
             head, tail = _ends(part.text, clip.characters)
             pages = _left_out(entry, log, part.text, len(head), len(tail)) or (first, stop - 1)
-            marker = _marker(
-                format.notices, len(part.text) - len(head) - len(tail), page_range(*pages), read_tool, not head
-            )
+            characters = len(part.text) - len(head) - len(tail)
+            marker = _marker(format.notices, characters, page_range(*pages), read_tool, terse=not head)
             text = "\n".join(filter(None, [head.removesuffix("\n"), marker, tail]))
-            message = replaced(message, part.place, encodable(text))
+            message = format.with_text(message, part, encodable(text))
     return message
 
 
 def _text_alone(parsed: Parsed, message: Message, format: Format, pages: str) -> Message:
     """The last resort: nothing large is left but a few texts, which can be cut."""
     for part in parsed.parts:
-        if part.kind in ("image", "file", "opaque") and part.place and part.tool != "tool_reference":  # A8
+        if part.kind in ("image", "file", "opaque") and part.place and not part.essential:
             text = format.notices.too_large.format(kind=one_line(part.tool, 40) or part.kind, pages=pages)
-            message = replaced(message, part.place, format.text_block(text))
-    return _gathered(message)
-
-
-def _gathered(holder: Message) -> Message:
-    """A message or a block with many texts as one, and without any large field of unknown meaning."""
-    kept = {key: value for key, value in holder.items() if key in _READ or len(str(value)) <= _LARGE_FIELD}
-    for key in ("content", "output"):
-        if isinstance(blocks := kept.get(key), list) and all(isinstance(block, dict) for block in blocks):
-            kept[key] = blocks = [_gathered(block) for block in blocks]
-            texts = [block for block in blocks if block.get("type") in TEXT_TYPES and "text" in block]
-            if len(texts) > _FEW_TEXTS:
-                others = [block for block in blocks if block.get("type") not in TEXT_TYPES]
-                kept[key] = [*others, texts[-1] | {"text": "\n".join(str(block["text"]) for block in texts)}]
-    return kept
+            message = format.with_text(message, part, text)
+    return format.gathered(message)
 
 
 def _ends(text: str, characters: int) -> tuple[str, str]:
     """Two thirds from the start and one from the end, in whole lines where the lines allow."""
     head, tail = text[: characters * 2 // 3], text[len(text) - characters // 3 :]
     head_end, tail_start = head.rfind("\n") + 1, tail.find("\n") + 1
-    return head[:head_end] if head_end > len(head) // 2 else head, tail[tail_start:] if tail_start < len(
-        tail
-    ) // 2 else tail
+    if head_end > len(head) // 2:
+        head = head[:head_end]
+    if tail_start < len(tail) // 2:
+        tail = tail[tail_start:]
+    return head, tail
 
 
 def _marker(notices: Notices, characters: int, pages: str, read_tool: str, terse: bool) -> str:

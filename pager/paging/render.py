@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from pager import frozen
-from pager.formats import Format, Message, digest
+from pager.formats import Format, Message
 from pager.formats.repair import Item, Repair
 from pager.frozen import memory as frozen_memory
 from pager.paging.clip import clipped
@@ -135,10 +135,11 @@ class Renderer:
 
     def own_tokens(self, id: int, spec: ViewSpec) -> int:
         """The size of a request where it stands without the tool results beside it."""
-        return sum(
-            self.counter.message(self._own_blocks(item)) if item.parsed.results else item.tokens
-            for item in self.shown(id, spec)
-        )
+        format, tokens = self.format, 0
+        for item in self.shown(id, spec):
+            own = format.with_content(format.say("user", ""), self._own_blocks(item)) if item.parsed.results else None
+            tokens += format.count(own, self.counter) if own else item.tokens
+        return tokens
 
     def shown(self, message: int, spec: ViewSpec) -> tuple[Item, ...]:
         """One stored message as the view shows it: usually as one item, and unchanged."""
@@ -161,10 +162,11 @@ class Renderer:
             message = own.without_thinking(message)
         if not (repaired := own.repaired(message)):
             return ()
-        if repaired is not original or not (sent or digest(original) == known):  # a drop can alter what is stored
+        if repaired is not original or not (sent or own.digest(original) == known):  # a drop can alter what is stored
             return (self._item(format, repaired, (id,)),)
-        counted = known == entry.digest and entry.format == own.name
-        return (Item(original, parsed, entry.tokens if counted else self.counter.message(original), known, (id,)),)
+        is_counted = known == entry.digest and entry.format == own.name
+        tokens = entry.tokens if is_counted else own.count(original, self.counter)
+        return (Item(original, parsed, tokens, known, (id,)),)
 
     def block_text(self, block: MemoryBlock, spec: ViewSpec, is_first: bool) -> str:
         heading = heading_of(block, self._format_of(spec).notices, spec.read_tool, is_first)
@@ -181,16 +183,15 @@ class Renderer:
         def build() -> Message:
             before, after = ([block for item in items for block in self._own_blocks(item)] for items in (task, request))
             content = [*before, *map(format.text_block, texts), *after]
-            return (task[0].message if task else {"role": "user"}) | {"content": content}
+            return format.with_content(task[0].message if task else format.say("user", ""), content)
 
         entries = tuple(filter(None, (layout.inlined_request, layout.task)))
         return self._make(format, ("task", *task, *texts, *request), build, entries, False)
 
-    def memory_blocks(self, spec: ViewSpec, blocks: Sequence[MemoryBlock]) -> tuple[int, int]:
-        """Where the parts of the memory block stand among the blocks of the task's message."""
+    def task_content(self, spec: ViewSpec) -> list[Message]:
+        """What stands before the memory block in its message."""
         task = self.shown(spec.layout.task, spec)[-1:] if spec.layout.task else ()
-        first = sum(len(self._own_blocks(item)) for item in task)
-        return first, first + len(blocks)
+        return [block for item in task for block in self._own_blocks(item)]
 
     def _own_blocks(self, item: Item) -> list[Message]:
         """A user message's content without the tool results in it."""
@@ -234,9 +235,8 @@ class Renderer:
         return self._remembered((format, *key), lambda: self._item(format, build(), entries, joins))
 
     def _item(self, format: Format, message: Message, entries: tuple[int, ...], joins: bool = False) -> Item:
-        return Item(
-            message, format.parse(message), self.counter.message(message), digest(message), entries, True, joins
-        )
+        parsed, tokens = format.parse(message), format.count(message, self.counter)
+        return Item(message, parsed, tokens, format.digest(message), entries, altered=True, joins=joins)
 
     def _remembered(self, key: object, build: Callable[[], T]) -> T:
         value: T | None = self._used.get(key)

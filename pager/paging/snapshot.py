@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from pager import models
 from pager.formats import Format
 from pager.paging.policies.policy import Policy
 from pager.paging.preamble import Preamble
@@ -73,7 +72,7 @@ class Snapshot:
 
     @property
     def signs_thinking(self) -> bool:
-        return self.format.name == "anthropic" and models.checks_thinking(self.state.config.model)
+        return self.format.signs_thinking(self.state.config.model)
 
     @lazy
     def branch(self) -> IdSequence:

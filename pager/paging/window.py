@@ -28,8 +28,8 @@ def legal_window(
     """The system messages, the task, the latest request and the newest whole groups that fit; always one group."""
     counter, wire = counter or _default_counter(), FORMATS[format]
     history: list[Message] = [plain(message) for message in messages]
-    sizes = [counter.message(message) for message in history]
-    room = budget - 3 - counter.tools(tools, format == "anthropic") - (counter.message(system) if system else 0)
+    sizes = [wire.count(message, counter) for message in history]
+    room = budget - wire.count_preamble(system, tools, counter)
     if sum(sizes) <= room:
         return history
     parsed = [wire.parse(message) for message in history]

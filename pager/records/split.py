@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pager.formats import Parsed, Part
-from pager.formats.base import Role, arguments_object
+from pager.formats.base import FREE_TEXT, Role, arguments_object
 from pager.quoting import cited_pages, one_line
 from pager.ranges import Ranges
 from pager.records.conventions import RECALL_TOOLS, describe_call, has_failed, is_request
@@ -42,7 +42,7 @@ def _texts(part: Part) -> Iterator[tuple[str, str]]:
     """A part as a reader wants it, as (argument, text). Arguments are unescaped, so that code keeps its spacing."""
     if part.kind != "call":
         yield "", f"[{part.kind}]" if part.kind in ("image", "file") else part.text
-    elif (arguments := arguments_object(part.text)).get("input") is part.text:
+    elif (arguments := arguments_object(part.text)).get(FREE_TEXT) is part.text:
         yield "", part.text
     else:
         fields = list(_fields(arguments))

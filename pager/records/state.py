@@ -5,6 +5,7 @@ import os
 from msgspec import Struct, field
 
 from pager import models
+from pager.formats import DEFAULT_FORMAT
 from pager.ranges import START, IdSequence, Ranges
 from pager.records.view import ViewSpec
 
@@ -35,7 +36,7 @@ def token() -> bytes:
 
 class Config(Struct, frozen=True):
     budget: int | None = None  # None: taken from the model
-    format: str = "openai"
+    format: str = DEFAULT_FORMAT.name
     model: str | None = None
     policy: str = "default"
     recall: str = "balanced"

@@ -1,5 +1,6 @@
 """A replay: ask for a prompt before each recorded reply, beside the two things that people do without ctxpager."""
 
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from pager.formats import FORMATS
@@ -11,8 +12,6 @@ from pager_retrieval import Assets
 
 if TYPE_CHECKING:
     from pager import Session, View
-
-_REPLY_FRAMING = 3
 
 
 class Turn(NamedTuple):
@@ -59,9 +58,10 @@ class Replay:
         self.budget, self.rates = session.budget, rates
         self._end = 0
         self.moves: list[Moves] = []
-        self.bills = {name: Bill(counter.message, rates) for name in ("ctxpager", "full_history", "sliding_window")}
-        self._fixed = _REPLY_FRAMING + counter.tools(transcript.tools, transcript.format == "anthropic")
-        self._fixed += counter.message(transcript.system) if transcript.system else 0
+        format = FORMATS[transcript.format]
+        count = partial(format.count, counter=counter)
+        self.bills = {name: Bill(count, rates) for name in ("ctxpager", "full_history", "sliding_window")}
+        self._fixed = format.count_preamble(transcript.system, transcript.tools, counter)
 
     def step(self, end: int) -> Turn:
         system, tools, history = self._transcript.system, self._transcript.tools, self._transcript.messages[:end]

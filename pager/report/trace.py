@@ -148,7 +148,9 @@ class _Bills:
     def __init__(self, engine: Engine, rates: Rates) -> None:
         self._engine, self._rates = engine, rates
         self._sizes: dict[int, int] = {}
-        self._bill = Bill(lambda message: self._sizes.get(id(message)) or engine.counter.message(message), rates)
+        self._bill = Bill(
+            lambda message: self._sizes.get(id(message)) or engine.log.format.count(message, engine.counter), rates
+        )
         self._history = Ranges()
         self._head: Json = {}
 

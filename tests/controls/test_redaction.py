@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pager import Pager, PagerError
-from pager.engine.redaction import Redactor
+from pager.redaction import Redactor
 from support.conversations import Conversation, png
 from support.invariants import check_view, text_of
 from support.sessions import every_format, stored_text
@@ -45,18 +45,18 @@ def pager():
 @pytest.mark.parametrize("secret", SECRETS, ids=range(len(SECRETS)))
 def test_common_shapes_are_found_in_prose_and_in_json(secret):
     for text in (f"Before\n{secret}\nAfter.", json.dumps(f"Before\n{secret}\nAfter.")):
-        cleaned = Redactor()(text)
+        cleaned = Redactor().text(text)
         assert BODY[:10].lower() not in cleaned.lower() and "Before" in cleaned and "After." in cleaned
-        assert Redactor()(cleaned) == cleaned
+        assert Redactor().text(cleaned) == cleaned
 
 
 def test_ordinary_text_is_left_alone():
-    assert Redactor()(INNOCENT) == INNOCENT
+    assert Redactor().data(INNOCENT) == INNOCENT
 
 
 @pytest.mark.parametrize("unit", ["sk-", "eyJ", "://a:", "-----BEGIN PRIVATE KEY-----", "token=", "bearer "])
 def test_text_that_nearly_matches_again_and_again_is_got_through(unit):
-    assert Redactor()(unit * 20_000 + "\n").endswith("\n")
+    assert Redactor().text(unit * 20_000 + "\n").endswith("\n")
 
 
 @every_format

@@ -2,11 +2,16 @@
 
 import json
 import random
+from functools import partial
 
 import pytest
 
 from pager import Pager
-from pager.engine.redaction import Redactor, earlier, fields
+from pager.formats import DEFAULT_FORMAT
+from pager.formats.typed import fields
+from pager.formats.typed.format import TypedFormat
+from pager.frozen import redaction as earlier
+from pager.redaction import Redactor
 from support.clients import client_for
 from support.conversations import Conversation, png
 from support.faults import assert_sound
@@ -20,7 +25,10 @@ SECRET = "[redacted: secret]"
 DATA = {"card": CARD, "cards": [float(CARD)], "roles": {MAIL: "admin", OTHER: "guest"}}
 # Under every name that means something to a provider.
 DISGUISED = [dict.fromkeys(sorted(fields.KNOWN | fields.BOUNDS), secret) for secret in (KEY, MAIL, CARD)]
-redact = Redactor(PATTERNS)
+
+
+def redact(value, patterns=PATTERNS):
+    return DEFAULT_FORMAT.redacted(value, Redactor(patterns))
 
 
 @pytest.fixture
@@ -113,8 +121,8 @@ def test_what_a_provider_needs_is_intact_whatever_the_patterns():
         {"type": "image_generation_call", "id": "ig_1234", "status": "completed", "result": image},
         {"type": "computer_call", "call_id": "c1", "action": {"type": "click", "button": "left", "x": 1234, "y": 5}},
     ]
-    assert Redactor([r"\w"])(intact) == intact
-    assert Redactor([r"\d"])(blocks) == blocks
+    assert redact(intact, [r"\w"]) == intact
+    assert redact(blocks, [r"\d"]) == blocks
     schema = {"name": "pay", "input_schema": {"type": "integer", "maximum": 2**53 - 1}}
     assert redact([schema]) == [schema]
 
@@ -179,7 +187,7 @@ def test_the_earlier_wording_is_the_one_that_was_released():
 
     given = message(KEY, f'{{"card":{CARD},"{MAIL}":"{OTHER}"}}')
     released = message("[redacted: API key]", f'{{"card": {CARD}, "{MAIL}": "{SECRET}"}}')
-    assert earlier._wording(redact.patterns, given) == released
+    assert earlier.redacted(Redactor(PATTERNS).patterns, given) == released
 
 
 @every_format
@@ -191,7 +199,7 @@ def test_a_session_in_the_earlier_wording_goes_on_and_what_it_dropped_stays_drop
     chat.add({"role": "user", "content": "Pay.", "name": MAIL}).assistant("Which card?")
     chat.add({"role": "user", "content": "Regrettable too.", "name": MAIL}).work(20).round("pay", {"card": CARD}, "ok")
     with monkeypatch.context() as patch, Pager(tmp_path, embedder=None, redact=PATTERNS) as pager:
-        patch.setattr(Redactor, "__call__", lambda self, value: earlier._wording(self.patterns, value))
+        patch.setattr(TypedFormat, "redacted", lambda _, value, redactor: earlier.redacted(redactor.patterns, value))
         session = pager.session("s", budget=2_500, format=format)
         session.fit(chat.messages)
         session.drop([1, 4])
@@ -210,7 +218,7 @@ def test_a_key_without_a_value_is_redacted_again_when_it_is_resent(pager):
 
 
 def test_a_match_that_makes_the_next_one_is_got_through():
-    assert "1111" not in Redactor([r"\b\d{4}"])("1" * 200_000)
+    assert "1111" not in Redactor([r"\b\d{4}"]).text("1" * 200_000)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -232,6 +240,6 @@ def test_redacting_twice_changes_nothing(seed):
 
     for _ in range(150):
         own, given = Redactor(chance.sample(patterns, 3)), value(2)
-        for clean in (own, own.data):
+        for clean in (partial(DEFAULT_FORMAT.redacted, redactor=own), own.data):
             assert clean(cleaned := clean(given)) == cleaned
         assert not isinstance(given, dict) or len(cleaned) == len(given)

@@ -10,8 +10,8 @@ import pytest
 from pager import StoreError
 from pager.integrations.exchange import HIDDEN_ROUNDS
 from pager.session import Session
-from pager.tokens import Counter
 from support.clients import API_ERRORS, FORMATS, Agent, client_for, filler, proxy_for
+from support.reader import tokens
 from support.upstream import Call, Overflow, Raw, Reply
 
 BUDGET = 3000
@@ -83,8 +83,7 @@ def test_a_long_tool_loop_stays_in_budget_and_recalls_what_left(agent, server, p
     assert "zebra-4471" in json.dumps(server.requests[-1].messages[-1])
     assert "context_search" not in str(agent.history) + str(agent.reply)
     assert server.requests[0].tool_names == ["read", "context_search", "context_read"]
-    counter = Counter()
-    assert max(sum(map(counter.message, request.messages)) for request in server.requests) <= BUDGET
+    assert max(tokens(request.messages) for request in server.requests) <= BUDGET
     assert 1 <= sum(not extends(b, a) for a, b in pairwise(server.requests)) <= 8
     assert len(pager.sessions()) == 1
 
@@ -232,7 +231,7 @@ def test_when_paging_fails_the_original_goes_through_cut_to_the_budget(agent, se
     assert server.requests[0].messages[-1] == {"role": "user", "content": "Hello."}
     for n in range(20):
         assert agent.say(filler(n)).text == server.default
-    assert sum(map(Counter().message, server.requests[-1].messages)) <= BUDGET
+    assert tokens(server.requests[-1].messages) <= BUDGET
     assert json.dumps(filler(19)) in json.dumps(server.requests[-1].messages[-1])
     assert "the disk is full" in caplog.text
 

@@ -8,6 +8,7 @@ import pytest
 
 from pager import Pager
 from pager.cli import main
+from pager.formats import DEFAULT_FORMAT
 from pager.formats.bill import Bill, Rates
 from pager.report import write_report
 from pager.report.texts import Texts
@@ -74,7 +75,7 @@ def test_both_bills_are_those_of_the_prompts_themselves(pager, path):
     rates = Rates(read=0.5, write=1)
     write_report(session, path, rates)
     for field, prompts in (("cost", [view.messages for view in views]), ("fullCost", talk.prompts())):
-        bill = Bill(Counter().message, rates)
+        bill = Bill(lambda message: DEFAULT_FORMAT.count(message, Counter()), rates)
         expected = [bill.add(prompt, fixed=3).cost for prompt in prompts]
         assert [turn[field] for turn in data_of(path)["turns"]] == pytest.approx(expected, abs=1)
 

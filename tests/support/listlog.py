@@ -32,7 +32,7 @@ class ListLog:
     def add(self, messages):
         for message in messages[len(self.stored) :]:
             parsed, sizes = FORMATS[self.format].parse(message), [entry.tokens for entry, _ in self.stored]
-            numbers = COUNTER.message(message), sum(sizes), len(self.all_pages) + 1, 0, 0
+            numbers = FORMATS[self.format].count(message, COUNTER), sum(sizes), len(self.all_pages) + 1, 0, 0
             blank = Entry(len(sizes) + 1, self.format, parsed.role, digest(message), *numbers)
             entry, pages, _ = describe(parsed, blank, calls_answered(self, self.path, parsed.results))
             self.stored.append((entry, message))

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from pager.formats import DEFAULT_FORMAT
 from pager.tokens import Counter
 from support.upstream import Call, Reply
 
@@ -25,10 +26,16 @@ def script(thinking=None):
     return [*(Reply(calls=each, thinking=thinking) for each in calls), answer]
 
 
+def tokens(messages):
+    """As ctxpager counts them, which is the same in all three formats."""
+    counter = Counter()
+    return sum(DEFAULT_FORMAT.count(message, counter) for message in messages)
+
+
 def check(requests, budget):
     """Every request fits, the secret had left before the search, and evictions were few."""
     counter = Counter()
-    sizes = [sum(map(counter.message, r.messages)) + counter.tools(r.body["tools"]) for r in requests]
+    sizes = [tokens(r.messages) + DEFAULT_FORMAT.count_preamble(None, r.body["tools"], counter) for r in requests]
     assert max(sizes) <= budget < sum(counter.text(file_text(f"f{n}")) for n in range(FILES)) / 2
     assert SECRET in requests[1].text and SECRET not in requests[-2].text
     assert all({"read_file", "context_search", "context_read"} == set(r.tool_names) for r in requests)

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from pager.errors import MessageError
-from pager.formats import FORMATS, Message, detect, digest
+from pager.formats import FORMATS, Message, detect
 from pager.formats.plain import decode
 from pager.log import rows, transitions
 from pager.log.check.survey import Survey, decoded
@@ -74,7 +74,8 @@ class Messages:
         stop = stored.page_span[1] if stored else self._start_of(following)
         data = survey.reader.get(key(rows.MESSAGE, id))
         message = None if dropped else decoded(lambda data: decode(unzipped(data)), data)
-        altered = stored and id not in state.partly_dropped and message and digest(message) != stored.digest
+        differs = stored and message and FORMATS[stored.format].digest(message) != stored.digest
+        altered = differs and id not in state.partly_dropped
         if stop and stop <= first:
             self._break_at(f"message {id}")
             stop = None
@@ -129,16 +130,14 @@ class Messages:
         self, id: int, message: Message, stored: Entry | None, first: int
     ) -> tuple[Entry, list[Page], dict[bytes, bytes]] | None:
         log, state, last = self._rehearsal, self._rehearsal.state, self._last
-        guess = detect([message])
-        if guess == "openai" and not (message.get("tool_calls") or message.get("role") == "tool"):  # valid in any
-            guess = last.format
-        transitions.rehearse(state, stored.format if stored else guess, id, first, last.tokens_before + last.tokens)
-        log.count = (lambda message: stored.tokens) if stored else self._survey.counter.message
+        format = stored.format if stored else detect([message], otherwise=last.format)
+        transitions.rehearse(state, format, id, first, last.tokens_before + last.tokens)
         try:
             entry = log.add(
-                Incoming(message, stored.digest if stored else digest(message)),
+                Incoming(message, stored.digest if stored else log.format.digest(message)),
                 self._before,
                 stored.version if stored else VERSION,
+                stored.tokens if stored else None,
             )
         except MessageError:
             return None

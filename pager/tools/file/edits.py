@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pager.engine.engine import Engine
 from pager.engine.turn import last_options
 from pager.errors import PagerError
-from pager.formats import Message, digest
+from pager.formats import Message
 from pager.formats.plain import replaced
 from pager.formats.repair import Item
 from pager.log import transitions
@@ -113,7 +113,7 @@ def _edit(engine: Engine, changes: Sequence[FileSection], bodies: dict[str, str]
         marker = notice(f"{'edited' if text else 'removed'}; the original is {page_range(start, stop - 1)}")
         message = edited.get(section.id, section.message)
         edited[section.id] = replaced(message, section.place, f"{text}\n{marker}" if text else marker)
-    edits = {id: Incoming(message, digest(message)) for id, message in edited.items()}
+    edits = {id: Incoming(message, engine.log.format.digest(message)) for id, message in edited.items()}
     for id, edit in edits.items():
         put_variant(log, id, edit)
     return edits

@@ -37,7 +37,7 @@ class FileSection(NamedTuple):
 
 def sections(engine: Engine, plan: Plan, preamble: Preamble) -> list[FileSection]:
     format, layout = FORMATS[plan.spec.format], plan.spec.layout
-    heads = [{"role": "system", "content": preamble.system}] * bool(preamble.system) + preamble.messages
+    heads = [format.system_message(preamble.system), *preamble.messages] if preamble.system else preamble.messages
     system = "\n\n".join(format.parse(message).text for message in heads)
     found = [FileSection("system", "", system, "protected")] * bool(system)
     protected = always_shown(engine.log, engine.log.state.live)

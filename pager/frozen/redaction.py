@@ -1,4 +1,4 @@
-"""Redaction as ctxpager first did it, which missed numbers, keys and names. Its results must never change.
+"""Version 1's redaction, which missed numbers, keys and names.
 
 A session knows a message by the digest of its redacted wording. So this is the only way to recognise what was stored,
 shown or dropped in that wording when the caller sends it again.
@@ -9,47 +9,20 @@ import re
 from functools import partial
 from typing import Any
 
-from pager.engine.redaction.data import DATA_URL, SECRET_FIELD
-from pager.engine.redaction.patterns import SECRET, TAINTED, Patterns, secret_span
-from pager.formats import Message, digest
-from pager.log import head
-from pager.log.log import Log
 from pager.notices import REDACTED
-from pager.threads import lazy
+from pager.redaction.patterns import SECRET, TAINTED, Patterns, secret_span
+from pager.redaction.redactor import DATA_URL, SECRET_FIELD
 
 _SEALED = ("signature", "encrypted_content", "encrypted_index", "thought_signature", "file_data")
 _STRUCTURE = ("role", "type", "id", "name", "tool_call_id", "tool_use_id", "call_id")
 
 
-class Earlier:
-    """The messages that one session knows in their earlier wording."""
-
-    def __init__(self, log: Log, patterns: Patterns) -> None:
-        self._log, self._patterns = log, patterns
-
-    def known_wording(self, message: Message, cleaned: Message) -> Message:
-        """`message` as the session knows it, or else `cleaned`, which is how it is redacted today."""
-        earlier: Message = _wording(self._patterns, message)
-        return earlier if earlier != cleaned and self._is_known(earlier, digest(cleaned)) else cleaned
-
-    def _is_known(self, message: Message, todays_name: bytes) -> bool:
-        log, name = self._log, digest(message)
-        if name != todays_name and (name in log.state.shown or name in self._stored):  # digests ignore empty fields
-            return True
-        return head.is_refused(log, message)
-
-    @lazy
-    def _stored(self) -> set[bytes]:
-        """Read once, as nothing new is stored in the earlier wording."""
-        return {entry.digest for entry in self._log.entries(self._log.stored_ids())}
-
-
-def _wording(patterns: Patterns, value: Any) -> Any:
+def redacted(patterns: Patterns, value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _field(patterns, value, key, item) for key, item in value.items()}
     if not isinstance(value, list):
         return _text(patterns, value) if isinstance(value, str) else value
-    pairs = [(item, _wording(patterns, item)) for item in value]
+    pairs = [(item, redacted(patterns, item)) for item in value]
     if any(_is_thinking(old) and new != old for old, new in pairs):
         return [{"type": "text", "text": TAINTED}, *(new for old, new in pairs if not _is_thinking(old))]
     return [new for _, new in pairs]
@@ -61,7 +34,7 @@ def _is_thinking(block: Any) -> bool:
 
 def _field(patterns: Patterns, holder: dict[str, Any], key: str, item: Any) -> Any:
     if not isinstance(item, str):
-        return _data(patterns, item) if key in ("input", "arguments") else _wording(patterns, item)
+        return _data(patterns, item) if key in ("input", "arguments") else redacted(patterns, item)
     if key in _SEALED or key in _STRUCTURE or (key == "data" and holder.get("type") != "text"):
         return item
     if key != "arguments":

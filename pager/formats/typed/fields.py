@@ -24,6 +24,7 @@ ENCODED = _words("audio_url data file_data file_url image_url result url")
 
 # One of a few words that the provider has chosen.
 CHOICES = _words("button detail error_code execution file_type format media_type mode phase status ttl type")
+THINKING_TYPES = ("thinking", "redacted_thinking")
 ROLES = _words("assistant developer function system tool user")
 
 # Numbers that a provider would refuse as strings.

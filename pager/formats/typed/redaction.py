@@ -5,14 +5,13 @@ What a provider needs intact is spared only in its own place, and only in its ow
 """
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
-from pager.engine.redaction import fields
-from pager.engine.redaction.data import Data, is_number
-from pager.engine.redaction.patterns import TAINTED, Patterns
-from pager.errors import PagerError
-from pager.formats import Message
+from pager.formats.plain import Message
+from pager.formats.typed import fields
+from pager.redaction import Redactor
+from pager.redaction.patterns import TAINTED
+from pager.redaction.redactor import is_number
 
 _ANONYMOUS = "redacted"  # providers allow no space or bracket in a name
 _TOKEN = re.compile(r"[^\s@]*")
@@ -24,53 +23,35 @@ _TOOL_TYPES = ("tool_use", "_call", "_call_output", "function", "custom_tool", "
 _TOOL_PLACES = ("function", "function_call", "custom", "tool", "tools", "tool_calls")
 _ENCODED_TYPES = ("base64", "redacted_thinking", "reasoning.encrypted")
 _MEDIA_TYPES = frozenset({"media_type", "mime_type", "mimeType", "format"})
-_THINKING = ("thinking", "redacted_thinking")
 
 
-class Redactor:
-    """`patterns` are regular expressions, sought besides the common shapes of keys and tokens."""
+def redacted(value: Any, place: str, redactor: Redactor) -> Any:
+    """`place` is the field that holds the value."""
+    if isinstance(value, list):
+        return _without_tainted_thinking([redacted(item, place, redactor) for item in value], value, place)
+    if not isinstance(value, dict):
+        return redactor.data(value)
+    keys = redactor.keys(value, fields.KNOWN)
+    return {keys[key]: _field(value, place, key, keys[key], redactor) for key in value}
 
-    def __init__(self, patterns: Iterable[str | re.Pattern[str]] = ()) -> None:
-        self.patterns = Patterns(patterns)
-        self._data = Data(self.patterns)
 
-    def __call__(self, value: Any) -> Any:
-        """A copy of a text, a message, or a list of blocks or tools, without its secrets."""
-        return self._nested(value, "content")
-
-    def text(self, text: str) -> str:
-        return self._data.text(text)
-
-    def data(self, value: Any) -> Any:
-        """A copy of a plain value that is not for a provider, without its secrets."""
-        return self._data.value(value)
-
-    def _nested(self, value: Any, place: str) -> Any:
-        """`place` is the field that holds the value."""
-        if isinstance(value, list):
-            return _without_tainted_thinking([self._nested(item, place) for item in value], value, place)
-        if not isinstance(value, dict):
-            return self.data(value)
-        keys = self._data.keys(value, fields.KNOWN)
-        return {keys[key]: self._field(value, place, key, keys[key]) for key in value}
-
-    def _field(self, holder: Message, place: str, key: str, new_key: str) -> Any:
-        item = holder[key]
-        if _is_spared(holder, place, key, item):
-            return item
-        if key in fields.SCHEMAS:
-            return self._data.value(item, fields.BOUNDS)
-        if key not in fields.KNOWN:
-            return item if _is_inline_media(item) else self._data.field(key, item, new_key=new_key)
-        if not isinstance(item, str):
-            return self._nested(item, key) if key in fields.NESTED else self._data.field(key, item)
-        if key in fields.ARGUMENTS:
-            return self._data.arguments(item)
-        if key in fields.ENCODED and (url := _DATA_URL.fullmatch(item)):
-            return url[1] + self.text(url[2] or "") + url[3]
-        cleaned = self.text(item)
-        is_name = key == "role" or (key == "name" and ("role" in holder or _is_tool(holder, place)))
-        return _ANONYMOUS if is_name and cleaned != item else cleaned
+def _field(holder: Message, place: str, key: str, new_key: str, redactor: Redactor) -> Any:
+    item = holder[key]
+    if _is_spared(holder, place, key, item):
+        return item
+    if key in fields.SCHEMAS:
+        return redactor.data(item, fields.BOUNDS)
+    if key not in fields.KNOWN:
+        return item if _is_inline_media(item) else redactor.field(key, item, new_key=new_key)
+    if not isinstance(item, str):
+        return redacted(item, key, redactor) if key in fields.NESTED else redactor.field(key, item)
+    if key in fields.ARGUMENTS:
+        return redactor.arguments(item)
+    if key in fields.ENCODED and (url := _DATA_URL.fullmatch(item)):
+        return url[1] + redactor.text(url[2] or "") + url[3]
+    cleaned = redactor.text(item)
+    is_name = key == "role" or (key == "name" and ("role" in holder or _is_tool(holder, place)))
+    return _ANONYMOUS if is_name and cleaned != item else cleaned
 
 
 def _is_spared(holder: Message, place: str, key: str, item: Any) -> bool:
@@ -124,14 +105,4 @@ def _without_tainted_thinking(cleaned: list[Any], original: list[Any], place: st
 
 def _is_signed_thinking(block: Any) -> bool:
     kind = block.get("type") if isinstance(block, dict) else None
-    return kind in _THINKING or (kind == "reasoning.text" and bool(block.get("signature")))
-
-
-def redactor(setting: Any) -> Redactor:
-    if setting is True:
-        return Redactor()
-    if isinstance(setting, str | re.Pattern):
-        return Redactor([setting])
-    if not isinstance(setting, Iterable):
-        raise PagerError(f"redact must be True or a list of regular expressions, not {type(setting).__name__}")
-    return Redactor(setting)
+    return kind in fields.THINKING_TYPES or (kind == "reasoning.text" and bool(block.get("signature")))

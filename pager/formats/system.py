@@ -1,0 +1,35 @@
+"""Leading system messages. They are stored as they came, with no note of their format, and outlast a change of it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from pager.errors import MessageError
+from pager.formats import FORMATS, Format, Message
+
+
+def is_system(message: Any) -> bool:
+    """It may be an SDK's object, or no message at all."""
+    role = message.get("role") if isinstance(message, Mapping) else getattr(message, "role", None)
+    return role in ("system", "developer")
+
+
+def format_of(message: Message) -> Format:
+    """One that reads it. Responses is tried first, as stored fingerprints come from its reading."""
+    return next(format for format in (FORMATS["responses"], *FORMATS.values()) if _reads(format, message))
+
+
+def in_format(head: Iterable[Message], format: Format) -> Iterator[Message]:
+    """Of a message that `format` cannot read, only the text is carried over."""
+    for message in head:
+        if _reads(format, message):
+            yield message
+        elif text := format_of(message).parse(message).text:
+            yield format.say("system", text)
+
+
+def _reads(format: Format, message: Message) -> bool:
+    try:
+        format.parse(message)
+    except MessageError:
+        return False
+    return True
