@@ -30,13 +30,13 @@ def record_turn(
     if plan.spec == state.view:
         return evicted
     last, shown, unshown = state.view or ViewSpec(plan.spec.format), state.shown, state.unshown
+    for block in (*plan.blocks, plan.fault_block):
+        if block and block.number >= state.next_block:
+            log.put_block(block)
     transitions.record_view(state, plan, preamble_tokens)
     log.transaction.put(key(rows.TURN, state.turn), pack(replace(plan.spec, budget=budget, factor=factor)))
     for id, _ in plan.spec.variants.items() - last.variants.items():
         put_variant(log, id, plan.variants[id])
-    for block in (*plan.blocks, plan.fault_block):
-        if block and block.number >= state.next_block:
-            log.put_block(block)
     if plan.reason:
         evicted = _record_eviction(log, plan, last, unshown)
     if plan.faulted:

@@ -6,6 +6,7 @@ Each text starts with a word of its own, so the model below knows what may be sh
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import pytest
@@ -13,10 +14,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from pager import Pager, PagerError
-from support.conversations import FORMATS, Conversation, blanked, png, prose, result_text, tool
+from support.conversations import FORMATS, Conversation, blanked, call, png, prose, result_text, tool
 from support.invariants import Checked, text_of, unmarked
 from support.machines import TIMEOUT, run_machine
 from support.sessions import stored_text
+from support.states import check_committed, state_of
 
 WORD = re.compile(r"zq\d+x")
 
@@ -32,6 +34,14 @@ class Step:
     kind: str
     messages: tuple
     words: frozenset  # that can be found while this step is in the history
+    format: str | None = None
+    write: Callable | None = None  # adds the step to a conversation of any format
+
+    def shown_in(self, format):
+        """What a view in this format shows of the step. Reasoning goes only to the provider that it came from."""
+        if format == self.format:
+            return self.messages
+        return [message for message in self.write(Conversation(format)).messages if message.get("type") != "reasoning"]
 
 
 def words_in(value):
@@ -49,6 +59,7 @@ class Agent(RuleBasedStateMachine):
         self.pager = Pager(self.folder, embedder=None)
         self.steps, self.serial = [], 0
         self.dropped = set()  # words
+        self.unquoted = set()  # words of abandoned messages, which a drop has taken out of a recall's answer
         self.has_dropped = False  # perhaps a message with no word of its own
         self.steered = False  # something was put out of sight by hand, so the newest group may be missing
         self.skips = 0
@@ -67,7 +78,7 @@ class Agent(RuleBasedStateMachine):
     def step(self, kind, write):
         self.serial += 1
         messages = tuple(write(Conversation(self.format, serial=self.serial)).messages)
-        return Step(kind, messages, words_in(messages))
+        return Step(kind, messages, words_in(messages), self.format, write)
 
     def add(self, kind, write):
         self.steps.append(self.step(kind, write))
@@ -84,7 +95,8 @@ class Agent(RuleBasedStateMachine):
     def start(self, budget, size, offers_tools, marks, rounds):
         self.session = Checked(self.pager.session("s", budget=budget, format=self.format))
         self.offers_tools, self.marks = offers_tools, marks
-        self.add("task", lambda chat: chat.user(self.text(size)))
+        task = self.text(size)
+        self.add("task", lambda chat: chat.user(task))
         for _ in range(rounds):
             self.call_tools([200], 0, thinks=False)
 
@@ -102,14 +114,17 @@ class Agent(RuleBasedStateMachine):
     def call_tools(self, results, written, thinks):
         calls = [("edit", {"path": f"f{self.serial}.py", "content": prose(written)}) for _ in results]
         thought = "Hm." if thinks and not self.skips else None
-        self.add("round", lambda chat: chat.assistant("", calls, thought).results(*map(self.text, results)))
+        texts = [self.text(size) for size in results]
+        self.add("round", lambda chat: chat.assistant("", calls, thought).results(*texts))
 
     @rule(size=sizes, asked=sizes, thinks=st.booleans(), image=st.sampled_from([None, None, None, png(300, 300)]))
     def answer_and_ask(self, size, asked, thinks, image):
         if self.assistant_is_due:
             thought = "Hm." if thinks and not self.skips else None
-            self.add("reply", lambda chat: chat.assistant(self.text(size), thinking=thought))
-        self.add("request", lambda chat: chat.user(self.text(asked), image))
+            reply = self.text(size)
+            self.add("reply", lambda chat: chat.assistant(reply, thinking=thought))
+        request = self.text(asked)
+        self.add("request", lambda chat: chat.user(request, image))
 
     @precondition(lambda self: self.assistant_is_due and self.views)
     @rule(pick=picks)
@@ -117,8 +132,9 @@ class Agent(RuleBasedStateMachine):
         self.look()
         pages = self.session.pages()
         arguments = {"page": f"p{pages[pick % len(pages)].id}-p999" if pages else "p1"}
-        made = self.step("recall", lambda chat: chat.ask(self.session, "context_read", **arguments))
-        assert made.words <= self.known - self.dropped
+        answer = result_text(self.session.handle(call(self.format, "context_read", arguments)))
+        made = self.step("recall", lambda chat: chat.round("context_read", arguments, answer))
+        assert made.words <= self.may_be_shown()
         self.steps.append(replace(made, words=frozenset()))
 
     @rule(budget=budgets)
@@ -127,10 +143,12 @@ class Agent(RuleBasedStateMachine):
 
     @rule()
     def reopen(self):
-        view = self.look()
+        view, state = self.look(), state_of(self.session)
         self.pager.close()
         self.pager = Pager(self.folder, embedder=None)
         self.session.session = self.pager.session("s")
+        check_committed(state_of(self.session))
+        assert state_of(self.session) == state
         assert self.look().messages == view.messages
 
     @rule(count=st.integers(2, 4))
@@ -154,9 +172,7 @@ class Agent(RuleBasedStateMachine):
             if not chosen.label.startswith("context_"):  # a recall only quotes its words
                 self.dropped |= words_in(self.session.read(chosen.id))
             self.session.drop([chosen.message])
-            self.dropped |= before - self.stored_words()
-            self.has_dropped = True
-            self.steer()
+            self.note_drop(before)
 
     @rule(
         how=st.sampled_from(["pin", "unpin", "evict", "restore", "compress", "deactivate", "set_summary"]), pick=picks
@@ -197,6 +213,14 @@ class Agent(RuleBasedStateMachine):
         self.steered = True
         self.session.changed()
 
+    def note_drop(self, words_before):
+        """An answer that quotes a dropped page goes whole, but the other messages that it quotes are not dropped."""
+        gone = words_before - self.stored_words()
+        self.dropped |= gone & self.known
+        self.unquoted |= gone - self.known
+        self.has_dropped = True
+        self.steer()
+
     def stored_words(self):
         return {word for row in self.session.pages() for word in words_in(self.session.read(row.id))}
 
@@ -231,8 +255,9 @@ class OwnsItsHistory(Agent):
         return self.session.fit(history, **options)
 
     def may_be_shown(self):
+        """A recall's answer that the caller keeps may quote a message that it has since edited."""
         quoted = words_in([step.messages for step in self.steps if step.kind == "recall"])
-        return (self.known | quoted) - self.dropped
+        return (self.known | (quoted - self.unquoted)) - self.dropped
 
     def rewrite(self, steps):
         """Each change is seen by itself, as the guess at what it was assumes."""
@@ -262,7 +287,7 @@ class OwnsItsHistory(Agent):
             return
         place = places[pick % len(places)]
         edited = self.step(self.steps[place].kind, lambda chat: chat.user(self.text(size)))
-        self.rewrite([*self.steps[:place], edited, *self.steps[place + 1 :] * keeps_the_rest])
+        self.rewrite([*self.steps[:place], edited, *(self.steps[place + 1 :] if keeps_the_rest else ())])
 
     @rule(pick=picks)
     def regenerate(self, pick):
@@ -329,6 +354,8 @@ class LetsTheSessionOwnIt(Agent):
             for message in step.messages:
                 self.session.append(message)
         self.appended = len(self.steps)
+        if options["shows"] is None:
+            options["shows"] = [message for step in self.steps for message in step.shown_in(self.format)]
         return self.session.build(**options)
 
     @precondition(lambda self: len(self.steps) > 1 and not self.has_dropped)
@@ -352,9 +379,7 @@ class LetsTheSessionOwnIt(Agent):
         if ids := [row.message for row in self.session.pages()][pick % 7 :][:6]:
             before = self.stored_words()
             self.session.drop(**({"tool": "edit"} if by_tool else {"first": ids[0], "last": ids[-1]}))
-            self.dropped |= before - self.stored_words()
-            self.has_dropped = True
-            self.steer()
+            self.note_drop(before)
 
 
 @pytest.mark.timeout(TIMEOUT)

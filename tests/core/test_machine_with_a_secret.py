@@ -19,6 +19,7 @@ from support.invariants import check_view
 from support.machines import TIMEOUT, run_machine
 from support.scenarios import past_views
 from support.sessions import stored_text
+from support.states import check_committed, state_of
 
 SECRET = "zebraquokka77"
 BUDGET = 2_000
@@ -39,6 +40,7 @@ class KeepsASecret(RuleBasedStateMachine):
     def open(self):
         self.pager = Pager(self.folder, embedder=None)
         self.session = self.pager.session("s", budget=BUDGET, format=self.format)
+        check_committed(state_of(self.session))
 
     def chat(self, messages=None):
         self.serial += 100

@@ -5,6 +5,8 @@ import os
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from support.states import checked_transitions
+
 LONG = os.environ.get("CTXPAGER_LONG") == "1"
 TIMEOUT = 3_600 if LONG else 300
 
@@ -20,4 +22,5 @@ def run_machine(machine, format, examples):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(type(machine.__name__, (machine,), {"format": format}), settings=chosen)
+    with checked_transitions():
+        run_state_machine_as_test(type(machine.__name__, (machine,), {"format": format}), settings=chosen)
