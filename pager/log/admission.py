@@ -21,24 +21,25 @@ def append(log: Log, arrival: Incoming) -> int:
     return id
 
 
-def admit(log: Log, arrival: Incoming, before: IdSequence, matched: Container[int], newest: bool) -> int:
-    """The id for a message of a history that follows `before`. The history's other messages are `matched`.
+def admit(log: Log, arrival: Incoming, before: IdSequence, taken: Container[int], newest: bool) -> int:
+    """The id for a message of a history that follows `before`. Its other messages have the ids `taken`.
 
     It may be the id of a dropped message, even of one that the path holds at another place.
     """
 
     def is_free(entry: Entry) -> bool:
-        return entry.id not in matched and not (newest and entry.role == "user" and entry.id in before)
+        return entry.id not in taken and not (newest and entry.role == "user" and entry.id in before)
 
     if not log.tombstones():
         return _store(log, arrival, before).id
     parsed = log.parse(arrival.message)
     tombstone = tombstones.find(log, parsed, arrival.digest, before, is_free, newest)
-    if tombstone and (tombstone.digest == arrival.digest or likeness.is_variant(log, tombstone, parsed, True)):
+    if not tombstone:
+        return _store(log, arrival, before).id
+    if tombstone.digest == arrival.digest or likeness.is_variant(log, tombstone, parsed, rewordings=True):
         return tombstone.id
-    entry = _store(log, arrival, before)
-    if tombstone:  # the rest of the message is new
-        erase_pieces(log, entry, likeness.erased_pieces(tombstone, parsed))
+    entry = _store(log, arrival, before)  # as only a part of it was dropped, and the rest is new
+    erase_pieces(log, entry, likeness.erased_pieces(tombstone, parsed))
     return entry.id
 
 

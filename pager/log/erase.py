@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from pager.errors import MessageError, StoreError
 from pager.formats import FORMATS, Part
 from pager.log import head, likeness, rows, tombstones, transitions
+from pager.log.branches import all_branches, branch_of
 from pager.log.likeness import WORDS
 from pager.log.log import Log
 from pager.log.rows import end_of, key, number_of, unpack
@@ -73,13 +74,13 @@ def _erase_twins(log: Log, erased: Ranges) -> Iterator[Page]:
 
     Two messages that the current history holds side by side are not twins: someone wrote the second.
     """
-    state, branches = log.state, tombstones.all_branches(log)
+    state, branches = log.state, all_branches(log)
     live = state.path.as_set() - state.removed_by_caller
     stored = Ranges.of(
         number_of(name) for name, _ in log.transaction.scan(rows.ENTRY, end_of(rows.ENTRY)) if state.branch_version
     )
     for entry in log.entries((stored if erased - live else stored - live) - state.dropped - erased):
-        branch = tombstones.branch_of(entry.id, branches)
+        branch = branch_of(entry.id, branches)
         twins = erased - live if entry.id in live else erased
         yield from _erase_if_twin(log, entry, branch.through(branch.before(entry.id)), twins)
 
@@ -98,7 +99,7 @@ def _erase_if_twin(log: Log, entry: Entry, before: IdSequence, twins: Ranges) ->
 
 def _branch_of(log: Log, entry: Entry) -> IdSequence:
     on_path = entry.id in log.state.path
-    return log.state.path if on_path else tombstones.branch_of(entry.id, tombstones.all_branches(log))
+    return log.state.path if on_path else branch_of(entry.id, all_branches(log))
 
 
 def _remove(log: Log, entry: Entry) -> Sequence[Page]:

@@ -2,21 +2,22 @@
 
 The history is walked beside the current branch for as long as each message can be recognised: as the next stored one,
 as part of one of our views, or as the start of a branch that was set aside. What remains is appended if the branch has
-ended there, and otherwise goes to `branches.diverge`.
+ended there, and otherwise is a `Divergence`.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from itertools import chain
+from itertools import chain, dropwhile
 from typing import Any, NamedTuple
 
 from pager.formats import Parsed
 from pager.formats.plain import fingerprint
 from pager.log import branches, echoes, likeness, rows, transitions
 from pager.log.admission import admit
+from pager.log.divergence import Divergence
 from pager.log.log import Log
-from pager.ranges import IdSequence, Ranges, common_prefix
+from pager.ranges import START, IdSequence, Ranges, common_prefix
 from pager.records.message import Entry
 from pager.records.view import Incoming
 
@@ -25,10 +26,47 @@ class Matched(NamedTuple):
     """Where one message of the history stands in the log."""
 
     sent: Incoming
-    entry: int
+    id: int  # of its entry, or for an addition of ours, of the last one before it
     chain: bytes  # a hash of the history up to here
     ours: bool  # the caller has it from one of our views
     in_view: bool  # this message or one before it is ours
+
+
+class Cursor:
+    """The path beyond the point that a history has reached, read as far as it is needed."""
+
+    def __init__(self, log: Log, reached: int) -> None:
+        self._log = log
+        self.restart(reached)
+
+    def restart(self, reached: int) -> None:
+        state = self._log.state
+        self._unread = self._log.entries(state.path.after(reached).without(state.removed_by_caller))
+        self._read: deque[Entry] = deque()
+
+    def _is_visible(self, entry: Entry) -> bool:
+        """A history may lack the others without departing from the path."""
+        return entry.id not in self._log.state.hidden and entry.id not in self._log.state.dropped
+
+    def upcoming(self) -> Sequence[Entry]:
+        """The entries that the next message could be: up to the first visible one."""
+        while not (self._read and self._is_visible(self._read[-1])) and (entry := next(self._unread, None)):
+            self._read.append(entry)
+        return self._read
+
+    def is_at_end(self) -> bool:
+        return not any(map(self._is_visible, self.upcoming()))
+
+    def pass_to(self, entry: Entry) -> int:
+        while self._read.popleft() is not entry:
+            pass
+        return entry.id
+
+    def awaits_caller(self) -> bool:
+        """Whether the hidden messages ahead hold a call that only the caller can answer."""
+        hidden = [entry for entry in self.upcoming() if entry.id in self._log.state.hidden]
+        calls = {call.id for entry in hidden for call in entry.calls}
+        return bool(calls.difference(*(entry.results for entry in hidden)))
 
 
 class HistoryMatcher:
@@ -38,7 +76,7 @@ class HistoryMatcher:
         self._log = log
         self._copies: list[Any] = []
         self._matched: list[Matched] = []
-        self._branch_version: int | None = None  # of the path that the marks refer to
+        self._branch_version: int | None = None  # of the path that `_matched` refers to
         self.sent: dict[int, Incoming] = {}  # the caller's present wording of each message
 
     def match(self, history: list[Any], receive: Callable[[Any, int], Incoming], diverged: str | None) -> None:
@@ -52,7 +90,7 @@ class HistoryMatcher:
         self._branch_version = None  # until the work below has succeeded
         for matched in self._matched[same:]:
             if not matched.ours:
-                self.sent.pop(matched.entry, None)
+                self.sent.pop(matched.id, None)
         del self._matched[same:]
         self._copies[same:] = [
             arrival.message if raw == arrival.message else deepcopy(raw)
@@ -60,9 +98,8 @@ class HistoryMatcher:
         ]
 
         cursor = Cursor(log, self._reached)
-        known = next((i for i, sent in enumerate(arrivals) if not self._recognise(sent, cursor, diverged)), None)
-        rest = [] if known is None else arrivals[known:]
-        if cursor.next_visible():
+        rest = list(dropwhile(lambda arrival: self._recognise(arrival, cursor, diverged), arrivals))
+        if not cursor.is_at_end():
             self._depart(rest, diverged or (None if rest else "branch"))
         else:
             if cursor.awaits_caller():  # a hidden reply with the caller's calls lapses if the caller goes on without it
@@ -75,13 +112,13 @@ class HistoryMatcher:
 
     def _extend(self, arrivals: Sequence[Incoming]) -> None:
         log = self._log
-        matched = {matched.entry for matched in self._matched} if log.tombstones() else set()
+        taken = {matched.id for matched in self._matched} if log.tombstones() else set()
         for arrival in arrivals:
-            id = admit(log, arrival, log.state.path, matched, newest=arrival is arrivals[-1])
+            id = admit(log, arrival, log.state.path, taken, newest=arrival is arrivals[-1])
             if id in log.state.dropped or id in log.state.partly_dropped:
                 moved = Ranges.of([id])
                 log.rebranch(log.state.path.without(moved) + IdSequence.of([id]), log.state.removed_by_caller - moved)
-                matched.add(id)
+                taken.add(id)
             else:
                 transitions.append(log.state, id)
             self._match(arrival, id)
@@ -89,12 +126,13 @@ class HistoryMatcher:
     def _depart(self, arrivals: Sequence[Incoming], diverged: str | None) -> None:
         """Put these in place of the rest of the branch."""
         bare = [self._without_additions(arrival) for arrival in arrivals]
-        earlier, paged_out = [matched.entry for matched in self._matched], self._paged_out(arrivals)
-        ids = iter(branches.diverge(self._log, earlier, list(filter(None, bare)), diverged, paged_out))
+        divergence = Divergence(self._log, self._reached, list(filter(None, bare)), self._paged_out(arrivals), diverged)
+        ids = iter(divergence.apply([matched.id for matched in self._matched]))
         for arrival, own in zip(arrivals, bare, strict=True):
             self._match(arrival, next(ids) if own else self._reached, ours=own is not arrival)
 
     def _without_additions(self, arrival: Incoming) -> Incoming | None:
+        """The caller's own part of a message that may have come from a view. None if all of it is ours."""
         log = self._log
         if not log.state.paged:
             return arrival
@@ -127,7 +165,7 @@ class HistoryMatcher:
 
     @property
     def _reached(self) -> int:
-        return self._matched[-1].entry if self._matched else 0
+        return self._matched[-1].id if self._matched else START
 
     @property
     def _in_view(self) -> bool:
@@ -143,8 +181,8 @@ class HistoryMatcher:
             self.sent[id] = arrival
         return True
 
-    def _recognise(self, arrival: Incoming, cursor: "Cursor", diverged: str | None) -> bool:
-        """Mark the arrival, if the log holds it. The surest signs are tried first."""
+    def _recognise(self, arrival: Incoming, cursor: Cursor, diverged: str | None) -> bool:
+        """Match the arrival, if the log holds it. The surest signs are tried first."""
         if self._in_view:  # a view skips messages, one of which may look like its next, and may end before the branch
             found = self._by_link(arrival, cursor) or self._by_digest(arrival, cursor)
             found = found or (self._matched[-1].ours and self._by_tail(arrival, cursor))
@@ -152,38 +190,40 @@ class HistoryMatcher:
             found = self._by_digest(arrival, cursor) or self._by_link(arrival, cursor)
         return found or self._by_branch(arrival, cursor) or self._by_likeness(arrival, cursor, diverged)
 
-    def _by_digest(self, arrival: Incoming, cursor: "Cursor") -> bool:
+    def _by_digest(self, arrival: Incoming, cursor: Cursor) -> bool:
         entry = next((entry for entry in cursor.upcoming() if entry.digest == arrival.digest), None)
         return entry is not None and self._match(arrival, cursor.pass_to(entry))
 
-    def _by_link(self, arrival: Incoming, cursor: "Cursor") -> bool:
+    def _by_link(self, arrival: Incoming, cursor: Cursor) -> bool:
         """Up to here the history is one of our views, which left a link to the message that it had reached."""
         log = self._log
         link = log.transaction.get(rows.LINK + self._chain(arrival)) if log.state.paged else None
         if link is None:
             return False
         id = int.from_bytes(link)
-        if id and id not in log.state.path and not branches.resume_at(log, id):
+        if id != START and id not in log.state.path and not branches.resume_at(log, id):
             return False
         cursor.restart(id)
         return self._match(arrival, id, ours=True)
 
-    def _by_tail(self, arrival: Incoming, cursor: "Cursor") -> bool:
+    def _by_tail(self, arrival: Incoming, cursor: Cursor) -> bool:
         """The last view came back with its first message reworded, so that no link matches."""
         state = self._log.state
-        first = next(iter(state.view.tail), 0) if state.view else 0
+        if not (state.view and state.view.tail):
+            return False
+        first = next(iter(state.view.tail))
         if first not in state.path.after(self._reached) or self._log.entry(first).digest != arrival.digest:
             return False
         cursor.restart(first)
         return self._match(arrival, first)
 
-    def _by_branch(self, arrival: Incoming, cursor: "Cursor") -> bool:
+    def _by_branch(self, arrival: Incoming, cursor: Cursor) -> bool:
         if not branches.resume(self._log, self._reached, arrival.digest):
             return False
         cursor.restart(self._reached)
         return self._by_digest(arrival, cursor)
 
-    def _by_likeness(self, arrival: Incoming, cursor: "Cursor", diverged: str | None) -> bool:
+    def _by_likeness(self, arrival: Incoming, cursor: Cursor, diverged: str | None) -> bool:
         log = self._log
         for entry in cursor.upcoming():
             if not (bare := self._without_additions(arrival)):
@@ -197,48 +237,3 @@ class HistoryMatcher:
             if bare.digest == entry.digest or likeness.is_variant(log, entry, parsed, ours or diverged != "branch"):
                 return self._match(arrival, cursor.pass_to(entry), ours)
         return False
-
-
-class Cursor:
-    """The path beyond the point that a history has reached, read as far as it is needed."""
-
-    def __init__(self, log: Log, reached: int) -> None:
-        self._log = log
-        self.restart(reached)
-
-    def restart(self, reached: int) -> None:
-        state = self._log.state
-        self._unread = self._log.entries(state.path.after(reached).without(state.removed_by_caller))
-        self._read: deque[Entry] = deque()
-
-    def _is_visible(self, entry: Entry) -> bool:
-        """A history may lack the others without departing from the path."""
-        return entry.id not in self._log.state.hidden and entry.id not in self._log.state.dropped
-
-    def upcoming(self) -> Iterator[Entry]:
-        """The entries that the next message could be: up to the first visible one."""
-        index = 0
-        while index < len(self._read) or self._read_one():
-            yield (entry := self._read[index])
-            if self._is_visible(entry):
-                return
-            index += 1
-
-    def _read_one(self) -> bool:
-        if entry := next(self._unread, None):
-            self._read.append(entry)
-        return entry is not None
-
-    def next_visible(self) -> Entry | None:
-        return next(filter(self._is_visible, self.upcoming()), None)
-
-    def pass_to(self, entry: Entry) -> int:
-        while self._read.popleft() is not entry:
-            pass
-        return entry.id
-
-    def awaits_caller(self) -> bool:
-        """Whether the hidden messages ahead hold a call that only the caller can answer."""
-        hidden = [entry for entry in self.upcoming() if entry.id in self._log.state.hidden]
-        calls = {call.id for entry in hidden for call in entry.calls}
-        return bool(calls.difference(*(entry.results for entry in hidden)))

@@ -5,48 +5,23 @@ may also be said anew, so a tombstone stands for at most one message of a histor
 followed before.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import islice
 
 from pager.formats import Parsed
-from pager.log import likeness, rows
+from pager.log import likeness
+from pager.log.branches import all_branches, branch_of
 from pager.log.log import Log
-from pager.log.rows import end_of, number_of, unpack
 from pager.ranges import IdSequence
+from pager.records.groups import REACH
 from pager.records.message import Entry
 
 _DISTINCTIVE = 12  # characters; a shorter text, such as "yes", says nothing about which message it is
-_RESULTS_SOUGHT = 512
 
 
-def all_branches(log: Log) -> list[IdSequence]:
-    """Every branch from its first message on, the current one first."""
-    branches = [log.state.path]
-    saved = [
-        (number_of(name), unpack(data, IdSequence))
-        for name, data in log.transaction.scan(rows.BRANCH, end_of(rows.BRANCH))
-    ]
-    while saved:
-        waiting = []
-        for after, rest in saved:
-            if after == 0 or (stem := next((branch for branch in branches if after in branch), None)):
-                start = stem.through(after) if after and stem else IdSequence()
-                branches.append(start + rest.without(start.as_set()))
-            else:
-                waiting.append((after, rest))
-        if len(waiting) == len(saved):  # what they forked from is on no branch any more
-            return branches + [rest for _, rest in waiting]
-        saved = waiting
-    return branches
-
-
-def branch_of(id: int, branches: Iterable[IdSequence]) -> IdSequence:
-    return next((branch for branch in branches if id in branch), IdSequence.of([id]))
-
-
-def predecessor(log: Log, before: IdSequence) -> Entry | None:
+def _predecessor(log: Log, before: IdSequence) -> Entry | None:
     """What a message that follows `before` replies to. For a result that is its call, and not another result."""
-    entries = log.entries(islice(reversed(before.without(log.state.hidden)), _RESULTS_SOUGHT))
+    entries = log.entries(islice(reversed(before.without(log.state.hidden)), REACH))
     return next((entry for entry in entries if entry.role != "tool"), None)
 
 
@@ -59,10 +34,10 @@ def find(
     candidates = [entry for name in names for entry in index.get(name, ()) if is_free(entry)]
     if not candidates:
         return None
-    follows, branches = predecessor(log, before), all_branches(log)
+    follows, branches = _predecessor(log, before), all_branches(log)
     for entry in candidates:
         branch = branch_of(entry.id, branches)
-        if _are_alike(log, follows, predecessor(log, branch.through(branch.before(entry.id)))):
+        if _are_alike(log, follows, _predecessor(log, branch.through(branch.before(entry.id)))):
             return entry
     if newest and parsed.role == "user":
         return None
