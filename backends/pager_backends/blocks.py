@@ -7,9 +7,8 @@ fill it: an append rewrites little, and a search reads long runs.
 import struct
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numkong
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,12 +16,14 @@ from pager_backends.protocol import Vectors
 from pager_backends.rules import AFTER_ALL_KEYS, Ids, check_query, check_vectors, clamp_id, id_ranges
 from pager_backends.transaction import Table
 
-Scores = NDArray[np.float64]
+Scores = NDArray[np.floating[Any]]
 
 BLOCK_BYTES = 256 << 10
 SMALL_BLOCK_BYTES = 8 << 10
 GROUP_BLOCKS = 16  # ranked together: few enough that a search allocates little
 
+# NumPy multiplies floats faster than integers. Up to this width, float32 holds every sum of int8 products exactly.
+_FLOAT32_WIDTH = 2**24 // 128**2
 _HEAD_KEY = b"\0"
 _HEAD = struct.Struct("<4q")
 
@@ -46,9 +47,9 @@ class Blocks:
         ranges = id_ranges(within)
         if not ranges:
             return []
-        edges, row = np.ravel(ranges), np.ascontiguousarray(query[None])
+        edges, row = np.ravel(ranges), query.astype(np.float32 if head.width <= _FLOAT32_WIDTH else np.float64)
         blocks = self._blocks(head, ranges[0][0], ranges[-1][1])
-        scored = ((ids, _products(row, vectors)) for ids, vectors in blocks)
+        scored = ((ids, np.vecdot(vectors.astype(row.dtype), row)) for ids, vectors in blocks)
         best = np.empty(0, dtype=np.int64), np.empty(0)
         while group := list(islice(scored, GROUP_BLOCKS)):
             ids, scores = map(np.concatenate, zip(*group, strict=True))
@@ -134,11 +135,6 @@ def _key(id: int) -> bytes:
 def _unpack(value: bytes | memoryview, width: int) -> tuple[Ids, Vectors]:
     rows = len(value) // (8 + width)
     return np.ndarray(rows, "<i8", value), np.ndarray((rows, width), np.int8, value, 8 * rows)
-
-
-def _products(row: Vectors, vectors: Vectors) -> Scores:
-    """NumPy has no fast product of int8, and converting to floats takes longer than all of this."""
-    return np.asarray(numkong.cdist(row, vectors, metric="dot", out_dtype="float64")).ravel()
 
 
 def _best(ids: Ids, scores: Scores, limit: int) -> tuple[Ids, Scores]:

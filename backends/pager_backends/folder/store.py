@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from pager_backends.blocks import Blocks
-from pager_backends.folder.environment import RetryingWrite, Environment, Txn
+from pager_backends.folder.environment import Environment, RetryingWrite, Txn
 from pager_backends.protocol import BackendError, Reader, Writer
 from pager_backends.rules import AFTER_ALL_KEYS, check_rename, decode_name, encode_name, name_digest
 from pager_backends.transaction import Transaction
