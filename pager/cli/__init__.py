@@ -9,32 +9,19 @@ import click
 
 from pager.errors import PagerError
 
-# Command -> the module that defines it, imported on use so that each command loads only what it needs.
-COMMANDS = {
-    "demo": "pager.cli.demo",
-    "replay": "pager.cli.replay",
-    "bench": "pager_bench.cli",
-    "fetch": "pager.cli.fetch",
-    "import": "pager.cli.importing",
-    "proxy": "pager.cli.proxy",
-    "run": "pager.cli.run",
-    "report": "pager.cli.report",
-    "check": "pager.cli.check",
-    "copy": "pager.cli.copy",
-    "expire": "pager.cli.expire",
-    "sidecar": "pager.cli.sidecar",
-    "mcp": "pager.cli.mcp",
-    "sessions": "pager.cli.inspecting",
-    "show": "pager.cli.inspecting",
-    "pages": "pager.cli.inspecting",
-    "search": "pager.cli.inspecting",
-    "read": "pager.cli.inspecting",
-    "usage": "pager.cli.inspecting",
-    "why": "pager.cli.inspecting",
-    "export": "pager.cli.inspecting",
-    "drop": "pager.cli.changing",
-    "vacuum": "pager.cli.changing",
+# Each module is imported on use, so that a command loads only what it needs.
+_MODULES = {
+    "pager.cli.demo": "demo",
+    "pager.cli.replay": "replay",
+    "pager_bench.cli": "bench",
+    "pager.cli.fetch": "fetch",
+    "pager.cli.proxy": "proxy",
+    "pager.cli.run": "run",
+    "pager.cli.serving": "sidecar mcp",
+    "pager.cli.inspecting": "sessions show pages search read usage why report export",
+    "pager.cli.upkeep": "import copy check expire drop vacuum",
 }
+COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands.split()}
 
 
 class Commands(click.Group):

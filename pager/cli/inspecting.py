@@ -2,18 +2,21 @@
 
 import json
 from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
-from pager import Pager, PagerError, View
-from pager.cli.options import existing_store, json_option, store_option
-from pager.cli.store import local_time, opened, print_json, print_table, print_text
+from pager import Pager, PagerError
+from pager.cli.options import existing_pager, json_option, opened, store_option
+from pager.cli.output import print_json, print_result, print_table, print_text
 from pager.engine.lookup import address
 from pager.formats import FORMATS, detect
-from pager.quoting import page_range
-from pager.report.display import counted, printable, prompt_text
-from pager.values import PageInfo
+from pager.quoting import counted, page_range
+from pager.report import write_report
+from pager.report.display import printable, prompt_text
+from pager.values import MessageInfo, PageInfo
 
 session_argument = click.argument("id", metavar="SESSION")
 _COUNT = click.IntRange(min=0)
@@ -24,7 +27,7 @@ _COUNT = click.IntRange(min=0)
 @json_option
 def sessions(store: str | None, as_json: bool) -> None:
     """List the stored sessions, oldest first."""
-    with Pager(existing_store(store), embedder=None, offline=True) as pager:
+    with existing_pager(store) as pager:
         found = (pager.session(id, create=False) for id in pager.sessions())
         rows = [{"id": session.id, "format": session.format, **asdict(session.usage())} for session in found]
     if as_json:
@@ -43,35 +46,21 @@ def sessions(store: str | None, as_json: bool) -> None:
 @click.option("--turn", type=int, metavar="N", help="Print the prompt of this turn instead.")
 @store_option
 @json_option
-def show(
-    id: str,
-    kind: str,
-    offset: int,
-    limit: int | None,
-    last: int | None,
-    turn: int | None,
-    store: str | None,
-    as_json: bool,
-) -> None:
+def show(id: str, turn: int | None, store: str | None, as_json: bool, **listing: Any) -> None:
     """List a session's messages, or print one of its prompts."""
     with opened(store, id) as session:
-        if turn is not None:
-            view = session.view(turn)
-            print_json(view) if as_json else click.echo(_prompt(view))
-            return
-        rows = session.messages(kind, offset=offset, limit=limit, last=last)
+        view, rows = (None, session.messages(**listing)) if turn is None else (session.view(turn), [])
     if as_json:
-        print_json({"messages": rows})
-        return
-    spans = (r.first_page and r.last_page and page_range(r.first_page, r.last_page) for r in rows)
-    lines = (
-        (r.id, r.role, ",".join(r.tools), span, r.tokens, r.preview[:60]) for r, span in zip(rows, spans, strict=True)
-    )
-    print_table(("id", "role", "tool", "pages", "tokens", "text"), lines)
+        print_json(view or {"messages": rows})
+    elif view:
+        click.echo(prompt_text(view, detect(view.messages)))
+    else:
+        lines = ((row.id, row.role, ",".join(row.tools), _span(row), row.tokens, row.preview[:60]) for row in rows)
+        print_table(("id", "role", "tool", "pages", "tokens", "text"), lines)
 
 
-def _prompt(view: View) -> str:
-    return prompt_text(view, detect(view.messages))
+def _span(row: MessageInfo) -> str | None:
+    return page_range(row.first_page, row.last_page) if row.first_page and row.last_page else None
 
 
 @click.command()
@@ -90,7 +79,7 @@ def pages(id: str, store: str | None, as_json: bool) -> None:
 
 
 def _state(row: PageInfo) -> str:
-    return ("hot" if row.hot else "cold") + ", pinned" * row.pinned
+    return ("hot" if row.hot else "cold") + (", pinned" if row.pinned else "")
 
 
 @click.command()
@@ -104,11 +93,8 @@ def search(id: str, query: tuple[str, ...], limit: int, exact: bool, store: str 
     """Find the pages of a session that best match a query."""
     with opened(store, id, embedder="default") as session:
         hits = session.search(" ".join(query), limit, exact=exact)
-    if as_json:
-        print_json({"hits": hits})
-    else:
-        texts = (f"[p{hit.page} {hit.label}]\n{hit.text.rstrip()}" for hit in hits)
-        click.echo(printable("\n\n".join(texts)) or "Nothing matches.")
+    texts = (f"[p{hit.page} {hit.label}]\n{hit.text.rstrip()}" for hit in hits)
+    print_result(as_json, {"hits": hits}, "\n\n".join(texts) or "Nothing matches.")
 
 
 @click.command()
@@ -120,7 +106,10 @@ def read(id: str, page: str, store: str | None, as_json: bool) -> None:
     """Print the original text of a page, or of a range such as p12-p40."""
     with opened(store, id) as session:
         text = session.read(page)
-    print_json({"page": page, "text": text}) if as_json else print_text(text)
+    if as_json:
+        print_json({"page": page, "text": text})
+    else:
+        print_text(text)
 
 
 @click.command()
@@ -131,9 +120,6 @@ def usage(id: str, store: str | None, as_json: bool) -> None:
     """Print how many tokens a session shows and holds."""
     with opened(store, id) as session:
         used = session.usage()
-    if as_json:
-        print_json(used)
-        return
     window = f"{used.window:,} tokens, {used.window_share:.1%} used" if used.window else "not known"
     lines = {
         "active": f"{used.active_tokens:,} tokens" + (f" of a budget of {used.budget:,}" if used.budget else ""),
@@ -144,7 +130,7 @@ def usage(id: str, store: str | None, as_json: bool) -> None:
         "calibrated": "yes" if used.calibrated else "no",
         "cache hits": used.reported_tokens and f"{used.cached_tokens / used.reported_tokens:.0%} of recorded usage",
     }
-    click.echo(printable("\n".join(f"{name:<12}{text}" for name, text in lines.items() if text)))
+    print_result(as_json, used, *(f"{name:<12}{text}" for name, text in lines.items() if text))
 
 
 @click.command()
@@ -168,11 +154,12 @@ def why(id: str, page: str, store: str | None, as_json: bool) -> None:
         print_json({"page": number, "state": state, "events": [{f: getattr(e, f) for f in fields} for e in events]})
         return
     source = f": {row.label}, in message {row.message}" if row and not dropped else ""
-    click.echo(printable(f"p{number} is {state}{source}") + "\nNothing has moved it." * (not events))
-    if events:
-        print_table(
-            ("turn", "time", "event", "reason"), ((e.turn, local_time(e.time), e.kind, e.reason) for e in events)
-        )
+    click.echo(printable(f"p{number} is {state}{source}"))
+    if not events:
+        click.echo("Nothing has moved it.")
+        return
+    lines = ((e.turn, f"{datetime.fromtimestamp(e.time):%Y-%m-%d %H:%M:%S}", e.kind, e.reason) for e in events)
+    print_table(("turn", "time", "event", "reason"), lines)
 
 
 @click.command()
@@ -183,7 +170,7 @@ def why(id: str, page: str, store: str | None, as_json: bool) -> None:
 @json_option
 def export(ids: tuple[str, ...], output: Path | None, format: str | None, store: str | None, as_json: bool) -> None:
     """Write sessions, by default all, as lines of JSON that `ctxpager import` reads."""
-    with Pager(existing_store(store), embedder=None, offline=True) as pager:
+    with existing_pager(store) as pager:
         for id in ids:
             pager.session(id, create=False)
         exported = (pager.session(id, create=False).export(format) for id in ids or pager.sessions())
@@ -193,4 +180,24 @@ def export(ids: tuple[str, ...], output: Path | None, format: str | None, store:
                 file.write(json.dumps(session) + "\n")
                 written.append(session["session"])
     if output:
-        print_json({"sessions": written}) if as_json else click.echo(f"Wrote {counted(len(written), 'session')}.")
+        print_result(as_json, {"sessions": written}, f"Wrote {counted(len(written), 'session')}.")
+
+
+@click.command()
+@click.argument("session")
+@store_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    default="report.html",
+    show_default=True,
+    help="The file to write.",
+)
+def report(session: str, store: str | None, output: Path) -> None:
+    """Draw what paging did in a session, as one HTML page."""
+    if not output.parent.is_dir():
+        raise PagerError(f"cannot write {output}: there is no folder {output.parent}")
+    with Pager(store, embedder=None) as pager:
+        write_report(pager.session(session, create=False), output)
+    click.echo(printable(f"Wrote the page map to {output}."))

@@ -2,14 +2,16 @@
 
 import signal
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import click
 
 from pager.checks import require
-from pager.cli.options import store_option
+from pager.cli.options import embeddings_option, store_option
+from pager.integrations.conversations import Conversations
+from pager.pager import Pager
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -17,7 +19,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 def paging_options(command: Command) -> Command:
     """What `proxy` and `run` have in common."""
     for option in (
-        click.option("--no-embeddings", is_flag=True, help="Search by words alone, and load no embedding model."),
+        embeddings_option,
         click.option("--no-tools", is_flag=True, help="Do not offer the model context_search and context_read."),
         click.option("--shadow", is_flag=True, help="Forward requests as they are, and report what paging would save."),
         store_option,
@@ -32,6 +34,14 @@ def paging_options(command: Command) -> Command:
     return command
 
 
+@contextmanager
+def conversations_in(store: str | None, budget: int | None, no_embeddings: bool) -> Iterator[Conversations]:
+    with Pager(store, embedder=None if no_embeddings else "default") as pager:
+        conversations = Conversations(pager, {"budget": budget})
+        conversations.prepare()
+        yield conversations
+
+
 @click.command("proxy")
 @click.option("--upstream", required=True, metavar="URL", help="The provider, such as https://api.anthropic.com.")
 @paging_options
@@ -41,29 +51,23 @@ def paging_options(command: Command) -> Command:
 @click.option("--tenant", metavar="NAME", help="Treat all credentials as one owner, for logins whose tokens rotate.")
 def proxy(
     upstream: str,
-    budget: int | None,
-    store: str | None,
     shadow: bool,
     no_tools: bool,
-    no_embeddings: bool,
     host: str,
     port: int,
     token: str | None,
     tenant: str | None,
+    **paging: Any,
 ) -> None:
     """Page the requests of any program that takes a base URL."""
     require("aiohttp", "proxy")
-    from pager.integrations.conversations import Conversations
-    from pager.pager import Pager
     from pager.serve.proxy.admission import Upstream
     from pager.serve.proxy.app import Proxy
     from pager.serve.proxy.server import serving
 
     provider = Upstream(upstream)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Pager(store, embedder=None if no_embeddings else "default") as pager:
-        conversations = Conversations(pager, {"budget": budget})
-        conversations.prepare()
+    with conversations_in(**paging) as conversations:
         server = Proxy(conversations, provider, token, tenant, shadow, tools=not no_tools)
         with serving(server, host, port) as url, suppress(KeyboardInterrupt):
             click.echo(f"Listening on {url}, for {provider.origin}")

@@ -14,8 +14,9 @@ from pager import Pager, PagerError
 from pager.cli.options import json_option
 from pager.formats import FORMATS
 from pager.formats.bill import Json, Rates
+from pager.quoting import counted
 from pager.report import display, write_report
-from pager.report.display import counted, printable
+from pager.report.display import printable
 from pager.report.replay import Replay, turn_ends
 from pager.transcripts import Transcript, read
 from pager.transcripts.folders import find_transcripts, usual_folders
@@ -86,7 +87,7 @@ def replay(
             session = trial.session("trial", budget=budget, format=transcript.format, policy=policy)
             session.fit(transcript.messages[: ends[0]], system=transcript.system, tools=transcript.tools)
 
-    shown_end = None if show is None else ends[show - (show > 0)]
+    shown_end = None if show is None else ends[show - 1 if show > 0 else show]
     shown = None
     with Pager(store or ":memory:", embedder=None if embedder == "none" else embedder, offline=offline) as pager:
         taken = set(pager.sessions())

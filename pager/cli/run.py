@@ -12,12 +12,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import click
 
 from pager.checks import require
-from pager.cli.proxy import paging_options
+from pager.cli.proxy import conversations_in, paging_options
 from pager.errors import PagerError
 
 _WARNINGS_KEPT = 20
@@ -29,20 +30,11 @@ _WARNINGS_KEPT = 20
 @click.option("--tenant", metavar="NAME", default="local", show_default=True, help="The owner of the conversations.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(
-    upstream: str | None,
-    budget: int | None,
-    store: str | None,
-    shadow: bool,
-    no_tools: bool,
-    no_embeddings: bool,
-    tenant: str,
-    command: tuple[str, ...],
+    upstream: str | None, shadow: bool, no_tools: bool, tenant: str, command: tuple[str, ...], **paging: Any
 ) -> int:
     """Run COMMAND with its model requests paged: ctxpager run -- claude"""
     require("aiohttp", "proxy")
-    from pager.integrations.conversations import Conversations
     from pager.integrations.savings import Savings
-    from pager.pager import Pager
     from pager.serve.proxy import agents
     from pager.serve.proxy.admission import Upstream
     from pager.serve.proxy.app import Proxy
@@ -55,9 +47,7 @@ def run(
     savings = Savings()
     with ExitStack() as stack:
         stack.enter_context(_warnings_held())
-        pager = stack.enter_context(Pager(store, embedder=None if no_embeddings else "default"))
-        conversations = Conversations(pager, {"budget": budget})
-        conversations.prepare()
+        conversations = stack.enter_context(conversations_in(**paging))
         urls = {}
         for name, target in targets.items():  # a port each, so that no key can reach the other provider
             proxy = Proxy(conversations, Upstream(target), token, tenant, shadow, not no_tools, savings)

@@ -1,29 +1,24 @@
-"""What the commands on a store share: opening it without creating anything, and printing."""
+"""How commands print."""
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from datetime import datetime
 from typing import Any
 
 import click
 from rich.cells import cell_len
 
-from pager import Pager, Session
-from pager.cli.options import existing_store
 from pager.report.display import printable
-
-
-@contextmanager
-def opened(store: str | None, id: str, embedder: str | None = None) -> Iterator[Session]:
-    with Pager(existing_store(store), embedder=embedder, offline=True) as pager:
-        yield pager.session(id, create=False)
 
 
 def print_json(value: Any) -> None:
     click.echo(json.dumps(value, default=asdict))
+
+
+def print_result(as_json: bool, value: Any, *lines: str) -> None:
+    """`value` for a program, or `lines` for a person."""
+    click.echo(json.dumps(value, default=asdict) if as_json else printable("\n".join(lines)))
 
 
 def print_text(text: str) -> None:
@@ -48,7 +43,3 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 def _cell(value: object) -> str:
     return "-" if value is None else printable(str(value)).replace("\n", "\\n").replace("\t", " ")
-
-
-def local_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds).isoformat(" ", "seconds")
