@@ -2,25 +2,24 @@
 
 from collections import defaultdict
 
-from pager.transcripts.transcript import Draft, Json, Record, content_blocks, keyword, text_field
-from pager.transcripts.tree import ancestry
+from pager.transcripts.transcript import Json, ParsedTranscript, Record, ancestry, content_blocks, keyword, text_field
 
 
 def recognises(line: Json) -> bool:
     return _is_message(line) and ("message" in line or "parentUuid" in line) and "role" not in line
 
 
-def read(records: list[Record]) -> list[Draft]:
+def read(records: list[Record]) -> list[ParsedTranscript]:
     """The main conversation first, then each subagent's (F5)."""
     lines = _linked_lines(records)
     parents = _parents([line.value for line in lines])
-    drafts = []
+    conversations = []
     for thread in sorted(_threads(lines, parents), key=lambda thread: bool(_agent(lines[thread[0]].value))):
         spoken = {position: lines[position] for position in thread if _is_spoken(lines[position])}
         if spoken:
             live = _with_siblings(spoken, set(ancestry(parents, max(spoken))))
-            drafts.append(Draft(_messages(live), "anthropic", id=_conversation_id(live)))
-    return drafts
+            conversations.append(ParsedTranscript(_messages(live), "anthropic", id=_conversation_id(live)))
+    return conversations
 
 
 def _is_message(line: Json) -> bool:

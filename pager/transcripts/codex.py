@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pager.transcripts.transcript import Draft, Json, Record, keyword, text_field
+from pager.transcripts.transcript import Json, ParsedTranscript, Record, keyword, text_field
 
 _NEVER_SENT = ("ghost_snapshot", "other")
 _INJECTED = ("<", "# AGENTS.md")  # how the user messages start that Codex writes itself (F8)
@@ -13,7 +13,7 @@ def recognises(line: Json) -> bool:
     return enveloped or line.get("record_type") == "state" or _is_old_header(line)
 
 
-def read(records: list[Record]) -> list[Draft]:
+def read(records: list[Record]) -> list[ParsedTranscript]:
     enveloped = any("payload" in line for _, line in records)
     sessions: list[tuple[Json, list[Record]]] = [({}, [])]
     ids: set[str | None] = set()
@@ -29,7 +29,7 @@ def read(records: list[Record]) -> list[Draft]:
             items.append(Record(record.place, payload))
         elif kind == "event_msg" and keyword(payload, "type") == "thread_rolled_back":
             _roll_back(items, payload.get("num_turns"))
-    return [Draft(items, "responses", _system(header), id=text_field(header, "id")) for header, items in sessions]
+    return [ParsedTranscript(items, "responses", _system(meta), id=text_field(meta, "id")) for meta, items in sessions]
 
 
 def _opened(record: Record) -> tuple[str, Json]:
@@ -58,7 +58,8 @@ def _is_old_header(line: Json) -> bool:
 def _roll_back(items: list[Record], turns: Any) -> None:
     """Forget the user's last requests and all that followed them."""
     while items and isinstance(turns, int) and turns > 0:
-        turns -= _is_request(items.pop().value)
+        if _is_request(items.pop().value):
+            turns -= 1
 
 
 def _is_request(item: Json) -> bool:

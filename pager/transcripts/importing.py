@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from pager.formats import digest
+from pager.pager import Pager
+from pager.ranges import common_prefix
 from pager.transcripts.transcript import Json, Transcript
-
-if TYPE_CHECKING:
-    from pager import Pager
 
 _NAME_CHARACTERS = 100
 
@@ -19,13 +18,13 @@ class Imported(NamedTuple):
     added: int
 
 
-def store(pager: "Pager", transcript: Transcript, taken: Collection[str]) -> Imported:
+def store(pager: Pager, transcript: Transcript, taken: Collection[str]) -> Imported:
     """Continue the session that holds this conversation, or start one. `taken` is the ids of the stored sessions."""
     system = [{"role": "system", "content": transcript.system}] if transcript.system else []
     wanted = _digests([*system, *transcript.messages], transcript)
     for id in session_ids(transcript):
         held = _digests(pager.session(id).history(), transcript) if id in taken else []
-        shared = _shared(held, wanted)
+        shared = common_prefix(held, wanted)
         # An agent's own id proves that this is the same conversation, even if it has been rewound since.
         if shared < min(len(held), len(wanted)) and not (transcript.id and shared):
             continue
@@ -48,8 +47,3 @@ def _digests(messages: list[Json], transcript: Transcript) -> list[bytes]:
     """System text tells apart conversations that have no id."""
     ignored = ("system", "developer") if transcript.id else ()
     return [digest(message) for message in messages if message.get("role") not in ignored]
-
-
-def _shared(held: list[bytes], wanted: list[bytes]) -> int:
-    pairs = enumerate(zip(held, wanted, strict=False))
-    return next((position for position, (old, new) in pairs if old != new), min(len(held), len(wanted)))

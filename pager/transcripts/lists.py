@@ -3,19 +3,19 @@
 from typing import Any
 
 from pager.transcripts import sharegpt
-from pager.transcripts.transcript import Draft, Json, Record, keyword, text_field
+from pager.transcripts.transcript import Json, ParsedTranscript, Record, keyword, text_field
 
 _LIST_KEYS = ("messages", "conversations", "conversation", "input")
 _WRAPPERS = ("body", "params", "request")  # the providers' batch files, and request logs
 _EXPECTED = 'a list of messages, or an object with "messages", "conversations" or "input"'
 
 
-def read(records: list[Record]) -> list[Draft]:
+def read(records: list[Record]) -> list[ParsedTranscript]:
     if any(_is_conversation(value) for _, value in records):
         return [_conversation(record) for record in records]
     if not any(_is_message(value) for _, value in records):
         raise Record("", None).error(f"not a conversation: expected {_EXPECTED}")
-    return [_draft(Record("", None), records, {})]
+    return [_from_messages(Record("", None), records, {})]
 
 
 def _is_message(value: Any) -> bool:
@@ -42,9 +42,9 @@ def _list_key(value: Json) -> str | None:
     return key
 
 
-def _conversation(record: Record) -> Draft:
+def _conversation(record: Record) -> ParsedTranscript:
     if isinstance(record.value, list):
-        return _draft(record, record.inside("message", record.value), {})
+        return _from_messages(record, record.inside("message", record.value), {})
     if not _is_conversation(record.value):
         raise record.error(f"not a conversation like the others: expected {_EXPECTED}")
     fields = _unwrapped(record.value)
@@ -55,10 +55,10 @@ def _conversation(record: Record) -> Draft:
         fields = {**fields, "format": "responses", "system": fields.get("instructions")}
     if not isinstance(messages, list):
         raise record.error(f'"{key}" is not a list')
-    return _draft(record, record.inside("message", messages), fields)
+    return _from_messages(record, record.inside("message", messages), fields)
 
 
-def _draft(record: Record, messages: list[Record], fields: Json) -> Draft:
+def _from_messages(record: Record, messages: list[Record], fields: Json) -> ParsedTranscript:
     if messages and sharegpt.is_turn(messages[0].value):
         return sharegpt.read(record, messages, fields)
     system, tools = fields.get("system"), fields.get("tools")
@@ -66,7 +66,8 @@ def _draft(record: Record, messages: list[Record], fields: Json) -> Draft:
         raise record.error("the system prompt is neither text nor a list of blocks")
     if tools is not None and not _is_list_of_objects(tools):
         raise record.error('"tools" is not a list of objects')
-    return Draft(messages, _stated_format(record, messages, fields), system, tools, text_field(fields, "session"))
+    format = _stated_format(record, messages, fields)
+    return ParsedTranscript(messages, format, system, tools, name=text_field(fields, "session"))
 
 
 def _stated_format(record: Record, messages: list[Record], fields: Json) -> str | None:

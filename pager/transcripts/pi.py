@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from pager.transcripts.transcript import Draft, Json, Record, content_blocks, keyword, text_field
-from pager.transcripts.tree import ancestry
+from pager.transcripts.transcript import Json, ParsedTranscript, Record, ancestry, content_blocks, keyword, text_field
 
 
 def recognises(line: Json) -> bool:
@@ -13,14 +12,16 @@ def recognises(line: Json) -> bool:
     return keyword(line, "type") == "message" and "message" in line and "role" not in line
 
 
-def read(records: list[Record]) -> list[Draft]:
+def read(records: list[Record]) -> list[ParsedTranscript]:
     sessions: list[tuple[str | None, list[Record]]] = [(None, [])]
     for record in records:
         if keyword(record.value, "type") == "session":
             sessions.append((text_field(record.value, "id"), []))
         else:
             sessions[-1][1].append(record)
-    return [Draft(_messages(_live_branch(entries)), "anthropic", id=id) for id, entries in sessions if entries]
+    return [
+        ParsedTranscript(_messages(_live_branch(entries)), "anthropic", id=id) for id, entries in sessions if entries
+    ]
 
 
 def _live_branch(entries: list[Record]) -> list[Record]:

@@ -12,7 +12,7 @@ from pager.errors import MessageError, PagerError
 from pager.formats import FORMATS, detect
 from pager.formats.plain import plain
 from pager.transcripts import claude_code, codex, lists, pi, records, sharegpt, source
-from pager.transcripts.transcript import Draft, Record, Transcript, keyword, text_field
+from pager.transcripts.transcript import ParsedTranscript, Record, Transcript, keyword, text_field
 
 log = logging.getLogger("pager")
 
@@ -35,10 +35,12 @@ def read(path: str | os.PathLike[str], *, format: str | None = None) -> list[Tra
     try:
         with source.open_text(path) as file:
             found = records.parse(file, lambda problem: log.warning("%s: %s", label, problem))
-        drafts = [draft for draft in _drafts(found) if draft.messages]
-        if not drafts:
+        conversations = [parsed for parsed in _parsed(found) if parsed.messages]
+        if not conversations:
             raise MessageError("there are no messages in it")
-        transcripts = [_finish(draft, stem if n == 1 else f"{stem}-{n}", format) for n, draft in enumerate(drafts, 1)]
+        transcripts = [
+            _finish(parsed, stem if n == 1 else f"{stem}-{n}", format) for n, parsed in enumerate(conversations, 1)
+        ]
     except MessageError as error:
         raise MessageError(f"{label}: {error}") from None
     except RecursionError:
@@ -53,7 +55,7 @@ def read(path: str | os.PathLike[str], *, format: str | None = None) -> list[Tra
     return transcripts
 
 
-def _drafts(found: list[Record]) -> list[Draft]:
+def _parsed(found: list[Record]) -> list[ParsedTranscript]:
     if len(found) == 1 and isinstance(found[0].value, list):
         found = Record("", None).inside("item", found[0].value)
     objects = [value for _, value in found if isinstance(value, dict)]
@@ -64,21 +66,21 @@ def _drafts(found: list[Record]) -> list[Draft]:
                     raise record.error("not a JSON object, as the other entries of this log are")
                 if "type" not in record.value and "messages" in record.value:
                     raise record.error("a conversation of another kind in an agent's log; put it in its own file")
-            drafts: list[Draft] = agent.read(found)
-            return drafts
+            conversations: list[ParsedTranscript] = agent.read(found)
+            return conversations
     return lists.read(found) if found else []
 
 
-def _finish(draft: Draft, name: str, format: str | None) -> Transcript:
-    messages = [_checked(record, _message) for record in draft.messages]
-    if format and draft.format and format != draft.format:
-        raise MessageError(f"it is in the {draft.format} format, not {format}; ctxpager converts no formats")
-    format = draft.format or format or detect(messages)
-    for record, message in zip(draft.messages, messages, strict=True):
+def _finish(parsed: ParsedTranscript, name: str, format: str | None) -> Transcript:
+    messages = [_checked(record, _message) for record in parsed.messages]
+    if format and parsed.format and format != parsed.format:
+        raise MessageError(f"it is in the {parsed.format} format, not {format}; ctxpager converts no formats")
+    format = parsed.format or format or detect(messages)
+    for record, message in zip(parsed.messages, messages, strict=True):
         _checked(Record(record.place, message), FORMATS[format].parse)
-    system = _checked(Record("the system prompt", draft.system or None), plain)
-    tools = _checked(Record("the tools", draft.tools or None), plain)
-    return Transcript(draft.name or name, format, messages, system, tools, draft.id)
+    system = _checked(Record("the system prompt", parsed.system or None), plain)
+    tools = _checked(Record("the tools", parsed.tools or None), plain)
+    return Transcript(parsed.name or name, format, messages, system, tools, parsed.id)
 
 
 def _checked(record: Record, check: Callable[[Any], Any]) -> Any:

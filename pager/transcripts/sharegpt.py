@@ -4,7 +4,7 @@ import json
 from collections import deque
 from typing import Any
 
-from pager.transcripts.transcript import Draft, Json, Record, keyword
+from pager.transcripts.transcript import Json, ParsedTranscript, Record, keyword
 
 ROLES = {"human": "user", "user": "user", "system": "system", "observation": "tool", "tool": "tool"}
 ROLES |= dict.fromkeys(("gpt", "assistant", "ai", "bot", "chatgpt", "bing", "bard"), "assistant")
@@ -16,7 +16,7 @@ def is_turn(value: Any) -> bool:
     return isinstance(value, dict) and "from" in value and "role" not in value
 
 
-def read(record: Record, turns: list[Record], fields: Json) -> Draft:
+def read(record: Record, turns: list[Record], fields: Json) -> ParsedTranscript:
     """`fields` are the conversation's own, among them "system" and "tools"."""
     messages = []
     if fields.get("system"):
@@ -43,7 +43,7 @@ def read(record: Record, turns: list[Record], fields: Json) -> Draft:
             due.clear()
             role = "user" if ROLES[speaker] == "tool" else ROLES[speaker]
             messages.append(Record(turn.place, {"role": role, "content": text}))
-    return Draft(messages, "openai", tools=_tools(record, fields.get("tools")))
+    return ParsedTranscript(messages, "openai", tools=_tools(record, fields.get("tools")))
 
 
 def _calls(turn: Record, text: str, prefix: str) -> list[Json]:

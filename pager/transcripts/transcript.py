@@ -1,6 +1,7 @@
 """What the readers take in and give back."""
 
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ class Record(NamedTuple):
         return [Record(f"{outer}{noun} {number}", value) for number, value in enumerate(values, 1)]
 
 
-class Draft(NamedTuple):
+class ParsedTranscript(NamedTuple):
     """A conversation whose messages are not checked yet. What its file does not say is None."""
 
     messages: list[Record]
@@ -64,3 +65,20 @@ def content_blocks(record: Record, content: Any) -> list[Json]:
     if not isinstance(content, list) or not all(isinstance(block, dict) for block in content):
         raise record.error("the message's content is neither text nor a list of blocks")
     return content
+
+
+def ancestry(parents: Sequence[int | None], leaf: int) -> list[int]:
+    """The positions from the root down to `leaf`. Where links form a cycle, file order takes over (F4).
+
+    Agents' logs are trees: a rewind leaves the old lines in the file and goes on from an earlier one.
+    """
+    path: dict[int, None] = {}
+    position: int | None = leaf
+    earliest = leaf
+    while position is not None and position >= 0:
+        path[position] = None
+        earliest = min(earliest, position)
+        position = parents[position]
+        if position in path:
+            position = earliest - 1
+    return list(reversed(path))
