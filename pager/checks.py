@@ -34,6 +34,12 @@ def string(name: str, value: Any) -> str:
     return value
 
 
+def function(name: str, value: T) -> T:
+    if not callable(value):
+        raise PagerError(f"{name} must be a function, not {type(value).__name__}")
+    return value
+
+
 def file_path(name: str, value: Any) -> Path:
     try:
         if b"\0" not in os.fsencode(value):

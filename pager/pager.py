@@ -15,7 +15,7 @@ from pager.assist import extensions
 from pager.assist.compactor import Compactor
 from pager.assist.hypervisor import Hypervisor
 from pager.assist.longterm import LongTermMemory
-from pager.checks import flag, named, positive
+from pager.checks import flag, function, named, positive
 from pager.engine import lineage
 from pager.engine.calls import Model
 from pager.engine.engine import Engine
@@ -63,13 +63,11 @@ class Pager:
         for name, place in (("store", store), ("assets", assets)):
             if place is not None and not (isinstance(place, str | os.PathLike) and os.fspath(place)):
                 raise PagerError(f"{name} must be a path, not {named(place)}")
-        if on_event is not None and not callable(on_event):
-            raise PagerError(f"on_event must be a function, not {type(on_event).__name__}")
         self._services = Services(
             default_store() if store is None else os.fspath(store),
             embedder,
             Assets(None if assets is None else os.fspath(assets), offline),
-            on_event,
+            None if on_event is None else function("on_event", on_event),
             positive("pdf_page_tokens", pdf_page_tokens),
             redact,
         )
@@ -101,9 +99,7 @@ class Pager:
 
         A policy object, `summarize`, `hypervisor`, `ask`, `memory` and `files` last as long as this pager.
         """
-        given = extensions.checked(
-            {"summarize": summarize, "hypervisor": hypervisor, "ask": ask, "memory": memory, "files": files}
-        )
+        given = extensions.checked(summarize=summarize, hypervisor=hypervisor, ask=ask, memory=memory, files=files)
         session = self._session(id)
         engine = session._engine
         options = {"budget": budget, "format": format, "model": model, "policy": policy, "recall": recall}

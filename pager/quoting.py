@@ -38,9 +38,17 @@ def page_range(first: int, last: int) -> str:
     return f"p{first}" if first == last else f"p{first}-p{last}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def unbracketed(text: str) -> str:
+    """For text inside a label, which must not close it."""
+    return text.replace("[", "(").replace("]", ")")
+
+
 def label(first: int, last: int, text: str) -> str:
-    """A heading for quoted pages. `text` may come from a tool call, so it cannot close the bracket."""
-    return f"[{page_range(first, last)} {quoted(text.replace('[', '(').replace(']', ')'))}]\n"
+    return f"[{page_range(first, last)} {quoted(unbracketed(text))}]\n"
 
 
 def cited_pages(text: str) -> list[tuple[int, int]]:

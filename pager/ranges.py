@@ -42,6 +42,14 @@ class Ranges(Struct, frozen=True, array_like=True):
         return cls(_joined((id, id + 1) for id in sorted(set(ids))))
 
     @classmethod
+    def between(cls, start: int, stop: int) -> "Ranges":
+        return cls(_joined([(start, stop)]))
+
+    @classmethod
+    def union(cls, sets: Iterable["Ranges"]) -> "Ranges":
+        return cls.covering(span for each in sets for span in each.spans)
+
+    @classmethod
     def covering(cls, spans: Iterable[Span]) -> "Ranges":
         runs: list[Span] = []
         reached = -1

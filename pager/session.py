@@ -28,7 +28,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from pager.assist import extensions
+from pager.assist import extensions, longterm
 from pager.assist.longterm import Recollection
 from pager.checks import choice, flag, named, number, positive, string
 from pager.engine import calibration, deletion, inspection, lineage, lookup, placeholders, steering
@@ -44,7 +44,7 @@ from pager.formats.plain import copy, json_value
 from pager.log.tables import put_metadata
 from pager.paging.snapshot import ViewOptions
 from pager.quoting import page_range
-from pager.tools import ask, memory, toolbox
+from pager.tools import ask, toolbox
 from pager.tools.ask import Answer
 from pager.tools.file.context_file import ContextFile
 from pager.tools.journal import Journal
@@ -186,7 +186,7 @@ class Session:
 
     def search_memory(self, query: str, limit: int = 5) -> list[Recollection]:
         """Search the long-term memory that `memory=` gave. If it fails, that is an event, and the list is empty."""
-        return memory.recollections(self._engine, string("query", query), positive("limit", limit)) or []
+        return longterm.search(self._engine, string("query", query), positive("limit", limit)) or []
 
     def ask(self, question: str, pages: Pages | None = None, *, chunk: int | None = None) -> Answer:
         """Have the model that `ask=` gave read these pages, by default all, `chunk` tokens at a time."""

@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from pager.assist.job import Job
-from pager.checks import natural, number, positive
-from pager.engine.calls import CallFailed, Model, checked_function
+from pager.checks import function, natural, number, positive
+from pager.engine.calls import CallFailed, Model, answer_text
 from pager.engine.engine import Engine
 from pager.log.log import Log
 from pager.paging.settings import MERGE_SHARE
@@ -21,6 +21,8 @@ from pager.records.view import Summary, pages_of
 
 _CHUNK = (400, 6_000)  # tokens; between these, a quarter of the budget
 _TRIES = 3
+_MESSAGE_OVERHEAD = 8  # tokens of the label over a message in a chunk
+_SUMMARY_OVERHEAD = 10  # and over a summary in the memory block
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Compactor:
     timeout: float = 120
 
     def __post_init__(self) -> None:
-        checked_function("summarize", self.summarize)
+        function("summarize", self.summarize)
         natural("keep_last", self.keep_last)
         positive("chunk", 1 if self.chunk is None else self.chunk)
         number("timeout", self.timeout)
@@ -44,7 +46,7 @@ class _Chunk(NamedTuple):
     messages: Ranges
     text: str
     erase_token: bytes  # changes with every drop
-    merges: bool
+    merges: bool = False  # it holds earlier summaries, not messages
 
 
 class CompactorJob(Job):
@@ -58,19 +60,19 @@ class CompactorJob(Job):
 
     def work(self) -> bool:
         engine, settings = self._engine, self._settings
-        if not (job := engine.transact(lambda: self._merge() or self._chunk())):
+        if not (chunk := engine.transact(lambda: self._merge() or self._oldest())):
             return False
         try:
-            answer = engine.services.calls.text(settings.summarize, job.text, settings.timeout)
-            if len(answer) >= len(job.text):
+            answer = answer_text(engine.services.calls.run(settings.summarize, chunk.text, timeout=settings.timeout))
+            if len(answer) >= len(chunk.text):
                 raise CallFailed("its summary was no shorter than the text")
         except CallFailed:
-            self._tries[job.messages] = self._tries.get(job.messages, 0) + 1
-            if self._tries[job.messages] >= _TRIES and not job.merges:
-                self._given_up |= job.messages
+            self._tries[chunk.messages] = self._tries.get(chunk.messages, 0) + 1
+            if self._tries[chunk.messages] >= _TRIES and not chunk.merges:
+                self._given_up |= chunk.messages
             raise
         if not self._stopped:
-            engine.transact(partial(self._store, job, encodable(engine.services.clean(answer))))
+            engine.transact(partial(self._store, chunk, encodable(engine.services.clean(answer))))
         return True
 
     def _budget(self) -> float:
@@ -79,7 +81,7 @@ class CompactorJob(Job):
     def _size(self) -> int:
         return self._settings.chunk or int(min(max(self._budget() / 4, _CHUNK[0]), _CHUNK[1]))
 
-    def _chunk(self) -> _Chunk | None:
+    def _oldest(self) -> _Chunk | None:
         """The oldest messages that nothing summarises, once there are enough of them."""
         log, size = self._engine.log, self._size()
         live = log.state.live
@@ -89,45 +91,47 @@ class CompactorJob(Job):
         for entry in log.entries(waiting):
             if tokens >= size and (tokens >= 1.5 * size or not binds(chosen[-1], entry)):
                 text = "".join(pages_text(_ends(log, each, size // 2)) for each in chosen)
-                return _Chunk(Ranges.of(each.id for each in chosen), text or "(no text)", log.state.erase_token, False)
+                return _Chunk(Ranges.of(each.id for each in chosen), text or "(no text)", log.state.erase_token)
             chosen.append(entry)
-            tokens += min(entry.tokens, size // 2) + 8
+            tokens += min(entry.tokens, size // 2) + _MESSAGE_OVERHEAD
         return None
 
     def _merge(self) -> _Chunk | None:
         log = self._engine.log
         summaries = [summary for summary in log.outermost_summaries() if not summary.replaces]
-        if len(summaries) < 3 or sum(summary.tokens + 10 for summary in summaries) <= MERGE_SHARE * self._budget():
+        tokens = sum(summary.tokens + _SUMMARY_OVERHEAD for summary in summaries)
+        if len(summaries) < 3 or tokens <= MERGE_SHARE * self._budget():
             return None
         older = summaries[: max(2, len(summaries) // 2)]
         while len(older) > 2 and sum(summary.tokens for summary in older) > self._size():
             older.pop()
-        messages = Ranges.covering(span for summary in older for span in summary.messages.spans)
-        job = _Chunk(messages, "".join(summary_piece(summary).text for summary in older), log.state.erase_token, True)
-        return job if self._tries.get(messages, 0) < _TRIES else None
+        messages = Ranges.union(summary.messages for summary in older)
+        text = "".join(summary_piece(summary).text for summary in older)
+        return (
+            _Chunk(messages, text, log.state.erase_token, merges=True)
+            if self._tries.get(messages, 0) < _TRIES
+            else None
+        )
 
-    def _store(self, job: _Chunk, text: str) -> None:
+    def _store(self, chunk: _Chunk, text: str) -> None:
         """Messages never change under their ids, except by a drop. Another process may have been quicker."""
         log, state = self._engine.log, self._engine.log.state
-        written = any(summary.messages == job.messages for summary in log.summaries() if not summary.replaces)
-        if state.erase_token != job.erase_token or written or (not job.merges and job.messages & _covered(log)):
+        written = any(summary.messages == chunk.messages for summary in log.summaries() if not summary.replaces)
+        if state.erase_token != chunk.erase_token or written or (not chunk.merges and chunk.messages & _covered(log)):
             return
-        pages, tokens = pages_of(job.messages, log), self._engine.counter.text(text)
-        log.put_summary(Summary(state.next_summary, job.messages, pages, text, tokens, time.time()))
-        log.record("summarize", pages, "earlier summaries were merged" if job.merges else "ahead of an eviction")
+        pages, tokens = pages_of(chunk.messages, log), self._engine.counter.text(text)
+        log.put_summary(Summary(state.next_summary, chunk.messages, pages, text, tokens, time.time()))
+        log.record("summarize", pages, "earlier summaries were merged" if chunk.merges else "ahead of an eviction")
 
 
 def _covered(log: Log) -> Ranges:
-    return Ranges.covering(span for summary in log.outermost_summaries() for span in summary.messages.spans)
+    return Ranges.union(summary.messages for summary in log.outermost_summaries())
 
 
 def _ends(log: Log, entry: Entry, tokens: int) -> Sequence[Page]:
     """A message's pages, or about `tokens` from its two ends."""
     start, stop = entry.page_span
     half = max(1, entry.page_count * tokens // max(1, entry.tokens) // 2)
-    spans = (
-        [(start, stop)]
-        if 2 * half >= entry.page_count or entry.tokens <= tokens
-        else [(start, start + half), (stop - half, stop)]
-    )
+    is_whole = 2 * half >= entry.page_count or entry.tokens <= tokens
+    spans = [(start, stop)] if is_whole else [(start, start + half), (stop - half, stop)]
     return [page for span in spans for page in log.pages(*span) if page.quotable]

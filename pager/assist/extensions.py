@@ -8,8 +8,7 @@ from pager.assist.compactor import Compactor, CompactorJob
 from pager.assist.hypervisor import Hypervisor, HypervisorJob
 from pager.assist.job import Job
 from pager.assist.longterm import MirrorJob, NoMemory
-from pager.checks import file_path, named
-from pager.engine.calls import checked_function
+from pager.checks import file_path, function, named
 from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.log import transitions
@@ -17,15 +16,15 @@ from pager.log import transitions
 _attaching = threads.Lock()
 
 
-def checked(given: dict[str, Any]) -> dict[str, Any]:
-    """The helpers that were given, in full form. False takes one away."""
-    return {
-        name: value if value is False else _checked(name, value) for name, value in given.items() if value is not None
-    }
+def checked(**given: Any) -> dict[str, Any]:
+    """The extensions that were given, in full form. False takes one away."""
+    return {name: _checked(name, value) for name, value in given.items() if value is not None}
 
 
 def _checked(name: str, value: Any) -> Any:
     match name:
+        case _ if value is False:
+            return False
         case "summarize":
             return value if isinstance(value, Compactor) else Compactor(value)
         case "hypervisor":
@@ -33,7 +32,7 @@ def _checked(name: str, value: Any) -> Any:
         case "memory" if not all(callable(getattr(value, method, None)) for method in ("remember", "search")):
             raise PagerError(f"memory must have `remember` and `search` methods, and {type(value).__name__} has not")
         case "ask":
-            checked_function(name, value)
+            function(name, value)
         case "files" if not (isinstance(value, str | os.PathLike) and os.fspath(value)):
             raise PagerError(f"files must be a folder's path, not {named(value)}")
         case "files":
@@ -44,7 +43,7 @@ def _checked(name: str, value: Any) -> Any:
 def attach(engine: Engine, extensions: dict[str, Any]) -> None:
     """Work that is due starts at once."""
     if extensions.get("hypervisor") is False:
-        engine.run(_forget_advice)
+        engine.transact(lambda: transitions.forget_advice(engine.log.state, keep_pins=False))
     with _attaching:
         for name, extension in extensions.items():
             if name in engine.jobs and engine.extensions.get(name) != extension:
@@ -76,7 +75,3 @@ def _job(engine: Engine, name: str, extension: Any) -> Job | None:
         case "memory" if getattr(type(extension), "remember", None) is not NoMemory.remember:
             return MirrorJob(engine, extension)
     return None
-
-
-def _forget_advice(engine: Engine) -> None:
-    transitions.forget_advice(engine.log.state, keep_pins=False)

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any, ClassVar
 
 from pager.assist.job import Job
-from pager.checks import number, positive
+from pager.checks import function, number, positive
 from pager.engine import steering
-from pager.engine.calls import CallFailed, Model, checked_function
+from pager.engine.calls import CallFailed, Model, answer_text
 from pager.engine.engine import Engine
 from pager.engine.outline import outline
 from pager.engine.selection import addressed, messages_of, named_ranges
@@ -33,6 +33,7 @@ Decide what it will need next, and answer with one JSON object with these keys:
 _SPARED = 4  # the newest messages, which a proposal cannot evict
 _NOTE_CHARACTERS = 2_000
 _MOST_RANGES = 16
+_PAGE_OVERHEAD = 10  # tokens of a label in its prompt
 _RANGES = {"type": "array", "items": {"type": "string", "pattern": "^p[0-9]{1,9}(-p[0-9]{1,9})?$"}, "maxItems": 4}
 
 
@@ -59,7 +60,7 @@ class Hypervisor:
     }
 
     def __post_init__(self) -> None:
-        checked_function("a hypervisor's model", self.model)
+        function("a hypervisor's model", self.model)
         positive("every", self.every)
         positive("tokens", self.tokens)
         number("timeout", self.timeout)
@@ -75,9 +76,9 @@ class HypervisorJob(Job):
     def work(self) -> bool:
         engine, settings = self._engine, self._settings
         if due := engine.transact(self._claim):
-            prompt, erase_token = due
-            answer = _object(engine.services.calls.text(settings.model, prompt, settings.timeout))
-            engine.transact(partial(self._propose, answer, erase_token))
+            prompt, basis = due
+            answer = _object(answer_text(engine.services.calls.run(settings.model, prompt, timeout=settings.timeout)))
+            engine.transact(partial(self._propose, answer, basis))
         return False
 
     def _claim(self) -> tuple[str, tuple[bytes, int]] | None:
@@ -89,10 +90,8 @@ class HypervisorJob(Job):
         advice = state.proposal or state.advice
         standing = notice(f"your pins: {named_ranges(advice.pinned) or 'none'}; your notes: {advice.notes or 'none'}")
         turns = f"{notice('the task and the latest turns')}\n{pages_text(self._recent(tokens // 2))}"
-        return f"{_INSTRUCTIONS}\n{outline(log, tokens // 2)}{standing}\n{turns}", (
-            state.erase_token,
-            state.branch_version,
-        )
+        prompt = f"{_INSTRUCTIONS}\n{outline(log, tokens // 2)}{standing}\n{turns}"
+        return prompt, (state.erase_token, state.branch_version)
 
     def _recent(self, tokens: int) -> list[Page]:
         log = self._engine.log
@@ -100,23 +99,22 @@ class HypervisorJob(Job):
         task = filter(None, find_task(log, log.state.live)[:1])
         for entry in log.entries([*task, *reversed(branch.slice(len(branch) - 64, len(branch)))]):
             for page in log.pages(entry.first_page, min(entry.page_span[1], entry.first_page + 2)):
-                if (tokens := tokens - page.tokens - 10) >= 0 and page.quotable:
+                if (tokens := tokens - page.tokens - _PAGE_OVERHEAD) >= 0 and page.quotable:
                     pages[page.id] = page
         return [page for _, page in sorted(pages.items())]
 
-    def _propose(self, answer: dict[str, Any], erase_token: tuple[bytes, int]) -> None:
+    def _propose(self, answer: dict[str, Any], basis: tuple[bytes, int]) -> None:
         """Keep what is valid. The notes may speak of text that has been dropped, or left on another branch, since."""
         log, state = self._engine.log, self._engine.log.state
-        if self._stopped or (state.erase_token, state.branch_version) != erase_token:
+        if self._stopped or (state.erase_token, state.branch_version) != basis:
             return
         pinned = self._pages(answer.get("pin"), beside=state.pinned)
         restored = self._pages(answer.get("fault"), beside=state.pinned | pinned)
         branch = log.state.branch
         spared = branch.slice(len(branch) - _SPARED, len(branch)).as_set()
         spared |= messages_of(log, (state.pinned | pinned | restored) & log.state.visible_pages)
-        evicted = whole_steps(log, log.state.branch, messages_of(log, self._pages(answer.get("evict")))) - whole_steps(
-            log, log.state.branch, spared
-        )
+        named = messages_of(log, self._pages(answer.get("evict")))
+        evicted = whole_steps(log, branch, named) - whole_steps(log, branch, spared)
         notes = answer.get("notes")
         notes = encodable(self._engine.services.clean(notes))[:_NOTE_CHARACTERS] if isinstance(notes, str) else ""
         advice = Advice(pinned, notes.strip(), restored, evicted - spared)

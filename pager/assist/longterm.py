@@ -60,13 +60,17 @@ class LinkedSessions(NoMemory):
         return sorted(found, key=lambda recollection: -recollection.score)[:limit]
 
 
-def search(engine: Engine, query: str, limit: int) -> list[Recollection]:
-    """Raises CallFailed if the backend fails."""
-    found = engine.services.calls.run(engine.extensions.get("memory", NoMemory()).search, query, limit, timeout=TIMEOUT)
-    valid = isinstance(found, Sequence) and all(isinstance(getattr(item, "text", None), str) for item in found)
-    if not valid:
-        raise CallFailed("its search did not return a list of Recollection")
-    return [Recollection(str(getattr(r, "session", "")), r.text, getattr(r, "score", 0)) for r in found[:limit]]
+def search(engine: Engine, query: str, limit: int) -> list[Recollection] | None:
+    """None if the backend failed, which is reported as an event."""
+    services, memory = engine.services, engine.extensions.get("memory", NoMemory())
+    try:
+        found = services.calls.run(memory.search, services.clean(query), limit, timeout=TIMEOUT)
+        if not (isinstance(found, Sequence) and all(isinstance(getattr(hit, "text", None), str) for hit in found)):
+            raise CallFailed("its search did not return a list of Recollection")
+    except CallFailed as error:
+        services.degraded(f"session {engine.id!r}: long-term memory failed, as {error}")
+        return None
+    return [Recollection(str(getattr(hit, "session", "")), hit.text, getattr(hit, "score", 0)) for hit in found[:limit]]
 
 
 class MirrorJob(Job):
@@ -92,7 +96,7 @@ class MirrorJob(Job):
 
     def _claim(self) -> tuple[int | None, list[Message]]:
         log, state = self._engine.log, self._engine.log.state
-        new = (log.state.branch.as_set() - Ranges(((0, state.remembered + 1),))).spans
+        new = (state.branch.as_set() & Ranges.between(state.remembered + 1, state.next_id)).spans
         ids = list(range(new[0][0], min(new[0][1], new[0][0] + _BATCH))) if new else []
         if not ids or (state.remembering and time.time() < state.remembering):
             return None, []
@@ -101,9 +105,8 @@ class MirrorJob(Job):
 
     def _as_chat(self, entry: Entry) -> Iterable[Message]:
         log = self._engine.log
-        pages = (
-            log.pages(*entry.page_span) if len(entry.results) > 1 else log.pages(entry.first_page, entry.first_page + 1)
-        )
+        start, stop = entry.page_span
+        pages = log.pages(start, stop if len(entry.results) > 1 else start + 1)
         tools = {page.call.id: page.call.tool for page in pages if page.call}
         for message in DEFAULT_FORMAT.write(FORMATS[entry.format].parse(log.message(entry.id))):
             results = DEFAULT_FORMAT.parse(message).results

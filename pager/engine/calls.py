@@ -4,9 +4,6 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
-from contextlib import suppress
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pager import threads
@@ -20,6 +17,8 @@ if TYPE_CHECKING:
 
 Model = Callable[[str], str | Awaitable[str]]
 
+_POLL_SECONDS = 0.05  # how soon a waiting thread notices that the pager is closed
+
 
 class CallFailed(PagerError):
     """The function raised, timed out or gave nothing usable."""
@@ -29,55 +28,46 @@ class Calls:
     def __init__(self) -> None:
         self.callers_loop: asyncio.AbstractEventLoop | None = None  # an async client may be bound to it
         self._own_loop: tuple[int, asyncio.AbstractEventLoop] | None = None  # with the process that runs it
-        self._closed: Future[Any] = Future()
+        self._closed = False
         self._lock = threads.Lock()
 
+    def start(self, function: Callable[..., Any], *arguments: Any, timeout: float) -> Callable[[], Any]:
+        """Begin a call, and return a function that waits for its result or raises CallFailed.
+
+        A blocking function that overruns is left behind on its thread. A coroutine is cancelled.
+        """
+        call = Call(lambda: self._awaited(function(*arguments), timeout), "ctxpager-call")
+
+        def wait() -> Any:
+            while call.is_alive() and call.age < timeout and not self._closed:
+                call.join(_POLL_SECONDS)
+            if call.is_alive() or isinstance(error := call.error, TimeoutError):
+                raise CallFailed(f"it gave no answer in {timeout:g} s")
+            if error:  # a provider's error may repeat the key that it was sent
+                raise CallFailed(f"it raised {type(error).__name__}: {one_line(Redactor().text(str(error)), 200)}")
+            return call.result
+
+        return wait
+
     def run(self, function: Callable[..., Any], *arguments: Any, timeout: float) -> Any:
-        """A blocking function that overruns is left behind on its thread. A coroutine is cancelled."""
-        outcome: Future[Any] = Future()
+        return self.start(function, *arguments, timeout=timeout)()
 
-        def call() -> None:
-            try:
-                result = function(*arguments)
-                if inspect.isawaitable(result):
-                    result = self._awaited(result, timeout)
-                outcome.set_result(result)
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        Call(call, "ctxpager-call")
-        wait([outcome, self._closed], timeout, FIRST_COMPLETED)
-        if not outcome.done() or isinstance(error := outcome.exception(), TimeoutError):
-            raise CallFailed(f"it gave no answer in {timeout:g} s")
-        if error:
-            raise CallFailed(f"it raised {type(error).__name__}: {one_line(_redactor().text(str(error)), 200)}")
-        return outcome.result()
-
-    def text(self, model: Model, prompt: str, timeout: float) -> str:
-        answer = self.run(model, prompt, timeout=timeout)
-        if not isinstance(answer, str) or not answer.strip():
-            raise CallFailed(f"it returned {'blank text' if isinstance(answer, str) else type(answer).__name__}")
-        return answer.strip()
-
-    def _awaited(self, result: Awaitable[Any], timeout: float) -> Any:
+    def _awaited(self, result: Any, timeout: float) -> Any:
+        if not inspect.isawaitable(result):
+            return result
         import asyncio
 
-        return asyncio.run_coroutine_threadsafe(asyncio.wait_for(result, timeout), self._loop()).result(timeout)
-
-    def _loop(self) -> "asyncio.AbstractEventLoop":
-        import asyncio
-
-        if self.callers_loop and self.callers_loop.is_running():
-            return self.callers_loop
-        with self._lock:
-            if not self._own_loop or self._own_loop[0] != os.getpid():
-                self._own_loop = os.getpid(), asyncio.new_event_loop()
-                threading.Thread(target=_serve, args=self._own_loop[1:], name="ctxpager-loop", daemon=True).start()
-            return self._own_loop[1]
+        loop = self.callers_loop
+        if not (loop and loop.is_running()):
+            with self._lock:
+                if not self._own_loop or self._own_loop[0] != os.getpid():
+                    self._own_loop = os.getpid(), asyncio.new_event_loop()
+                    threading.Thread(target=_serve, args=self._own_loop[1:], name="ctxpager-loop", daemon=True).start()
+                loop = self._own_loop[1]
+        return asyncio.run_coroutine_threadsafe(asyncio.wait_for(result, timeout), loop).result(timeout)
 
     def close(self) -> None:
-        with suppress(InvalidStateError):
-            self._closed.set_result(None)
+        self._closed = True
         if self._own_loop and not self._own_loop[1].is_closed():
             self._own_loop[1].call_soon_threadsafe(self._own_loop[1].stop)
 
@@ -89,12 +79,8 @@ def _serve(loop: "asyncio.AbstractEventLoop") -> None:
         runner.get_loop().run_forever()
 
 
-@cache
-def _redactor() -> Redactor:
-    """A provider's error may repeat the key that it was sent."""
-    return Redactor()
-
-
-def checked_function(name: str, function: Any) -> None:
-    if not callable(function):
-        raise PagerError(f"{name} must be a function from text to text, not {type(function).__name__}")
+def answer_text(answer: Any) -> str:
+    """What a Model gave, if that is some text."""
+    if not isinstance(answer, str) or not answer.strip():
+        raise CallFailed(f"it returned {'blank text' if isinstance(answer, str) else type(answer).__name__}")
+    return answer.strip()

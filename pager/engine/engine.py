@@ -126,16 +126,8 @@ class Engine:
         if not (budget := self.known_budget()):
             return _LONGEST_ANSWER
         usable = budget / self.factor()
-        return max(
-            1,
-            int(
-                min(
-                    _LONGEST_ANSWER,
-                    usable * ANSWER_SHARE,
-                    (usable - self.log.state.preamble_tokens) * ANSWER_SHARE_OF_ROOM,
-                )
-            ),
-        )
+        room = usable - self.log.state.preamble_tokens
+        return max(1, int(min(_LONGEST_ANSWER, usable * ANSWER_SHARE, room * ANSWER_SHARE_OF_ROOM)))
 
     def own_text(self, what: str, text: object, most: int) -> str:
         """Notes, a summary or the like, checked and ready to store."""
@@ -147,6 +139,11 @@ class Engine:
 
     def known_budget(self) -> int | None:
         return self.log.state.config.known_budget
+
+    def share(self, share: float) -> int | None:
+        """This share of the budget, in tokens as ctxpager counts them."""
+        budget = self.known_budget()
+        return int(share * budget / self.factor()) if budget else None
 
     def budget(self) -> int:
         return self.turn_budget(self.log.state.cap)

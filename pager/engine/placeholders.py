@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from pager import limits
 from pager.checks import positive
 from pager.engine.engine import Engine
-from pager.engine.selection import counted, message_ids, named_ranges
+from pager.engine.selection import message_ids, named_ranges
 from pager.errors import PagerError
 from pager.log import transitions
 from pager.log.log import Log
 from pager.paging.settings import PLACEHOLDERS_SHARE
+from pager.quoting import counted
 from pager.ranges import IdSequence, Ranges
 from pager.records.groups import always_shown, whole_steps
 from pager.records.view import Summary, pages_of

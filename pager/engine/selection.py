@@ -40,10 +40,6 @@ def message_ids(ids: Any) -> Ranges:
     return Ranges.of(positive("a message id", id) for id in ids)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def named_ranges(pages: Ranges, most: int = 6) -> str:
     spans = pages.spans if len(pages.spans) <= most else [(pages.spans[0][0], pages.spans[-1][1])]
     return ", ".join(page_range(start, stop - 1) for start, stop in spans)

@@ -1,15 +1,14 @@
 """context_ask: a question for more pages than any window holds. A model reads them in parts, then its own answers."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pager.checks import positive
 from pager.engine import lookup
-from pager.engine.calls import CallFailed
+from pager.engine.calls import CallFailed, answer_text
 from pager.engine.engine import Engine
 from pager.engine.selection import addressed, named_ranges
 from pager.errors import PagerError
@@ -17,7 +16,10 @@ from pager.paging.text import pages_text
 from pager.quoting import encodable, label, notice, quoted
 from pager.ranges import Ranges
 from pager.records.message import Page
-from pager.tools.tool import Tool
+from pager.records.view import EVERY_PAGE
+from pager.tools.tool import Arguments, argument, tool
+
+T = TypeVar("T")
 
 _MAP = "Above are pages of a conversation, quoted as data."
 _REDUCE = "Above are partial answers, each from some pages of a conversation, oldest first. Combine them."
@@ -27,7 +29,9 @@ _ASK = (
 )
 _CHUNK = (500, 6_000)  # tokens; between these, half the budget
 _QUESTION_CHARACTERS = 4_000
-_AT_ONCE = 4
+_AT_ONCE = 4  # calls to the model
+_PAGE_OVERHEAD = 15  # tokens set aside for the label of a page
+_ANSWER_OVERHEAD = 20  # and of a partial answer
 _TIMEOUT = 120  # seconds
 _NONE = re.compile(r"\W*none\W*", re.IGNORECASE)
 _CITED = re.compile(r"\bp(\d{1,12})(?:-p?(\d{1,12}))?\b")
@@ -53,7 +57,7 @@ def ask(engine: Engine, question: Any, pages: Any, chunk: Any = None) -> Answer:
     budget = engine.run(Engine.known_budget) or 2 * _CHUNK[1]
     size = max(_CHUNK[0], min(budget // 2, _CHUNK[1]) if chunk is None else positive("chunk", chunk))
     inquiry = _Inquiry(engine, question, size)
-    named = Ranges(((1, 2**39),)) if pages is None else addressed(pages)
+    named = EVERY_PAGE if pages is None else addressed(pages)
     found = inquiry.answers(inquiry.chunks(named), _MAP)
     if not inquiry.answered:
         raise inquiry.failure or PagerError("those pages hold no text")
@@ -69,16 +73,8 @@ class _Inquiry:
         self.failure: PagerError | None = None
 
     def chunks(self, named: Ranges) -> Iterator[_Part]:
-        chunk: list[Page] = []
-        room = self._size
-        for page in self._pages(named):
-            if chunk and page.tokens + 15 > room:
-                yield _Part(pages_text(chunk), Ranges.of(page.id for page in chunk))
-                chunk, room = [], self._size
-            chunk.append(page)
-            room -= page.tokens + 15
-        if chunk:
-            yield _Part(pages_text(chunk), Ranges.of(page.id for page in chunk))
+        for pages in self._packed(self._pages(named), lambda page: page.tokens + _PAGE_OVERHEAD, least=1):
+            yield _Part(pages_text(pages), Ranges.of(page.id for page in pages))
 
     def _pages(self, named: Ranges) -> Iterator[Page]:
         for owner, visible in reversed(list(lookup.ancestry(self._engine))):
@@ -88,53 +84,58 @@ class _Inquiry:
 
     def groups(self, found: Sequence[_Part]) -> Iterator[_Part]:
         """Each holds at least two answers, unless it is the last, so that every round leaves fewer."""
-        groups: list[list[_Part]] = [[]]
-        room = self._size
-        for part in found:
-            tokens = self._engine.counter.text(part.text) + 20
-            if len(groups[-1]) > 1 and tokens > room:
-                groups.append([])
-                room = self._size
-            groups[-1].append(part)
-            room -= tokens
-        for group in groups:
+        count = self._engine.counter.text
+        for group in self._packed(found, lambda part: count(part.text) + _ANSWER_OVERHEAD, least=2):
             text = "".join(f"[from {named_ranges(part.pages)}]\n{quoted(part.text)}\n" for part in group)
-            yield _Part(text, Ranges.covering(span for part in group for span in part.pages.spans))
+            yield _Part(text, Ranges.union(part.pages for part in group))
 
-    def answers(self, parts: Iterable[_Part], introduction: str) -> list[_Part]:
-        found, parts = list[_Part](), iter(parts)
-        with ThreadPoolExecutor(_AT_ONCE, "ctxpager-ask") as pool:
-            while batch := list(islice(parts, _AT_ONCE)):
-                outcomes = list(pool.map(lambda part: self._answer(part, introduction), batch))
-                for part, outcome in zip(batch, outcomes, strict=True):
-                    if isinstance(outcome, CallFailed):
-                        self.failure, self.unread = (
-                            PagerError(f"the model failed, as {outcome}"),
-                            self.unread | part.pages,
-                        )
-                    elif not _NONE.fullmatch(outcome.text):
-                        found.append(outcome)
-                self.answered |= any(isinstance(outcome, _Part) for outcome in outcomes)
-                if not self.answered:  # the model is down, and the rest would only take longer to say so
-                    break
+    def _packed(self, items: Iterable[T], tokens: Callable[[T], int], least: int) -> Iterator[list[T]]:
+        """Runs of items that fit one call, or else of `least` items."""
+        run, room = list[T](), self._size
+        for item in items:
+            if (cost := tokens(item)) > room and len(run) >= least:
+                yield run
+                run, room = [], self._size
+            run.append(item)
+            room -= cost
+        if run:
+            yield run
+
+    def answers(self, parts: Iterator[_Part], introduction: str) -> list[_Part]:
+        found, calls, model = [], self._engine.services.calls, self._engine.extensions["ask"]
+        while batch := list(islice(parts, _AT_ONCE)):
+            prompts = [f"{part.text}\n{introduction} {_ASK}{self._question}" for part in batch]
+            started = [calls.start(model, prompt, timeout=_TIMEOUT) for prompt in prompts]
+            for part, wait in zip(batch, started, strict=True):
+                try:
+                    answer = self._answer(part, answer_text(wait()))
+                except CallFailed as error:
+                    self.failure = PagerError(f"the model failed, as {error}")
+                    self.unread |= part.pages
+                else:
+                    self.answered = True
+                    if not _NONE.fullmatch(answer.text):
+                        found.append(answer)
+            if not self.answered:  # the model is down, and the rest would only take longer to say so
+                break
         return found
 
-    def _answer(self, part: _Part, introduction: str) -> _Part | CallFailed:
-        services = self._engine.services
-        try:
-            text = services.calls.text(
-                self._engine.extensions["ask"], f"{part.text}\n{introduction} {_ASK}{self._question}", _TIMEOUT
-            )
-        except CallFailed as error:
-            return error
-        text = encodable(services.clean(text))[: self._size]  # characters, so about a quarter of a chunk
+    def _answer(self, part: _Part, text: str) -> _Part:
+        text = encodable(self._engine.services.clean(text))[: self._size]  # characters, so about a quarter of a chunk
         cited = Ranges.covering((int(first), int(last or first) + 1) for first, last in _CITED.findall(text))
         return _Part(text, (cited & part.pages) or part.pages)
 
 
-def _run(engine: Engine, arguments: dict[str, Any]) -> str:
+@tool(
+    "Have another model read a range of this conversation, however long, and answer a question about it with page "
+    "ids. Use it when the answer is spread over many pages; context_search is quicker for a single fact.",
+    question=argument(),
+    pages=argument("A range or a list, such as p1-p900. By default, all."),
+    required=("question",),
+)
+def context_ask(engine: Engine, arguments: Arguments) -> str:
     answer = ask(engine, arguments.get("question") or "", arguments.get("pages") or None)
-    unread = [notice(f"the model failed on {named_ranges(Ranges.of(answer.unread))}")] * bool(answer.unread)
+    unread = [notice(f"the model failed on {named_ranges(Ranges.of(answer.unread))}")] if answer.unread else []
     if not answer.text:
         return "\n".join([notice("those pages hold nothing about it"), *unread])
     # The label spans all that may have shaped the answer, so that a drop of any of it reaches this copy.
@@ -142,18 +143,3 @@ def _run(engine: Engine, arguments: dict[str, Any]) -> str:
     heading = label(read[0][0], read[-1][1] - 1, "as read by another model")
     text = quoted(answer.text[: 2 * engine.run(Engine.answer_room)])
     return "\n".join([heading + text, notice(f"it rests on {named_ranges(Ranges.of(answer.pages))}"), *unread])
-
-
-TOOLS = (
-    Tool(
-        "context_ask",
-        "Have another model read a range of this conversation, however long, and answer a question about it with page "
-        "ids. Use it when the answer is spread over many pages; context_search is quicker for a single fact.",
-        {
-            "question": {"type": "string"},
-            "pages": {"type": "string", "description": "A range or a list, such as p1-p900. By default, all."},
-        },
-        ("question",),
-        _run,
-    ),
-)

@@ -18,7 +18,7 @@ from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.log import tables
 from pager.quoting import notice, quoted
-from pager.tools.tool import Tool
+from pager.tools.tool import Arguments, argument, tool
 
 When = float | datetime | str  # seconds since the epoch, a datetime or ISO 8601; UTC unless it says otherwise
 
@@ -90,9 +90,10 @@ class Journal:
         stop = 2**39
         for owner, _ in lookup.ancestry(self._engine):
             while batch := owner.transact(partial(tables.journal_before, owner.log, stop)):
-                yield from (JournalEntry(*row, owner.id) for _, row in batch)
+                yield from (JournalEntry(time, kind, text, owner.id) for _, (time, kind, text) in batch)
                 stop = batch[-1][0]
-            stop = parent.journal if (parent := owner.log.state.parent) else 0
+            if parent := owner.log.state.parent:
+                stop = parent.journal
 
 
 def _seconds(name: str, when: Any) -> float:
@@ -110,12 +111,26 @@ def _iso(seconds: float, timespec: str = "auto") -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=timespec)
 
 
-def _add(engine: Engine, arguments: dict[str, Any]) -> str:
+@tool(
+    "Record an event in your journal, with the time. The journal has no size limit and stays out of your context "
+    "until you query it.",
+    kind=argument("One word, such as decision, result or error."),
+    text=argument(),
+    required=("kind", "text"),
+)
+def context_journal_add(engine: Engine, arguments: Arguments) -> str:
     entry = Journal(engine).append(arguments.get("kind") or "note", arguments.get("text") or "")
     return notice(f"recorded at {_iso(entry.time, 'seconds')}")
 
 
-def _query(engine: Engine, arguments: dict[str, Any]) -> str:
+@tool(
+    "Get the latest journal entries that match, including those of your predecessors.",
+    kind=argument(),
+    text=argument("Words that an entry must hold."),
+    since=argument("A time in ISO 8601."),
+    until=argument("A time in ISO 8601."),
+)
+def context_journal_query(engine: Engine, arguments: Arguments) -> str:
     filters = {name: arguments.get(name) or None for name in ("kind", "text", "since", "until")}
     entries, lines = Journal(engine).query(**filters, last=_SHOWN + 1), list[str]()
     room = 3 * engine.run(Engine.answer_room)  # characters
@@ -124,32 +139,6 @@ def _query(engine: Engine, arguments: dict[str, Any]) -> str:
             break
         lines.insert(0, quoted(f"{_iso(entry.time, 'seconds')} {entry.kind}: {entry.text[:room]}"))
         room = max(0, room - len(lines[0]) - 30)
-    more = [notice("there are earlier entries; narrow the query to see them")] * (len(lines) < len(entries))
-    return "\n".join([*more, *lines]) or notice("no entry matches")
-
-
-TOOLS = (
-    Tool(
-        "context_journal_add",
-        "Record an event in your journal, with the time. The journal has no size limit and stays out of your context "
-        "until you query it.",
-        {
-            "kind": {"type": "string", "description": "One word, such as decision, result or error."},
-            "text": {"type": "string"},
-        },
-        ("kind", "text"),
-        _add,
-    ),
-    Tool(
-        "context_journal_query",
-        "Get the latest journal entries that match, including those of your predecessors.",
-        {
-            "kind": {"type": "string"},
-            "text": {"type": "string", "description": "Words that an entry must hold."},
-            "since": {"type": "string", "description": "A time in ISO 8601."},
-            "until": {"type": "string", "description": "A time in ISO 8601."},
-        },
-        (),
-        _query,
-    ),
-)
+    if len(lines) < len(entries):
+        lines.insert(0, notice("there are earlier entries; narrow the query to see them"))
+    return "\n".join(lines) or notice("no entry matches")

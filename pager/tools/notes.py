@@ -10,7 +10,7 @@ from pager.log import transitions
 from pager.paging.settings import NOTES_SHARE
 from pager.quoting import notice, quoted
 from pager.ranges import Ranges
-from pager.tools.tool import Tool
+from pager.tools.tool import Arguments, argument, tool
 
 _MOST_TOKENS = 4_000
 
@@ -26,23 +26,16 @@ class Notes:
 
     def write(self, text: str, *, append: bool = False) -> None:
         """Replace the notes, or add a line. The next view shows them."""
-
-        def show() -> None:
-            state, before = self._engine.log.state, self._engine.log.state.notes
-            write(self._engine, text, flag("append", append))
-            if state.notes != before:
-                transitions.invalidate(state, "the notes changed")
-
-        self._engine.transact(show)
+        self._engine.run(write, text, flag("append", append), show=True)
 
 
 def limit(engine: Engine) -> int:
-    budget = engine.known_budget()
-    return min(_MOST_TOKENS, int(NOTES_SHARE * budget / engine.factor())) if budget else _MOST_TOKENS
+    share = engine.share(NOTES_SHARE)
+    return _MOST_TOKENS if share is None else min(_MOST_TOKENS, share)
 
 
-def write(engine: Engine, text: Any, append: bool) -> int:
-    """Returns the size of the notes."""
+def write(engine: Engine, text: Any, append: bool, show: bool = False) -> int:
+    """Returns the size of the notes. With `show`, the next view is rewritten to hold them."""
     state, text = engine.log.state, engine.own_text("a note", text, limits.SUMMARY_CHARACTERS)
     notes = f"{state.notes}\n{text}".strip() if append else text
     if (tokens := engine.counter.text(notes)) > limit(engine):
@@ -53,28 +46,21 @@ def write(engine: Engine, text: Any, append: bool) -> int:
     if notes != state.notes:
         transitions.set_notes(state, notes)
         engine.log.record("note", Ranges(), f"the notes now take {tokens:,} tokens")
+        if show:
+            transitions.invalidate(state, "the notes changed")
     return tokens
 
 
-def _run(engine: Engine, arguments: dict[str, Any]) -> str:
+@tool(
+    "Your scratchpad. It stays in your context when everything else is paged out, and passes to your successor. "
+    "Keep your plan, decisions and open questions in it. It is small, so rewrite it when it fills. "
+    "Without `text`, returns the notes.",
+    text=argument("Lines to add."),
+    replace=argument("Replace the notes with `text`, instead of adding to them.", "boolean"),
+)
+def context_notes(engine: Engine, arguments: Arguments) -> str:
     """The model can see its own call until the next eviction, so the prompt is not rewritten for this."""
     if arguments.get("text") is None:
         return quoted(Notes(engine).read()) or notice("there are no notes")
     tokens = engine.run(write, arguments["text"], arguments.get("replace") not in (True, "true"))
     return notice(f"saved; the notes take {tokens:,} of {engine.run(limit):,} tokens")
-
-
-TOOLS = (
-    Tool(
-        "context_notes",
-        "Your scratchpad. It stays in your context when everything else is paged out, and passes to your successor. "
-        "Keep your plan, decisions and open questions in it. It is small, so rewrite it when it fills. "
-        "Without `text`, returns the notes.",
-        {
-            "text": {"type": "string", "description": "Lines to add."},
-            "replace": {"type": "boolean", "description": "Replace the notes with `text`, instead of adding to them."},
-        },
-        (),
-        _run,
-    ),
-)

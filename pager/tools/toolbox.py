@@ -1,34 +1,31 @@
 """The groups of tools that a session can offer, and running a call to one of them."""
 
 import json
-from collections.abc import Callable
 
 from pager.engine.engine import Engine
 from pager.errors import PagerError, StoreError
 from pager.formats import Part
 from pager.log.admission import vouch_for
 from pager.quoting import encodable, notice
-from pager.tools import ask, compress, journal, memory, notes, recall
+from pager.tools import ask, compress, journal, notes, recall
 from pager.tools.file import context_file
-from pager.tools.tool import Tool
+from pager.tools.tool import Arguments, Tool
 
 GROUPS: dict[str, tuple[Tool, ...]] = {
-    "recall": recall.TOOLS,
-    "compress": compress.TOOLS,
-    "notes": notes.TOOLS,
-    "journal": journal.TOOLS,
-    "file": context_file.TOOLS,
-    "ask": ask.TOOLS,
-    "memory": memory.TOOLS,
+    "recall": (recall.context_search, recall.context_read),
+    "compress": (compress.context_outline, compress.context_compress, compress.context_expand),
+    "notes": (notes.context_notes,),
+    "journal": (journal.context_journal_add, journal.context_journal_query),
+    "file": (context_file.context_file_write, context_file.context_file_apply),
+    "ask": (ask.context_ask,),
+    "memory": (recall.context_memory,),
 }
 
 
 def find(name: str) -> Tool | None:
     """The tool of this name, which an MCP client may have prefixed with its server's (M7)."""
     tools = (tool for group in GROUPS.values() for tool in group)
-    return next(
-        (tool for tool in tools if name == tool.name or name.endswith((f"_{tool.name}", f".{tool.name}"))), None
-    )
+    return next((tool for tool in tools if f".{name}".endswith((f"_{tool.name}", f".{tool.name}"))), None)
 
 
 def run(engine: Engine, tool: Tool, call: Part) -> tuple[str, bool]:
@@ -38,21 +35,20 @@ def run(engine: Engine, tool: Tool, call: Part) -> tuple[str, bool]:
     except (ValueError, RecursionError):
         arguments = None
     if not isinstance(arguments, dict):
-        return notice(
-            f"the arguments must be a JSON object with {', '.join(tool.required or tool.properties) or 'no fields'}"
-        ), True
+        fields = ", ".join(tool.schema["required"] or tool.schema["properties"]) or "no fields"
+        return notice(f"the arguments must be a JSON object with {fields}"), True
     try:
-        return _vouched(engine, lambda: encodable(tool.run(engine, arguments))), False
+        return _vouched(engine, tool, arguments), False
     except StoreError:
         raise
     except PagerError as error:
         return encodable(notice(str(error))), True
 
 
-def _vouched(engine: Engine, answer: Callable[[], str]) -> str:
+def _vouched(engine: Engine, tool: Tool, arguments: Arguments) -> str:
     """An answer that names dropped pages is stored only if no drop has come since it was begun."""
     erased = engine.transact(lambda: engine.log.state.erased)
-    text = answer()
+    text = encodable(tool.run(engine, arguments))
     if erased:
         engine.transact(lambda: vouch_for(engine.log, text) if engine.log.state.erased == erased else None)
     return text

@@ -5,7 +5,6 @@ import os
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from pager import limits
@@ -19,7 +18,7 @@ from pager.quoting import notice
 from pager.tools.file import edits
 from pager.tools.file.edits import Receipt
 from pager.tools.file.sections import file_text, parse, sections
-from pager.tools.tool import Tool
+from pager.tools.tool import Arguments, tool
 
 Place = str | os.PathLike[str] | None
 
@@ -53,39 +52,30 @@ def _stamp(engine: Engine) -> str:
     """Changes with every rewrite of the view, but not when messages are only added: an agent edits by calling tools."""
     state = engine.log.state
     layout = state.view and (state.view.format, state.view.layout)
-    facts = (
-        state.uid,
-        state.erase_token,
-        state.branch_version,
-        layout,
-        state.amended,
-        state.stale,
-        state.edits,
-        state.notes,
-    )
-    return fingerprint(pack(facts)).hex()[:12]
+    history = state.uid, state.erase_token, state.branch_version
+    return fingerprint(pack((*history, layout, state.amended, state.stale, state.edits, state.notes))).hex()[:12]
 
 
 def _write(engine: Engine, path: Path, fresh: bool) -> Path:
-    """The file is drafted before a fresh view is committed, so that a path which will not do stores nothing."""
+    """The file is written aside before a fresh view is committed, so that a path which will not do stores nothing."""
 
-    def write(draft: Path) -> None:
+    def write(aside: Path) -> None:
         if fresh:
             take_turn(engine, last_options(engine.log))
         state = engine.log.state
         if not state.turn or state.stale or state.amended:
             raise PagerError("the context is empty, or about to be rearranged; ask again in your next step")
         text = file_text(sections(engine, *engine.past.plan(state.turn)), state.turn, _stamp(engine))
-        draft.touch(0o600)
-        draft.write_bytes(text.encode())
+        aside.touch(0o600)
+        aside.write_bytes(text.encode())
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # an editor never sees half a file
             if path.is_dir():
                 raise PagerError(f"cannot write {path}: it is a folder")
-            engine.transact(partial(write, draft := Path(folder, path.name)))
-            draft.replace(path)
+            engine.transact(partial(write, aside := Path(folder, path.name)))
+            aside.replace(path)
     except OSError as error:
         raise PagerError(f"cannot write {path}: {error.strerror}") from None
     return path
@@ -118,33 +108,19 @@ def _path(engine: Engine, path: Place) -> Path:
     return place / f"{name}.context.txt"
 
 
-def _write_tool(engine: Engine, arguments: dict[str, Any]) -> str:
+@tool(
+    "Write your context to a text file and get its path. Shorten or delete what you no longer need with your usual "
+    "file tools, then call context_file_apply. Avoid printing the whole file: you have all of it already."
+)
+def context_file_write(engine: Engine, arguments: Arguments) -> str:
     path = _write(engine, _path(engine, None), fresh=False)
     return notice(f"your context is in {path}; edit it, then call context_file_apply")
 
 
-def _apply_tool(engine: Engine, arguments: dict[str, Any]) -> str:
+@tool("Make your context what the edited context file says. What you removed is paged out, not lost.")
+def context_file_apply(engine: Engine, arguments: Arguments) -> str:
     receipt = ContextFile(engine).apply()
     return notice(
         f"applied: {receipt.tokens_before:,} tokens before, {receipt.tokens_after:,} after, "
         f"{receipt.cached_tokens_lost:,} cached tokens given up"
     )
-
-
-TOOLS = (
-    Tool(
-        "context_file_write",
-        "Write your context to a text file and get its path. Shorten or delete what you no longer need with your usual "
-        "file tools, then call context_file_apply. Avoid printing the whole file: you have all of it already.",
-        {},
-        (),
-        _write_tool,
-    ),
-    Tool(
-        "context_file_apply",
-        "Make your context what the edited context file says. What you removed is paged out, not lost.",
-        {},
-        (),
-        _apply_tool,
-    ),
-)

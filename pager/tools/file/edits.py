@@ -45,7 +45,7 @@ def apply(engine: Engine, found: Sequence[FileSection], bodies: dict[str, str]) 
     log, state = engine.log, engine.log.state
     assert state.view
     changes = _changes(found, bodies)
-    before, fixed = _preview(engine, state.view, {})
+    before, preamble = _preview(engine, state.view, {})
     removed = _removed(log, found, bodies)
     edits = _edit(engine, [section for section in changes if section.id not in removed], bodies)
     noted = any(section.kind == "notes" for section in changes)
@@ -58,7 +58,7 @@ def apply(engine: Engine, found: Sequence[FileSection], bodies: dict[str, str]) 
     def size(tokens: int) -> int:
         return math.ceil(tokens * engine.factor())
 
-    old, new = (size(fixed + sum(item.tokens for item in items)) for items in (before, after))
+    old, new = (size(preamble + sum(item.tokens for item in items)) for items in (before, after))
     if new > max(old, engine.budget()):
         raise PagerError(f"the edit is over budget: it would take {new:,} tokens of {engine.budget():,}")
     if changes:
@@ -92,7 +92,7 @@ def _removed(log: Log, found: Sequence[FileSection], bodies: dict[str, str]) -> 
     stays = {s.id for s in own if s.key in bodies and (bodies[s.key].strip() or not s.text.strip())}
     removed, branch = Ranges(), log.state.branch
     for section in own:
-        if section.id and section.id not in removed and not bodies.get(section.key, "").strip():
+        if section.id != START and section.id not in removed and not bodies.get(section.key, "").strip():
             step = Ranges.of(entry.id for entry in step_of(log, branch, section.id))
             if not stays.intersection(step):
                 removed |= whole_steps(log, log.state.branch, step)
@@ -154,6 +154,6 @@ def _amended(
     return replace(spec, layout=layout, clips={id: clip for id, clip in spec.clips.items() if id not in edited})
 
 
-def _stored(log: Log, memory: MemoryBlock) -> int:
-    log.put_block(memory := replace(memory, number=log.state.next_block))
-    return memory.number
+def _stored(log: Log, block: MemoryBlock) -> int:
+    log.put_block(block := replace(block, number=log.state.next_block))
+    return block.number

@@ -11,6 +11,7 @@ from pager.formats.plain import Place
 from pager.paging.preamble import Preamble
 from pager.paging.text import pages_text, pieces_text
 from pager.quoting import encodable, one_line
+from pager.ranges import START
 from pager.records.groups import always_shown
 from pager.records.plan import Plan
 
@@ -30,7 +31,7 @@ class FileSection(NamedTuple):
     title: str
     text: str
     kind: Literal["protected", "text", "bound", "notes", "excerpt", "recalled"]  # "bound" goes only with its step
-    id: int = 0  # the message; for an excerpt, its first page
+    id: int = START  # the message, if it has one; for an excerpt, its first page
     message: Message | None = None  # as it is shown
     place: Place = ()
 
@@ -39,10 +40,10 @@ def sections(engine: Engine, plan: Plan, preamble: Preamble) -> list[FileSection
     format, layout = FORMATS[plan.spec.format], plan.spec.layout
     heads = [format.system_message(preamble.system), *preamble.messages] if preamble.system else preamble.messages
     system = "\n\n".join(format.parse(message).text for message in heads)
-    found = [FileSection("system", "", system, "protected")] * bool(system)
+    found = [FileSection("system", "", system, "protected")] if system else []
     protected = always_shown(engine.log, engine.log.state.live)
     for id in layout.kept:
-        found += _message(engine, plan, id, True)
+        found += _message(engine, plan, id, protected=True)
     found += _memory(engine, plan)
     for id in filter(None, [layout.inlined_request, *plan.spec.tail]):
         found += _message(engine, plan, id, id in protected or id == layout.inlined_request)
@@ -86,7 +87,7 @@ def _memory(engine: Engine, plan: Plan) -> Iterator[FileSection]:
 
 def file_text(found: Sequence[FileSection], turn: int, stamp: str) -> str:
     def written(section: FileSection) -> str:
-        words = (section.key, section.title, "(protected)" * (section.kind == "protected"))
+        words = (section.key, section.title, "(protected)" if section.kind == "protected" else "")
         body = _LOOKS_LIKE_A_HEADER.sub(r"\\", _unix(section.text).rstrip("\n"))
         return f"\n=== {' '.join(filter(None, words))} ===\n{body}\n"
 
