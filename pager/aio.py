@@ -4,7 +4,7 @@ import asyncio
 import functools
 import threading
 from collections.abc import Callable, Coroutine, Generator
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from pager.formats import Message
 from pager.pager import Client, Pager
@@ -18,14 +18,15 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 
-def _once(make: Callable[[], T]) -> Callable[[], T]:
-    lock, cached = threading.Lock(), functools.cache(make)
+class _Twin(Generic[T]):
+    """Stands for a blocking object, which it opens on first use."""
 
-    def made() -> T:
-        with lock:
-            return cached()
+    def __init__(self, open: Callable[[], T]) -> None:
+        self._open, self._lock = functools.cache(open), threading.Lock()
 
-    return made
+    def _blocking(self) -> T:
+        with self._lock:
+            return self._open()
 
 
 def _threaded(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
@@ -36,32 +37,27 @@ def _threaded(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[
     return call
 
 
-class _Facet:
-    def __init__(self, blocking: Callable[[], Any]) -> None:
-        self._blocking = blocking
-
-
-class AsyncNotes(_Facet):
+class AsyncNotes(_Twin[Notes]):
     read = _threaded(Notes.read)
     write = _threaded(Notes.write)
 
 
-class AsyncJournal(_Facet):
+class AsyncJournal(_Twin[Journal]):
     append = _threaded(Journal.append)
     query = _threaded(Journal.query)
     export = _threaded(Journal.export)
 
 
-class AsyncContextFile(_Facet):
+class AsyncContextFile(_Twin[ContextFile]):
     write = _threaded(ContextFile.write)
     apply = _threaded(ContextFile.apply)
 
 
-class AsyncSession:
+class AsyncSession(_Twin[Session]):
     """Mirrors Session. Every method is awaited, except `tools` and `owns`."""
 
     def __init__(self, open: Callable[[], Session]) -> None:
-        self._blocking = _once(open)
+        super().__init__(open)
         self.notes = AsyncNotes(lambda: self._blocking().notes)
         self.journal = AsyncJournal(lambda: self._blocking().journal)
         self.file = AsyncContextFile(lambda: self._blocking().file)
@@ -122,11 +118,11 @@ class AsyncSession:
     deactivate = _threaded(Session.deactivate)
 
 
-class AsyncPager:
+class AsyncPager(_Twin[Pager]):
     """Mirrors Pager, and takes its arguments. The store is opened on first use, off the event loop."""
 
     def __init__(self, store: Any = None, **options: Any) -> None:
-        self._blocking = _once(lambda: Pager(store, **options))
+        super().__init__(lambda: Pager(store, **options))
 
     def session(self, id: str, **options: Any) -> AsyncSession:
         """Await the result to open the session now; otherwise its first call does."""

@@ -5,7 +5,7 @@ import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 from weakref import WeakValueDictionary
@@ -16,12 +16,12 @@ from pager.assist.compactor import Compactor
 from pager.assist.hypervisor import Hypervisor
 from pager.assist.longterm import LongTermMemory
 from pager.checks import flag, function, named, positive
-from pager.engine import lineage
+from pager.engine import lifecycle
 from pager.engine.calls import Model
 from pager.engine.engine import Engine
 from pager.engine.options import configure
 from pager.engine.services import Services, store_errors
-from pager.errors import PagerError, StoreError
+from pager.errors import PagerError
 from pager.log.expiry import expire
 from pager.log.rows import SPACE_PREFIX
 from pager.paging.policies.policy import Policy
@@ -102,9 +102,10 @@ class Pager:
         given = extensions.checked(summarize=summarize, hypervisor=hypervisor, ask=ask, memory=memory, files=files)
         session = self._session(id)
         engine = session._engine
-        options = {"budget": budget, "format": format, "model": model, "policy": policy, "recall": recall}
-        controls = {"offload": offload, "nudge": nudge, "tidy": tidy}
-        engine.transact(lambda: configure(engine, **options, **controls), must_exist=not flag("create", create))
+        options = partial(configure, engine, budget=budget, format=format, model=model, policy=policy, recall=recall)
+        engine.transact(
+            partial(options, offload=offload, nudge=nudge, tidy=tidy), must_exist=not flag("create", create)
+        )
         if policy is not None:  # only now, as a rollback would not take it back
             engine.own_policy = None if isinstance(policy, str) else policy
         if given:
@@ -128,8 +129,7 @@ class Pager:
 
     def sessions(self) -> list[str]:
         """The ids of the stored sessions, oldest first."""
-        if self._services.closed:
-            raise StoreError("the pager is closed")
+        self._services.check_open()
         with store_errors():
             return [space.removeprefix(SPACE_PREFIX) for space in self._store.spaces(SPACE_PREFIX)]
 
@@ -140,7 +140,7 @@ class Pager:
     def delete(self, id: str) -> None:
         """Delete a session for good. Its forks and successors can no longer read its pages."""
         engine = self._session(id)._engine
-        lineage.hand_over_children(engine)
+        lifecycle.hand_over_children(engine)
         engine.transact(lambda: self._store.remove(engine.log.transaction.space))
         extensions.detach(engine)
 

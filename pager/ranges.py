@@ -32,10 +32,18 @@ def common_prefix(first: Sequence[Any], second: Sequence[Any]) -> int:
     return end
 
 
-class Ranges(Struct, frozen=True, array_like=True):
-    """A set of ids."""
-
+class _Runs(Struct, frozen=True, array_like=True):
     spans: tuple[Span, ...] = ()
+
+    def __iter__(self) -> Iterator[int]:
+        return chain.from_iterable(range(*span) for span in self.spans)
+
+    def __len__(self) -> int:
+        return sum(stop - start for start, stop in self.spans)
+
+
+class Ranges(_Runs, frozen=True):
+    """A set of ids."""
 
     @classmethod
     def of(cls, ids: Iterable[int]) -> "Ranges":
@@ -65,12 +73,6 @@ class Ranges(Struct, frozen=True, array_like=True):
         index = bisect_right(self.spans, (id, 1 << 63))
         return index > 0 and id < self.spans[index - 1][1]
 
-    def __iter__(self) -> Iterator[int]:
-        return chain.from_iterable(range(*span) for span in self.spans)
-
-    def __len__(self) -> int:
-        return sum(stop - start for start, stop in self.spans)
-
     def __or__(self, other: "Ranges") -> "Ranges":
         return Ranges.covering(self.spans + other.spans) if other.spans else self
 
@@ -82,23 +84,15 @@ class Ranges(Struct, frozen=True, array_like=True):
         return fewer - (fewer - more)
 
 
-class IdSequence(Struct, frozen=True, array_like=True):
+class IdSequence(_Runs, frozen=True):
     """A sequence of distinct ids, which mostly rise one by one."""
-
-    spans: tuple[Span, ...] = ()
 
     @classmethod
     def of(cls, ids: Iterable[int]) -> "IdSequence":
         return cls(_joined((id, id + 1) for id in ids))
 
-    def __iter__(self) -> Iterator[int]:
-        return chain.from_iterable(range(*span) for span in self.spans)
-
     def __reversed__(self) -> Iterator[int]:
         return chain.from_iterable(reversed(range(*span)) for span in reversed(self.spans))
-
-    def __len__(self) -> int:
-        return sum(stop - start for start, stop in self.spans)
 
     def __contains__(self, id: int) -> bool:
         return any(start <= id < stop for start, stop in reversed(self.spans))

@@ -21,29 +21,24 @@ Invariants, which `tests/support/invariants.py` checks:
 7. What a call stored survives a crash once it has returned. A call that fails stores nothing.
 8. A turn's cost depends on the budget and on what is new, not on the length of the history. The exceptions are one
    comparison of the history in `fit`, and one search when the user speaks (docs/reference/measurements.md).
+10. No text passes from one conversation to another unless the caller linked them, by a fork, a handover or a shared
+    long-term memory. `tests/integrations/test_isolation.py` checks this one.
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from pager.assist import extensions, longterm
 from pager.assist.longterm import Recollection
-from pager.checks import choice, flag, named, number, positive, string
-from pager.engine import calibration, deletion, inspection, lineage, lookup, placeholders, steering
+from pager.checks import flag, positive, string
+from pager.engine import conversation, inspection, lifecycle, placeholders, search, steering
 from pager.engine.engine import Engine
-from pager.engine.options import configure
+from pager.engine.options import configure, record_usage, shrink
 from pager.engine.selection import Pages, addressed, message_ids
-from pager.engine.turn import History, take_turn
 from pager.engine.view import past_view
-from pager.errors import MessageError, PagerError
-from pager.formats import FORMATS, Format, Message
-from pager.formats.feedback import Reported, read_overflow
-from pager.formats.plain import copy, json_value
-from pager.log.tables import put_metadata
-from pager.paging.snapshot import ViewOptions
-from pager.quoting import page_range
+from pager.formats import Message
+from pager.formats.feedback import Reported
 from pager.tools import ask, toolbox
 from pager.tools.ask import Answer
 from pager.tools.file.context_file import ContextFile
@@ -68,15 +63,11 @@ class Session:
 
     @property
     def format(self) -> str:
-        return self._format.name
+        return self._log.format.name
 
     @property
     def budget(self) -> int:
         return self._engine.transact(self._engine.budget)
-
-    @property
-    def _format(self) -> Format:
-        return FORMATS[self._log.state.config.format]
 
     def fit(
         self,
@@ -96,42 +87,20 @@ class Session:
         that a rewrite is free. `diverged` overrides the guess at whether a changed history starts a new branch.
         `recent_n` caps the messages shown. `fill_ratio` is your own measure of how full the context is, for nudges.
         """
-        options = _view_options(system, tools, mark_cache, cache, recent_n, fill_ratio)
-        history = _history(messages, diverged)
-        with _comparing(history.messages, system, tools):
-            return self._engine.run(take_turn, options, history)
+        options = conversation.view_options(system, tools, mark_cache, cache, recent_n, fill_ratio)
+        return conversation.view(self._engine, options, conversation.history_of(messages, diverged))
 
     def store(self, messages: Iterable[Any], *, system: Any = None, diverged: Diverged | None = None) -> None:
         """Store a history as `fit` does, but build no view. `system` becomes its first message."""
-        head = [self._format.system_message(system)] if _is_given(system) else []
-        history = _history(messages, diverged)
-
-        def store() -> None:
-            for message in head:
-                self._engine.intake.receive(message, "system")
-            self._engine.intake.match([*head, *history.messages] if head else history.messages, history.diverged)
-
-        with _comparing(history.messages):
-            self._engine.transact(store)
+        conversation.store(self._engine, conversation.history_of(messages, diverged), system)
 
     def append(self, message: Any, *, metadata: Any = None) -> int:
         """Add a message to a history that the session owns, and return its id. No model is shown `metadata`."""
-        metadata = json_value("metadata", metadata)
-        if redactor := self._engine.services.redactor:
-            metadata = redactor.data(metadata)
-
-        def append() -> int:
-            id = self._engine.intake.append(message)
-            if metadata is not None:
-                put_metadata(self._log, id, metadata)
-            return id
-
-        return self._engine.transact(append)
+        return self._engine.run(conversation.append, message, metadata)
 
     def interject(self, messages: Iterable[Any]) -> None:
         """Add messages that the owner of the history never sees. Later views show them in place."""
-        hidden = _listed(messages)
-        self._engine.transact(lambda: [self._engine.intake.append(message, hidden=True) for message in hidden])
+        conversation.interject(self._engine, messages)
 
     def build(
         self,
@@ -144,14 +113,12 @@ class Session:
         fill_ratio: float | None = None,
     ) -> View:
         """A prompt for the stored history. The options are those of `fit`."""
-        options = _view_options(system, tools, mark_cache, cache, recent_n, fill_ratio)
-        with _comparing([], system, tools):
-            return self._engine.run(take_turn, options)
+        options = conversation.view_options(system, tools, mark_cache, cache, recent_n, fill_ratio)
+        return conversation.view(self._engine, options)
 
     def view(self, turn: int) -> View:
         """Build the view of an earlier turn again. Turns count from 1."""
-        turn = positive("turn", turn)
-        return self._engine.run(past_view, turn)
+        return self._engine.run(past_view, positive("turn", turn))
 
     def history(self, last: int | None = None) -> list[Message]:
         """The original messages of the current branch, or the `last` of them."""
@@ -173,16 +140,12 @@ class Session:
 
     def search(self, query: str, limit: int = 5, *, exact: bool = False) -> list[Hit]:
         """The pages that best match, hot or cold. With `exact`, the newest that hold this very text."""
-        found = lookup.search(self._engine, string("query", query), positive("limit", limit), flag("exact", exact))
+        found = search.best_pages(self._engine, string("query", query), positive("limit", limit), flag("exact", exact))
         return [Hit(page.id, page.text, score, page.label) for page, score in found]
 
     def read(self, page: int | str) -> str:
         """The original text of a page, or of a range such as "p12-p40"."""
-        start, stop = span = lookup.address(page)
-        pages = [found for owner, ids in lookup.locate(self._engine, span) for found in lookup.read(owner, ids)]
-        if not pages:
-            raise PagerError(f"session {self.id!r} has no page {page_range(start, stop - 1)}")
-        return "".join("\n" * (index > 0 and p.id == p.source) + p.text for index, p in enumerate(pages))
+        return search.original_text(self._engine, page)
 
     def search_memory(self, query: str, limit: int = 5) -> list[Recollection]:
         """Search the long-term memory that `memory=` gave. If it fails, that is an event, and the list is empty."""
@@ -205,22 +168,14 @@ class Session:
 
     def tools(self, *groups: str) -> list[Message]:
         """Definitions of the tools in these groups, by default "recall", in the session's format."""
-        tools = [
-            tool for name in groups or ["recall"] for tool in toolbox.GROUPS[choice("group", name, toolbox.GROUPS)]
-        ]
-        return [self._format.tool(tool.name, tool.description, copy(tool.schema)) for tool in tools]
+        return toolbox.definitions(self._log.format, groups or ["recall"])
 
     def owns(self, tool_name: str) -> bool:
         return toolbox.find(string("tool_name", tool_name)) is not None
 
     def handle(self, call: Any) -> Message | None:
         """The result of a call to one of ctxpager's tools, in the session's format. None for any other call."""
-        call = json_value("the tool call", call)
-        if not isinstance(call, dict):
-            raise MessageError(f"a tool call must be an object, not {type(call).__name__}")
-        if not (tool := toolbox.find(self._format.called_tool(call) or "")):
-            return None
-        return self._format.answer(call, *toolbox.run(self._engine, tool, self._format.read_call(call)))
+        return toolbox.handle(self._engine, call)
 
     def flush(self) -> None:
         """Wait for background work."""
@@ -228,17 +183,11 @@ class Session:
 
     def record_usage(self, usage: Any) -> Reported:
         """Take the provider's usage for the last view, to calibrate counts and to report real cache hits."""
-        reported = self._format.read_usage(usage)
-        self._engine.run(calibration.record_usage, reported)
-        return reported
+        return self._engine.run(record_usage, usage)
 
     def shrink(self, error: Any) -> bool:
         """If `error` says that the prompt overflowed the model's window, lower the budget to suit and return True."""
-        try:
-            overflow = read_overflow(error)
-        except (TypeError, ValueError, RecursionError):
-            raise PagerError(f"error must be an exception, a reply or its text, not {named(error)}") from None
-        return overflow is not None and self._engine.run(calibration.shrink, overflow)
+        return shrink(self._engine, error)
 
     def set_model(self, model: str, *, format: str | None = None, budget: int | None = None) -> None:
         """Go on with another model. Views leave out whatever a new `format` cannot carry, and the log keeps it."""
@@ -279,13 +228,8 @@ class Session:
         self, summary: str, ids: Iterable[int] | None = None, *, first: int | None = None, last: int | None = None
     ) -> Placeholder:
         """Show `summary` instead of these messages, or of those from `first` through `last`."""
-        engine, listed = self._engine, None if ids is None else message_ids(ids)
-
-        def compress() -> Placeholder:
-            messages = placeholders.chosen(engine, listed, first, last)
-            return placeholders.compress(engine, summary, messages, ids is None, steering.BY_HAND)
-
-        return engine.transact(compress)
+        listed = None if ids is None else message_ids(ids)
+        return self._engine.run(placeholders.compress_by_hand, summary, listed, first, last)
 
     def placeholders(self) -> list[Placeholder]:
         """Those of the current branch, active or not, oldest first."""
@@ -293,7 +237,7 @@ class Session:
 
     def deactivate(self, placeholder: int) -> Placeholder:
         """Undo one `compress`."""
-        return self._engine.run(placeholders.deactivate, placeholder, steering.BY_HAND)
+        return self._engine.run(placeholders.deactivate, placeholder)
 
     def drop(
         self, ids: Iterable[int] = (), *, tool: str | None = None, first: int | None = None, last: int | None = None
@@ -302,7 +246,7 @@ class Session:
 
         `tool` names every call to a tool with its result, and `first` and `last` an inclusive range of ids.
         """
-        return deletion.drop(self._engine, message_ids(ids), tool, first, last)
+        return lifecycle.drop(self._engine, message_ids(ids), tool, first, last)
 
     def fork(self, id: str | None = None, *, budget: int | None = None) -> "Session":
         """A new session for a sub-agent. It is shown this one's summary, and can search and read its pages."""
@@ -315,49 +259,7 @@ class Session:
 
     def _descendant(self, id: str, budget: int | None, takes_over: bool) -> "Session":
         child = self._sibling(id)
-        lineage.descend(self._engine, child._engine, budget, takes_over)
+        lifecycle.descend(self._engine, child._engine, budget, takes_over)
         if self._engine.extensions:
             extensions.attach(child._engine, dict(self._engine.extensions))
         return child
-
-
-def _listed(messages: Any) -> list[Any]:
-    """An iterator would not do, as the work may have to run twice."""
-    if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
-        raise MessageError(f"messages must be a list of messages, not {type(messages).__name__}")
-    return messages if isinstance(messages, list) else list(messages)
-
-
-def _is_given(system: Any) -> bool:
-    try:
-        return bool(system)
-    except (TypeError, ValueError):
-        raise MessageError(f"system must be a string or a list of text blocks, not {named(system)}") from None
-
-
-@contextmanager
-def _comparing(messages: list[Any], system: Any = None, tools: Any = None) -> Iterator[None]:
-    """Input is compared with the last before it is checked, and some values, such as arrays, cannot be compared."""
-    try:
-        yield
-    except ValueError:
-        for index, message in enumerate(messages):
-            json_value(f"messages[{index}]", message)
-        json_value("system", system)
-        json_value("tools", tools)
-        raise
-
-
-def _history(messages: Any, diverged: Any) -> History:
-    return History(_listed(messages), choice("diverged", diverged, (None, "branch", "continue")))
-
-
-def _view_options(system: Any, tools: Any, mark_cache: Any, cache: Any, recent_n: Any, fill_ratio: Any) -> ViewOptions:
-    return ViewOptions(
-        system=system,
-        tools=tools,
-        mark_cache=flag("mark_cache", mark_cache),
-        cache=choice("cache", cache, ("warm", "expired", "none")),
-        cap=None if recent_n is None else positive("recent_n", recent_n),
-        fill=None if fill_ratio is None else number("fill_ratio", fill_ratio),
-    )

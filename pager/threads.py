@@ -84,21 +84,19 @@ class Worker:
     def finish(self, job: Step) -> None:
         """Run `job` until nothing remains."""
         self.submit(job)
-        if self._thread is None:
-            return
-        with self._changed:
-            self._hurry = True
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self._closed or (job not in self._waiting and job != self._running))
+        self._hurry_until(lambda: self._closed or (job not in self._waiting and job != self._running))
 
     def drain(self, wait: float) -> None:
         """Give the jobs a last `wait` seconds, before `close`."""
         self._closing = True
+        self._hurry_until(lambda: not (self._waiting or self._running), wait)
+
+    def _hurry_until(self, done: Callable[[], bool], wait: float | None = None) -> None:
         if self._thread:
             with self._changed:
                 self._hurry = True
                 self._changed.notify_all()
-                self._changed.wait_for(lambda: not (self._waiting or self._running), wait)
+                self._changed.wait_for(done, wait)
 
     def close(self, wait: float = 10) -> None:
         """Start no further step, and wait for the one under way."""

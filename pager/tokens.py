@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pager import threads
 from pager_retrieval import Assets, load_encoding
+from pager_retrieval.calls import Call
 
 if TYPE_CHECKING:
     import tiktoken
@@ -46,24 +47,22 @@ class Counter:
         return self._encoding is not None
 
     def _await_vocabulary(self) -> None:
-        arrived, problems = threading.Event(), ["it is still being downloaded"]
+        arrived = threading.Event()
 
         def load() -> None:
             try:
                 self._assets.vocabulary()
+            finally:
                 arrived.set()
-                self._encoding = load_encoding(self._assets)
-            except Exception as error:
-                problems.append(str(error))
-                arrived.set()
+            self._encoding = load_encoding(self._assets)
 
-        loader = threading.Thread(target=load, name="ctxpager-vocabulary", daemon=True)
-        loader.start()
+        loader = Call(load, "ctxpager-vocabulary")
         if arrived.wait(DOWNLOAD_WAIT):
             loader.join(10 * DOWNLOAD_WAIT)
         self._awaited = True
         if self._encoding is None:
-            self._on_degraded(f"token counts are cautious estimates, for want of tiktoken's vocabulary: {problems[-1]}")
+            problem = loader.error or "it is still being downloaded"
+            self._on_degraded(f"token counts are cautious estimates, for want of tiktoken's vocabulary: {problem}")
 
     def text(self, text: str) -> int:
         if len(text) not in _REMEMBERED or not self.exact:

@@ -50,7 +50,7 @@ class Blocks:
         edges, row = np.ravel(ranges), query.astype(np.float32 if head.width <= _FLOAT32_WIDTH else np.float64)
         blocks = self._blocks(head, ranges[0][0], ranges[-1][1])
         scored = ((ids, np.vecdot(vectors.astype(row.dtype), row)) for ids, vectors in blocks)
-        best = np.empty(0, dtype=np.int64), np.empty(0)
+        best: tuple[Ids, Scores] = np.empty(0, dtype=np.int64), np.empty(0)
         while group := list(islice(scored, GROUP_BLOCKS)):
             ids, scores = map(np.concatenate, zip(*group, strict=True))
             if len(best[0]) == limit:

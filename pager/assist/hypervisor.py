@@ -10,7 +10,7 @@ from pager.checks import function, number, positive
 from pager.engine import steering
 from pager.engine.calls import CallFailed, Model, answer_text
 from pager.engine.engine import Engine
-from pager.engine.outline import outline
+from pager.engine.inspection import outline
 from pager.engine.selection import addressed, messages_of, named_ranges
 from pager.errors import PagerError
 from pager.log import transitions

@@ -1,8 +1,10 @@
 """The commands that only read a store."""
 
 import json
+import sys
 from dataclasses import asdict
 from datetime import datetime
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,8 @@ import click
 
 from pager import Pager, PagerError
 from pager.cli.options import existing_pager, json_option, opened, store_option
-from pager.cli.output import print_json, print_result, print_table, print_text
-from pager.engine.lookup import address
+from pager.cli.output import print_result, table
+from pager.engine.selection import address
 from pager.formats import FORMATS, detect
 from pager.quoting import counted, page_range
 from pager.report import write_report
@@ -30,11 +32,8 @@ def sessions(store: str | None, as_json: bool) -> None:
     with existing_pager(store) as pager:
         found = (pager.session(id, create=False) for id in pager.sessions())
         rows = [{"id": session.id, "format": session.format, **asdict(session.usage())} for session in found]
-    if as_json:
-        print_json({"sessions": rows})
-    else:
-        columns = ("id", "format", "messages", "history_tokens", "budget")
-        print_table(("session", "format", "messages", "tokens", "budget"), ([row[c] for c in columns] for row in rows))
+    cells = map(itemgetter("id", "format", "messages", "history_tokens", "budget"), rows)
+    print_result(as_json, {"sessions": rows}, table(("session", "format", "messages", "tokens", "budget"), cells))
 
 
 @click.command()
@@ -49,14 +48,13 @@ def sessions(store: str | None, as_json: bool) -> None:
 def show(id: str, turn: int | None, store: str | None, as_json: bool, **listing: Any) -> None:
     """List a session's messages, or print one of its prompts."""
     with opened(store, id) as session:
-        view, rows = (None, session.messages(**listing)) if turn is None else (session.view(turn), [])
-    if as_json:
-        print_json(view or {"messages": rows})
-    elif view:
-        click.echo(prompt_text(view, detect(view.messages)))
-    else:
-        lines = ((row.id, row.role, ",".join(row.tools), _span(row), row.tokens, row.preview[:60]) for row in rows)
-        print_table(("id", "role", "tool", "pages", "tokens", "text"), lines)
+        if turn is not None:
+            view = session.view(turn)
+            print_result(as_json, view, () if as_json else prompt_text(view, detect(view.messages)))
+            return
+        rows = session.messages(**listing)
+    cells = ((row.id, row.role, ",".join(row.tools), _span(row), row.tokens, row.preview[:60]) for row in rows)
+    print_result(as_json, {"messages": rows}, table(("id", "role", "tool", "pages", "tokens", "text"), cells))
 
 
 def _span(row: MessageInfo) -> str | None:
@@ -71,11 +69,8 @@ def pages(id: str, store: str | None, as_json: bool) -> None:
     """Print a session's page table."""
     with opened(store, id) as session:
         rows = session.pages()
-    if as_json:
-        print_json({"pages": rows})
-    else:
-        lines = ((f"p{row.id}", _state(row), row.message, row.tokens, row.label) for row in rows)
-        print_table(("page", "state", "message", "tokens", "source"), lines)
+    cells = ((f"p{row.id}", _state(row), row.message, row.tokens, row.label) for row in rows)
+    print_result(as_json, {"pages": rows}, table(("page", "state", "message", "tokens", "source"), cells))
 
 
 def _state(row: PageInfo) -> str:
@@ -106,10 +101,10 @@ def read(id: str, page: str, store: str | None, as_json: bool) -> None:
     """Print the original text of a page, or of a range such as p12-p40."""
     with opened(store, id) as session:
         text = session.read(page)
-    if as_json:
-        print_json({"page": page, "text": text})
-    else:
-        print_text(text)
+    if as_json or sys.stdout.isatty():
+        print_result(as_json, {"page": page, "text": text}, text)
+    else:  # exactly, as there is no terminal for it to drive
+        click.echo(text.encode("utf-8", "replace"), nl=False)
 
 
 @click.command()
@@ -130,7 +125,7 @@ def usage(id: str, store: str | None, as_json: bool) -> None:
         "calibrated": "yes" if used.calibrated else "no",
         "cache hits": used.reported_tokens and f"{used.cached_tokens / used.reported_tokens:.0%} of recorded usage",
     }
-    print_result(as_json, used, *(f"{name:<12}{text}" for name, text in lines.items() if text))
+    print_result(as_json, used, (f"{name:<12}{text}" for name, text in lines.items() if text))
 
 
 @click.command()
@@ -149,17 +144,11 @@ def why(id: str, page: str, store: str | None, as_json: bool) -> None:
         raise PagerError(f"session {id!r} has no page p{number} on its current branch")
     dropped = any(event.kind == "drop" for event in events)
     state = "dropped" if dropped else _state(row) if row else "not on the current branch"
-    if as_json:
-        fields = ("kind", "reason", "time", "turn")
-        print_json({"page": number, "state": state, "events": [{f: getattr(e, f) for f in fields} for e in events]})
-        return
     source = f": {row.label}, in message {row.message}" if row and not dropped else ""
-    click.echo(printable(f"p{number} is {state}{source}"))
-    if not events:
-        click.echo("Nothing has moved it.")
-        return
-    lines = ((e.turn, f"{datetime.fromtimestamp(e.time):%Y-%m-%d %H:%M:%S}", e.kind, e.reason) for e in events)
-    print_table(("turn", "time", "event", "reason"), lines)
+    cells = ((e.turn, f"{datetime.fromtimestamp(e.time):%Y-%m-%d %H:%M:%S}", e.kind, e.reason) for e in events)
+    moves = table(("turn", "time", "event", "reason"), cells) if events else ["Nothing has moved it."]
+    listed = [{"kind": e.kind, "reason": e.reason, "time": e.time, "turn": e.turn} for e in events]
+    print_result(as_json, {"page": number, "state": state, "events": listed}, [f"p{number} is {state}{source}", *moves])
 
 
 @click.command()

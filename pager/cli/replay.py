@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import shlex
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from rich.filesize import decimal
 
 from pager import Pager, PagerError
 from pager.cli.options import json_option
+from pager.cli.output import print_result
 from pager.formats import FORMATS
 from pager.formats.bill import Json, Rates
 from pager.quoting import counted
@@ -19,7 +21,7 @@ from pager.report import display, write_report
 from pager.report.display import printable
 from pager.report.replay import Replay, turn_ends
 from pager.transcripts import Transcript, read
-from pager.transcripts.folders import find_transcripts, usual_folders
+from pager.transcripts.folders import Found, find_transcripts, usual_folders
 from pager.transcripts.importing import session_ids
 
 log = logging.getLogger("pager")
@@ -69,7 +71,9 @@ def replay(
     standard input. With no FILE, lists the transcripts that coding agents have left on this machine.
     """
     if file is None:
-        _list_transcripts(as_json)
+        found = find_transcripts()
+        listed = [each._asdict() | {"path": str(each.path)} for each in found]
+        print_result(as_json, {"transcripts": listed}, _listing(found))
         return
     transcript = _choose(read(file, format=format), conversation)
     ends = turn_ends(transcript)
@@ -137,18 +141,14 @@ def _print_figures(figures: Json) -> None:
     display.print_comparison(console, figures)
 
 
-def _list_transcripts(as_json: bool) -> None:
-    found = find_transcripts()
-    if as_json:
-        click.echo(json.dumps({"transcripts": [{**each._asdict(), "path": str(each.path)} for each in found]}))
-    elif not found:
-        click.echo(printable(f"No transcripts in {', '.join(map(str, usual_folders()))}."))
-        click.echo("Name a file with `ctxpager replay FILE`, or try `ctxpager demo`.")
-    else:
-        for agent, path, size, modified in found[:_LISTED]:
-            when = datetime.fromtimestamp(modified)
-            click.echo(printable(f"{when:%Y-%m-%d %H:%M}  {agent:<11} {decimal(size):>9}  {path}"))
-        if len(found) > _LISTED:
-            click.echo(f"...and {len(found) - _LISTED:,} older; --json lists all.")
-        largest = max(found[:_LISTED], key=lambda each: each.size)
-        click.echo(printable(f"\nTo replay the largest of these:\n  ctxpager replay {shlex.quote(str(largest.path))}"))
+def _listing(found: list[Found]) -> Iterator[str]:
+    if not found:
+        yield f"No transcripts in {', '.join(map(str, usual_folders()))}."
+        yield "Name a file with `ctxpager replay FILE`, or try `ctxpager demo`."
+        return
+    for agent, path, size, modified in found[:_LISTED]:
+        yield f"{datetime.fromtimestamp(modified):%Y-%m-%d %H:%M}  {agent:<11} {decimal(size):>9}  {path}"
+    if len(found) > _LISTED:
+        yield f"...and {len(found) - _LISTED:,} older; --json lists all."
+    largest = max(found[:_LISTED], key=lambda each: each.size)
+    yield f"\nTo replay the largest of these:\n  ctxpager replay {shlex.quote(str(largest.path))}"

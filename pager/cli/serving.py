@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
@@ -13,7 +14,9 @@ from click.core import ParameterSource
 from pager.checks import require
 from pager.cli.options import db_option, embeddings_option
 from pager.pager import Pager, default_store
-from pager.serve.sidecar.service import Service
+
+if TYPE_CHECKING:
+    from pager.serve.sidecar.service import Service  # elsewhere on use: it needs an extra
 
 _GRACE_SECONDS = 5  # for requests under way at shutdown
 
@@ -26,7 +29,9 @@ budget_option = click.option(
 
 
 @contextmanager
-def _service(store: str | None, budget: int | None, no_embeddings: bool) -> Iterator[Service]:
+def _service(store: str | None, budget: int | None, no_embeddings: bool) -> "Iterator[Service]":
+    from pager.serve.sidecar.service import Service
+
     store = default_store() if store is None else store
     with Pager(store, embedder=None if no_embeddings else "default") as pager:
         yield Service(pager, store, budget)

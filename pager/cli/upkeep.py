@@ -45,7 +45,7 @@ def import_files(files: tuple[str, ...], store: str | None, format: str | None, 
             results.append(importing.store(pager, transcript, taken))
             taken.add(results[-1].session)
     lines = (f"{id}: {counted(total, 'message')}, {f'{new:,}' if new else 'none'} new" for id, total, new in results)
-    print_result(as_json, {"sessions": [result._asdict() for result in results]}, *lines)
+    print_result(as_json, {"sessions": [result._asdict() for result in results]}, lines)
 
 
 @click.command()
@@ -94,7 +94,7 @@ def check_store(sessions: tuple[str, ...], store: str | None, repair: bool, rebu
     listed = [found._asdict() | {"problems": [problem._asdict() for problem in found.problems]} for found in findings]
     size = f"{counted(len(findings), 'session')}, {counted(sum(found.messages for found in findings), 'message')}"
     total = f"{'Rebuilt' if rebuild else 'Checked'} {size}{'.' if remaining else ': all sound.'}"
-    print_result(as_json, {"ok": not remaining, "sessions": listed}, *_problem_lines(findings), total)
+    print_result(as_json, {"ok": not remaining, "sessions": listed}, [*_problem_lines(findings), total])
     if remaining:
         repairable = sum(problem.repairable for problem in remaining)
         advice = f"; `ctxpager check --repair` can fix {repairable:,}" if repairable else ""
@@ -131,7 +131,7 @@ def expire(older_than: float, dry_run: bool, store: str | None, as_json: bool) -
         if not dry_run:
             forget_deleted(pager)
     total = f"{'Would delete' if dry_run else 'Deleted'} {counted(len(ids), 'session')}."
-    print_result(as_json, {"sessions": ids, "deleted": not dry_run}, *ids, total)
+    print_result(as_json, {"sessions": ids, "deleted": not dry_run}, [*ids, total])
 
 
 @click.command()

@@ -12,8 +12,6 @@ from pager.log.check.survey import Problem, Survey
 from pager.log.rows import SPACE_PREFIX
 from pager.log.transaction import Conflict
 
-__all__ = ["Finding", "Mode", "Problem", "check"]
-
 Mode = Literal["verify", "repair", "rebuild"]
 
 _ATTEMPTS = 3

@@ -9,7 +9,7 @@ from pager.engine.indexing import Indexing
 from pager.engine.intake import Intake
 from pager.engine.past import PastViews
 from pager.engine.services import Services, store_errors
-from pager.errors import PagerError, StoreError
+from pager.errors import PagerError
 from pager.formats import FORMATS
 from pager.log.log import Log
 from pager.log.rows import SPACE_PREFIX
@@ -79,8 +79,7 @@ class Engine:
         return self.indexing.words_step()
 
     def _committed(self, work: Callable[[], T], must_exist: bool) -> tuple[T, bool]:
-        if self.services.closed:
-            raise StoreError("the pager is closed")
+        self.services.check_open()
         if self._lock.abandoned:
             self.log.start_afresh()
             self._lock.abandoned = False
@@ -153,10 +152,8 @@ class Engine:
         config = self.log.state.config
         if config.known_budget or cap:
             return config.known_budget or _NO_BUDGET
-        unknown = (
-            f", as the window of {config.model!r} is not known" if config.model else ", or model= for a known model"
-        )
-        raise PagerError(f"session {self.id!r} has no budget: pass budget={unknown}")
+        hint = f"as the window of {config.model!r} is not known" if config.model else "or model= for a known model"
+        raise PagerError(f"session {self.id!r} has no budget: pass budget=, {hint}")
 
     def factor(self) -> float:
         return self.log.state.factor or models.factor(self.log.state.config.model)

@@ -61,11 +61,11 @@ class Indexing:
             indexed = self.index.pending()[0]
             end = within.spans[-1][1] if within else 0
             documents = [document for document in self._documents(indexed, end - indexed) if document[0] in within]
-            return self.index.find(query, (within & Ranges(((0, indexed + 1),))).spans, limit, extra=documents)
+            return self.index.find(query, (within & Ranges.between(0, indexed + 1)).spans, limit, extra=documents)
         return self.index.find(query, within.spans, limit)
 
     def quick_search(self, log: LogReader, query: str, within: Ranges, limit: int) -> list[Match]:
-        """A search that a turn can afford. It also covers the newest pages on `shelf` that the index lacks."""
+        """A search that a turn can afford. It also covers the newest pages in `log` that the index lacks."""
         findings = self._quick_findings(log, query, within, limit)
         return rare_first(findings, lambda id: log.pages(id, id + 1), filter(is_identifier, findings.holders))
 
@@ -74,11 +74,11 @@ class Indexing:
             for _ in range(_STEPS_BEFORE_A_FAULT):
                 if not self.words_step():
                     break
-        unindexed = within - Ranges(((0, self.index.pending()[0] + 1),))
+        unindexed = within - Ranges.between(0, self.index.pending()[0] + 1)
         if len(unindexed) < _UNINDEXED.start:
             return self.index.find(query, within.spans, limit)
         # A history that arrives in one call is not committed yet, and its last request needs it all the same.
-        newest = unindexed - Ranges(((0, unindexed.spans[-1][1] - _UNINDEXED.stop),))
+        newest = unindexed - Ranges.between(0, unindexed.spans[-1][1] - _UNINDEXED.stop)
         documents = [(page.id, document(page)) for span in newest.spans for page in log.pages(*span)]
         return self.index.find(query, (within - unindexed).spans, limit, extra=documents)
 

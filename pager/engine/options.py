@@ -1,64 +1,84 @@
-"""Checking and applying a session's options."""
+"""A session's options: those that the caller gives, and what a provider's usage and refusals change in them."""
 
+from collections.abc import Collection
 from typing import Any
 
 from msgspec.structs import replace
 
-from pager.checks import choice, number, positive
+from pager.checks import choice, named, number, positive
 from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.formats import FORMATS
+from pager.formats.feedback import Overflow, Reported, read_overflow
 from pager.formats.plain import json_value
 from pager.log import transitions
 from pager.paging.policies import POLICIES
 from pager.paging.settings import NUDGE_THRESHOLD, RECALL
 from pager.quoting import encodable
 
+_CHOICES: dict[str, Collection[Any]] = {"format": FORMATS, "recall": RECALL, "policy": POLICIES, "tidy": (True, False)}
+_FACTORS = (0.5, 4.0)  # a usage figure outside these multiples of our count is not of the last view
+_SMALLEST_WINDOW = 2_048  # assumed where a refusal gives none
 
-def configure(
-    engine: Engine,
-    *,
-    budget: Any = None,
-    format: Any = None,
-    model: Any = None,
-    policy: Any = None,
-    recall: Any = None,
-    offload: Any = None,
-    nudge: Any = None,
-    tidy: Any = None,
-) -> None:
-    """Create the session, or change the options that are given. Runs in a transaction."""
-    changes: dict[str, Any] = {}
-    if budget is not None:
-        changes["budget"] = positive("budget", budget)
-    if offload is not None:
-        changes["offload"] = None if offload is False else positive("offload", offload)
-    if nudge is not None:
-        changes["nudge"] = _nudge_threshold(nudge)
-    if tidy is not None:
-        changes["tidy"] = bool(choice("tidy", tidy, (True, False)))
-    named_policy = policy if isinstance(policy, str) else None
-    for name, value, allowed in (
-        ("format", format, FORMATS),
-        ("recall", recall, RECALL),
-        ("policy", named_policy, POLICIES),
-    ):
-        if value is not None:
-            changes[name] = choice(name, value, allowed)
-    if model is not None:
-        if not isinstance(model, str):
-            raise PagerError(f"model must be a name, not {type(model).__name__}")
-        changes["model"] = encodable(json_value("model", model))
-    is_object = policy is not None and not named_policy
-    if is_object and (isinstance(policy, type) or not callable(getattr(policy, "rank", None))):
-        raise PagerError(f"policy must be one of {', '.join(POLICIES)}, or an object with a `rank` method")
 
+def configure(engine: Engine, /, **options: Any) -> None:
+    """Create the session, or change the options that are not None. Runs in a transaction."""
+    changes = {name: _checked(name, value) for name, value in options.items() if value is not None}
+    if not isinstance(changes.get("policy", ""), str):  # an object, which the engine holds and the store cannot
+        del changes["policy"]
     transitions.configure(engine.log.state, replace(engine.log.state.config, **changes))
     if not engine.log.transaction.exists:
         engine.log.transaction.create()
 
 
-def _nudge_threshold(nudge: Any) -> float | None:
-    if isinstance(nudge, bool):
-        return NUDGE_THRESHOLD if nudge else None
-    return number("nudge", nudge, 1) or None
+def _checked(name: str, value: Any) -> Any:
+    """An option as it is stored."""
+    match name:
+        case "offload" | "nudge" if value is False:
+            return None
+        case "budget" | "offload":
+            return positive(name, value)
+        case "nudge":
+            return NUDGE_THRESHOLD if value is True else number(name, value, 1) or None
+        case "model" if not isinstance(value, str):
+            raise PagerError(f"model must be a name, not {type(value).__name__}")
+        case "model":
+            return encodable(json_value(name, value))
+        case "policy" if not isinstance(value, str):
+            if isinstance(value, type) or not callable(getattr(value, "rank", None)):
+                raise PagerError(f"policy must be one of {', '.join(POLICIES)}, or an object with a `rank` method")
+            return value
+    return choice(name, value, _CHOICES[name])
+
+
+def record_usage(engine: Engine, usage: Any) -> Reported:
+    state, reported = engine.log.state, engine.log.format.read_usage(usage)
+    factor, ratio = state.factor, reported.prompt_tokens / (state.view_tokens or 1)
+    if state.countable and not reported.used_server_tools and _FACTORS[0] <= ratio <= _FACTORS[1]:
+        # Up at once and down by halves, and never below our own count: an overflow costs more than slack.
+        factor = max(1.0, ratio, (ratio + (factor or ratio)) / 2)
+    transitions.calibrate(state, reported.prompt_tokens, reported.cached_tokens, factor)
+    return reported
+
+
+def shrink(engine: Engine, error: Any) -> bool:
+    """False, and no change, if the error is of another kind, or the prompt is too small to have been its cause."""
+    try:
+        overflow = read_overflow(error)
+    except (TypeError, ValueError, RecursionError):
+        raise PagerError(f"error must be an exception, a reply or its text, not {named(error)}") from None
+    return overflow is not None and engine.run(_shrink, overflow)
+
+
+def _shrink(engine: Engine, overflow: Overflow) -> bool:
+    state, budget = engine.log.state, engine.budget()
+    sent = min(budget, state.view_tokens * engine.factor() or budget)
+    size = overflow.sent or (sent if state.countable else None)
+    if size and size <= (overflow.room or _SMALLEST_WINDOW) / 2:
+        return False
+    if overflow.room and overflow.sent and overflow.sent > overflow.room:
+        target = 0.9 * overflow.room * min(1.0, sent / overflow.sent if state.view_tokens else 1.0)
+    else:
+        target = 0.75 * min(sent, overflow.room or sent)
+    configure(engine, budget=max(1, int(min(target, 0.9 * sent))))
+    return True

@@ -9,6 +9,7 @@ from pager import limits
 from pager.checks import positive
 from pager.engine.engine import Engine
 from pager.engine.selection import message_ids, named_ranges
+from pager.engine.steering import BY_HAND
 from pager.errors import PagerError
 from pager.log import transitions
 from pager.log.log import Log
@@ -20,13 +21,17 @@ from pager.records.view import Summary, pages_of
 from pager.values import Placeholder
 
 
-def chosen(engine: Engine, ids: Any, first: Any, last: Any) -> Ranges:
+def compress_by_hand(engine: Engine, text: Any, ids: Ranges | None, first: Any, last: Any) -> Placeholder:
+    return compress(engine, text, _chosen(engine, ids, first, last), ids is None, BY_HAND)
+
+
+def _chosen(engine: Engine, ids: Ranges | None, first: Any, last: Any) -> Ranges:
     """The messages of the current branch that a list of ids, or an inclusive range, names."""
     log = engine.log
     if (ids is None) == (first is None and last is None) or (first is None) != (last is None):
         raise PagerError("give either a list of message ids, or the first and the last of a range")
     order = IdSequence.of(id for id, _ in log.state.head) + log.state.branch
-    named = message_ids([first, last] if ids is None else ids)
+    named = message_ids([first, last]) if ids is None else ids
     if unknown := named - order.as_set():
         raise PagerError(f"session {engine.id!r} has no message {next(iter(unknown))} on its current branch")
     if ids is None:
@@ -47,21 +52,22 @@ def compress(engine: Engine, text: Any, named: Ranges, is_range: bool, reason: s
         return described(same)
     inner = [old for old in active if not old.messages - messages]
     tokens = engine.counter.text(text)
-    if budget := engine.known_budget():
-        room = int(PLACEHOLDERS_SHARE * budget / engine.factor()) - sum(
-            old.tokens for old in active if old not in inner
-        )
+    if (share := engine.share(PLACEHOLDERS_SHARE)) is not None:
+        room = share - sum(old.tokens for old in active if old not in inner)
         if tokens > room:
             advice = ", or compress a range that holds earlier summaries" if len(active) > len(inner) else ""
             raise PagerError(f"the summary takes {tokens:,} tokens and there is room for {room:,}: shorten it{advice}")
-    shown = IdSequence(messages.spans).without(
-        Ranges.covering(span for old in active for span in old.messages.spans) | always_shown(log, log.state.live)
-    )
+    unaffected = Ranges.union(old.messages for old in active) | always_shown(log, state.live)
     summary = Summary(
-        *(state.next_summary, messages, pages_of(messages, log), text, tokens, time.time()),
+        id=state.next_summary,
+        messages=messages,
+        pages=pages_of(messages, log),
+        text=text,
+        tokens=tokens,
+        time=time.time(),
         replaces=True,
         is_range=is_range,
-        tokens_removed=log.tokens(shown) + sum(old.tokens for old in inner),
+        tokens_removed=log.tokens(IdSequence(messages.spans).without(unaffected)) + sum(old.tokens for old in inner),
         tool_calls=sum(len(entry.calls) for entry in log.entries(messages)),
     )
     for old in inner:
@@ -72,7 +78,7 @@ def compress(engine: Engine, text: Any, named: Ranges, is_range: bool, reason: s
     return described(summary)
 
 
-def deactivate(engine: Engine, id: Any, reason: str) -> Placeholder:
+def deactivate(engine: Engine, id: Any, reason: str = BY_HAND) -> Placeholder:
     """The placeholders that were nested in this one take its place."""
     log, id = engine.log, positive("a placeholder's id", id)
     summary = log.summary(id)

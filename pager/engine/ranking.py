@@ -20,7 +20,7 @@ Read = Callable[[int], Sequence[Page]]  # the page with this id, unless it has g
 
 _IDENTIFIER_PAGES = 3  # where it came up, a question about it, and the answer
 _PLAIN_WORDS = 3  # a long question has many rare words by chance, and they must leave room for its best match
-_TARGET_WORTH = 0.7  # which keeps such a result ahead of pages that match by meaning alone
+_TARGET_WEIGHT = 0.7  # which keeps such a result ahead of pages that match by meaning alone
 # A word that the index has in more runs of consecutive pages than these is common, and its pages are not read.
 _CALL_RUNS = 2  # a call, and all the pages of its result
 _IDENTIFIER_RUNS = 20  # with room for its other spellings
@@ -70,7 +70,7 @@ def calls_first(matches: Sequence[Match], pages: Mapping[int, Page], query: str)
 
     def score(match: Match, page: Page) -> float:
         if page.call and page.kind == "result" and match.lexical and wanted.isdisjoint(terms(page.text)):
-            return _TARGET_WORTH * min(match.score, calls.get(page.call.id, match.score))
+            return _TARGET_WEIGHT * min(match.score, calls.get(page.call.id, match.score))
         return match.score
 
     return [match._replace(score=score(match, page)) for match, page in found]

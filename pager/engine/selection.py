@@ -1,10 +1,10 @@
 """From what a caller names to sets of pages and messages."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
-from pager.checks import positive
-from pager.engine import lookup
+from pager.checks import named, positive
 from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.log.log import Log
@@ -13,20 +13,31 @@ from pager.ranges import Ranges
 
 Pages = int | str | Iterable[int | str]  # 12, "p12", "p12-p40", "p3, p9-p12", or a list of them
 
+_ADDRESS = re.compile(r"\W*(?:pages? ?|p)?(\d{1,12})(?:\s*(?:-|–|to|\.\.)\s*p?(\d{1,12}))?\b", re.IGNORECASE)
+
+
+def address(page: object) -> tuple[int, int]:
+    """The span of page ids that 12, "p12" or "p12-p40" names."""
+    text = page if isinstance(page, str) else named(page) if isinstance(page, int) else ""
+    if text.startswith("-") or not (found := _ADDRESS.match(text)):
+        raise PagerError(f"{named(page)} is not a page or a range of pages, such as p12 or p12-p40")
+    first, last = sorted((int(found[1]), int(found[2] or found[1])))
+    return first, last + 1
+
 
 def addressed(pages: Any) -> Ranges:
-    named = pages if isinstance(pages, Iterable) and not isinstance(pages, str | bytes) else [pages]
-    single = (part for item in named for part in (item.split(",") if isinstance(item, str) else [item]))
-    return Ranges.covering(map(lookup.address, single))
+    items = pages if isinstance(pages, Iterable) and not isinstance(pages, str | bytes) else [pages]
+    single = (part for item in items for part in (item.split(",") if isinstance(item, str) else [item]))
+    return Ranges.covering(map(address, single))
 
 
-def own_pages(engine: Engine, named: Ranges) -> Ranges:
+def own_pages(engine: Engine, pages: Ranges) -> Ranges:
     """A range may run past the pages that exist, but each must hold some."""
     visible = engine.log.state.visible_pages
-    for start, stop in named.spans:
-        if not Ranges(((start, stop),)) & visible:
+    for start, stop in pages.spans:
+        if not Ranges.between(start, stop) & visible:
             raise PagerError(f"session {engine.id!r} has no page {page_range(start, stop - 1)} of its own")
-    return named & visible
+    return pages & visible
 
 
 def messages_of(log: Log, pages: Ranges) -> Ranges:

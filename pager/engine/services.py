@@ -65,6 +65,10 @@ class Services:
         self._is_durable = location != MEMORY
         _unstopped.add(self)
 
+    def check_open(self) -> None:
+        if self.closed:
+            raise StoreError("the pager is closed")
+
     def degraded(self, reason: str) -> None:
         self.announce(Event("degraded", reason, time.time()))
 

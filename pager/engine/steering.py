@@ -9,7 +9,6 @@ from pager.engine.engine import Engine
 from pager.engine.selection import messages_of, own_pages
 from pager.errors import PagerError
 from pager.log import branches, transitions
-from pager.log.log import Log
 from pager.paging.settings import PINNED_SHARE
 from pager.ranges import START, Ranges
 from pager.records.groups import whole_steps
@@ -33,8 +32,7 @@ def unpin(engine: Engine, named: Ranges) -> None:
 
 def evict(engine: Engine, named: Ranges) -> None:
     log, state = engine.log, engine.log.state
-    messages = whole_steps(log, log.state.branch, messages_of(log, own_pages(engine, named)))
-    if messages:
+    if messages := whole_steps(log, state.branch, messages_of(log, own_pages(engine, named))):
         transitions.evict(state, messages, pages_of(messages, log))
 
 
@@ -50,14 +48,9 @@ def restore(engine: Engine, named: Ranges) -> None:
 
 
 def check_room(engine: Engine, pages: Ranges, what: str) -> None:
-    if budget := engine.known_budget():
-        most = int(PINNED_SHARE * budget / engine.factor())
-        if len(pages) > most or page_tokens(engine.log, pages) > most:
-            raise PagerError(f"{what} pages may take {most:,} tokens, a quarter of the budget, and these take more")
-
-
-def page_tokens(log: Log, pages: Ranges) -> int:
-    return sum(page.tokens for page in pages_in(pages, log))
+    most = engine.share(PINNED_SHARE)
+    if most is not None and (len(pages) > most or sum(page.tokens for page in pages_in(pages, engine.log)) > most):
+        raise PagerError(f"{what} pages may take {most:,} tokens, a quarter of the budget, and these take more")
 
 
 def rewind(engine: Engine, count: Any) -> list[int]:
@@ -78,11 +71,8 @@ def reset(engine: Engine) -> None:
 
 
 def summary(engine: Engine) -> str | None:
-    return (
-        engine.log.state.summary_in_force()
-        or "\n\n".join(found.text for found in engine.log.outermost_summaries())
-        or None
-    )
+    log = engine.log
+    return log.state.summary_in_force() or "\n\n".join(found.text for found in log.outermost_summaries()) or None
 
 
 def set_summary(engine: Engine, text: Any) -> None:

@@ -58,7 +58,7 @@ class McpServer:
             types.Tool(
                 name=tool.name,
                 description=tool.description,
-                input_schema=tool.schema | {"properties": tool.properties | session},
+                input_schema=tool.schema | {"properties": tool.schema["properties"] | session},
                 annotations=types.ToolAnnotations(read_only_hint=True),
             )
             for tool in _RECALL.values()

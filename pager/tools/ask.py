@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from pager.checks import positive
-from pager.engine import lookup
+from pager.engine import search
 from pager.engine.calls import CallFailed, answer_text
 from pager.engine.engine import Engine
 from pager.engine.selection import addressed, named_ranges
@@ -77,10 +77,10 @@ class _Inquiry:
             yield _Part(pages_text(pages), Ranges.of(page.id for page in pages))
 
     def _pages(self, named: Ranges) -> Iterator[Page]:
-        for owner, visible in reversed(list(lookup.ancestry(self._engine))):
+        for owner, visible in reversed(list(search.ancestry(self._engine))):
             ids = iter(visible & named)
             while batch := Ranges.of(islice(ids, 512)):
-                yield from (page for page in lookup.read(owner, batch) if page.quotable)
+                yield from (page for page in search.read(owner, batch) if page.quotable)
 
     def groups(self, found: Sequence[_Part]) -> Iterator[_Part]:
         """Each holds at least two answers, unless it is the last, so that every round leaves fewer."""

@@ -2,7 +2,7 @@
 
 from pager.engine import placeholders
 from pager.engine.engine import Engine
-from pager.engine.outline import outline
+from pager.engine.inspection import outline
 from pager.engine.selection import addressed, messages_of, own_pages
 from pager.errors import PagerError
 from pager.quoting import notice

@@ -13,7 +13,7 @@ from typing import Any
 
 from pager import limits
 from pager.checks import named, positive
-from pager.engine import lookup
+from pager.engine import search
 from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.log import tables
@@ -88,7 +88,7 @@ class Journal:
 
     def _newest_first(self) -> Iterator[JournalEntry]:
         stop = 2**39
-        for owner, _ in lookup.ancestry(self._engine):
+        for owner, _ in search.ancestry(self._engine):
             while batch := owner.transact(partial(tables.journal_before, owner.log, stop)):
                 yield from (JournalEntry(time, kind, text, owner.id) for _, (time, kind, text) in batch)
                 stop = batch[-1][0]

@@ -5,8 +5,9 @@ from contextlib import suppress
 from functools import partial
 
 from pager.assist import longterm
-from pager.engine import lookup
+from pager.engine import search
 from pager.engine.engine import Engine
+from pager.engine.selection import address
 from pager.errors import PagerError, StoreError
 from pager.log import transitions
 from pager.paging.memory import stubs
@@ -34,7 +35,7 @@ _FINER_STUBS = 12
 )
 def context_search(engine: Engine, arguments: Arguments) -> str:
     query, exact = _query(arguments), arguments.get("exact") in (True, "true")
-    found = [hit.page for hit in lookup.search(engine, query, _HITS + 2, exact)]
+    found = [hit.page for hit in search.best_pages(engine, query, _HITS + 2, exact)]
     pages = _fitting(_shown_requests_last(engine, found)[:_HITS], engine.run(Engine.answer_room))
     if not pages:
         return notice(f"nothing in this conversation matches; try {'without `exact`' if exact else 'other words'}")
@@ -68,18 +69,22 @@ def _shown_requests_last(engine: Engine, pages: Sequence[Page]) -> list[Page]:
     required=("page",),
 )
 def context_read(engine: Engine, arguments: Arguments) -> str:
-    span = lookup.address(arguments.get("page"))
-    places = lookup.locate(engine, span)
-    owner, ids = places[0] if places else (engine, Ranges())
+    span = address(arguments.get("page"))
+    located = search.locate(engine, span)
+    owner, ids = located[0] if located else (engine, Ranges())
     room, first = engine.run(Engine.answer_room), next(iter(ids), span[0])
-    pages = _fitting(lookup.read(owner, ids & Ranges.between(first, first + _PAGES_READ)), room)
+    pages = _fitting(search.read(owner, ids & Ranges.between(first, first + _PAGES_READ)), room)
     if not any(page.text for page in pages):
         raise PagerError(
             f"{page_range(span[0], span[1] - 1)} holds nothing in this conversation, and trying again will not help. "
             "Use context_search, or get the information again from its source"
         )
-    rest = Ranges.union(found for _, found in places) - Ranges.between(0, pages[-1].id + 1)
-    if len(rest) > len(pages) and len(places) == 1 and (listing := owner.transact(partial(_listing, owner, ids, room))):
+    rest = Ranges.union(found for _, found in located) - Ranges.between(0, pages[-1].id + 1)
+    if (
+        len(rest) > len(pages)
+        and len(located) == 1
+        and (listing := owner.transact(partial(_listing, owner, ids, room)))
+    ):
         return listing
     _record(engine, pages, "context_read")
     more = notice(f"there is more: read {page_range(rest.spans[0][0], rest.spans[-1][1] - 1)}") if rest else ""
@@ -91,7 +96,7 @@ def _listing(owner: Engine, ids: Ranges, room: int) -> str:
     log = owner.log
     ends = [page.message for id in (ids.spans[0][0], ids.spans[-1][1] - 1) for page in log.pages(id, id + 1)]
     branch = log.state.path.as_set() - log.state.dropped
-    messages = Ranges(((min(ends), max(ends) + 1),)) & branch if ends else Ranges()
+    messages = Ranges.between(min(ends), max(ends) + 1) & branch if ends else Ranges()
     finer = stubs.directory(messages, max(2, min(_FINER_STUBS, room // (2 * stubs.STUB_TOKENS))), log, skew=1)
     if len(messages) <= _FEW_MESSAGES or len(finer) < 2:
         return ""

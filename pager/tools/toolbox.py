@@ -1,10 +1,14 @@
 """The groups of tools that a session can offer, and running a call to one of them."""
 
 import json
+from collections.abc import Iterable
+from typing import Any
 
+from pager.checks import choice
 from pager.engine.engine import Engine
-from pager.errors import PagerError, StoreError
-from pager.formats import Part
+from pager.errors import MessageError, PagerError, StoreError
+from pager.formats import Format, Message, Part
+from pager.formats.plain import copy, json_value
 from pager.log.admission import vouch_for
 from pager.quoting import encodable, notice
 from pager.tools import ask, compress, journal, notes, recall
@@ -20,6 +24,20 @@ GROUPS: dict[str, tuple[Tool, ...]] = {
     "ask": (ask.context_ask,),
     "memory": (recall.context_memory,),
 }
+
+
+def definitions(format: Format, groups: Iterable[str]) -> list[Message]:
+    tools = [tool for name in groups for tool in GROUPS[choice("group", name, GROUPS)]]
+    return [format.tool(tool.name, tool.description, copy(tool.schema)) for tool in tools]
+
+
+def handle(engine: Engine, call: Any) -> Message | None:
+    format, call = engine.log.format, json_value("the tool call", call)
+    if not isinstance(call, dict):
+        raise MessageError(f"a tool call must be an object, not {type(call).__name__}")
+    if not (tool := find(format.called_tool(call) or "")):
+        return None
+    return format.answer(call, *run(engine, tool, format.read_call(call)))
 
 
 def find(name: str) -> Tool | None:

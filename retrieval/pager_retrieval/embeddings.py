@@ -19,7 +19,7 @@ TEXT_CHARACTERS = 2_000
 MAX_WIDTH = 16_000
 
 QUERY_SECONDS = 1.5  # the longest that a search waits
-GLANCE_SECONDS = 0.05  # and how long, once the embedder has shown itself slow
+SLOW_QUERY_SECONDS = 0.05  # and how long, once the embedder has shown itself slow
 BATCH_SECONDS = 60.0  # the longest that indexing waits, for the model or for one batch
 RETRY_SECONDS = 30.0  # between attempts to load, and before a hanging call is given up
 
@@ -74,18 +74,18 @@ class Embeddings:
         """Take no more work, and wait for the work under way only while the embedder computes."""
         self._closed.set()
 
-    def _run(self, kind: str, patience: float, work: Callable[[Embedder], Vectors]) -> Vectors | None:
-        model = None if self.name is None or self._closed.is_set() else self._model(kind, patience)
+    def _run(self, kind: str, timeout: float, work: Callable[[Embedder], Vectors]) -> Vectors | None:
+        model = None if self.name is None or self._closed.is_set() else self._model(kind, timeout)
         if model is None:
             return None
         late = self._late.get(kind)
-        if late and late.is_alive() and late.age < patience + RETRY_SECONDS:
+        if late and late.is_alive() and late.age < timeout + RETRY_SECONDS:
             return None
-        slow = kind == "query" and late is not None and late.duration >= patience
+        slow = kind == "query" and late is not None and late.duration >= timeout
         call = Call(lambda: work(model))
-        if not call.wait(GLANCE_SECONDS if slow else patience, self._closed):
+        if not call.wait(SLOW_QUERY_SECONDS if slow else timeout, self._closed):
             self._late[kind] = call
-            self._fail(kind, f"gave no answer in {patience:g} s")
+            self._fail(kind, f"gave no answer in {timeout:g} s")
         elif call.error:
             self._fail(kind, f"failed ({_describe(call.error)})")
         else:
@@ -94,12 +94,12 @@ class Embeddings:
             return call.result
         return None
 
-    def _model(self, kind: str, patience: float) -> Embedder | None:
+    def _model(self, kind: str, timeout: float) -> Embedder | None:
         load = self._loads.get(self._key)
         if load is None or not (load.is_alive() or load.result is not None or _failed_lately(load)):
             load = self._loads[self._key] = Call(self._make)
-        # Patience runs from the start of the load, so a long download holds up one search at most.
-        if not load.wait(patience, self._closed):
+        # The timeout runs from the start of the load, so a long download holds up one search at most.
+        if not load.wait(timeout, self._closed):
             self._fail(kind, "is still loading")
         elif load.error:
             self._fail(kind, f"cannot be loaded ({_describe(load.error)})")

@@ -1,6 +1,5 @@
 """Searching and reading a session's pages, and those of the sessions that it descends from."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -8,20 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pager.checks import named
 from pager.engine.engine import Engine
 from pager.engine.ranking import calls_first, rare_first
+from pager.engine.selection import address
 from pager.engine.services import store_errors
 from pager.errors import PagerError
 from pager.log.pages import committed_pages_newest_first
+from pager.quoting import page_range
 from pager.ranges import Ranges
 from pager.records.message import Page
 from pager.records.view import pages_in
 from pager_retrieval import Match
 from pager_retrieval.fusion import Ids
 from pager_retrieval.index import Findings
-
-_ADDRESS = re.compile(r"\W*(?:pages? ?|p)?(\d{1,12})(?:\s*(?:-|–|to|\.\.)\s*p?(\d{1,12}))?\b", re.IGNORECASE)
 
 
 class Found(NamedTuple):
@@ -42,15 +40,6 @@ def ancestry(engine: Engine) -> Iterator[tuple[Engine, Ranges]]:
         parent = state.parent
 
 
-def address(page: object) -> tuple[int, int]:
-    """The span of page ids that 12, "p12" or "p12-p40" names."""
-    text = page if isinstance(page, str) else named(page) if isinstance(page, int) else ""
-    if text.startswith("-") or not (found := _ADDRESS.match(text)):
-        raise PagerError(f"{named(page)} is not a page or a range of pages, such as p12 or p12-p40")
-    first, last = sorted((int(found[1]), int(found[2] or found[1])))
-    return first, last + 1
-
-
 def locate(engine: Engine, span: tuple[int, int]) -> list[tuple[Engine, Ranges]]:
     """The readable pages in `span`, by the session that holds them, oldest first."""
     found = [(owner, pages & Ranges((span,))) for owner, pages in ancestry(engine)]
@@ -61,26 +50,35 @@ def read(owner: Engine, pages: Ranges) -> list[Page]:
     return owner.transact(lambda: pages_in(pages, owner.log))
 
 
-def search(engine: Engine, query: str, limit: int, exact: bool) -> list[Found]:
+def original_text(engine: Engine, page: int | str) -> str:
+    """Each text starts on a line of its own."""
+    start, stop = span = address(page)
+    pages = [found for owner, ids in locate(engine, span) for found in read(owner, ids)]
+    if not pages:
+        raise PagerError(f"session {engine.id!r} has no page {page_range(start, stop - 1)}")
+    return pages[0].text + "".join(f"\n{later.text}" if later.id == later.source else later.text for later in pages[1:])
+
+
+def best_pages(engine: Engine, query: str, limit: int, exact: bool) -> list[Found]:
     """The best pages, with each text once."""
-    places = list(ancestry(engine))
+    sessions = list(ancestry(engine))
     with store_errors():
         if exact:
-            found = [hit for owner, within in places for hit in _containing(owner, query, within, limit)]
+            found = [hit for owner, within in sessions for hit in _containing(owner, query, within, limit)]
         else:
-            found = _matching(places, query, 3 * limit + 10)
+            found = _matching(sessions, query, 3 * limit + 10)
     distinct: dict[str, Found] = {}
     for hit in found:
         distinct.setdefault(hit.page.text, hit)
     return list(distinct.values())[:limit]
 
 
-def _matching(places: Sequence[tuple[Engine, Ranges]], query: str, limit: int) -> list[Found]:
+def _matching(sessions: Sequence[tuple[Engine, Ranges]], query: str, limit: int) -> list[Found]:
     """One ranking for all the sessions, as a word that is rare in one may be common in another."""
     pages: dict[int, Page] = {}
     matches: list[Match] = []
     holders: dict[str, list[Ids]] = defaultdict(list)
-    for owner, within in places:
+    for owner, within in sessions:
         findings = owner.indexing.search(query, within, limit)
         owner.catch_up()
         pages |= {page.id: page for page in read(owner, Ranges.of(match.id for match in findings.matches))}
@@ -89,7 +87,7 @@ def _matching(places: Sequence[tuple[Engine, Ranges]], query: str, limit: int) -
             holders[word].append(ids)
 
     def page(id: int) -> list[Page]:
-        owner = next(owner for owner, within in places if id in within)
+        owner = next(owner for owner, within in sessions if id in within)
         return [pages[id]] if id in pages else read(owner, Ranges.of([id]))
 
     matches.sort(key=lambda match: -match.score)

@@ -1,22 +1,26 @@
-"""Hard deletion, by id, by range and by tool."""
+"""Forks, handovers and hard deletion. Each runs its own transactions, as it spans a session and its descendants."""
 
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from pager.checks import named, positive
+from pager.engine import steering
 from pager.engine.engine import Engine
+from pager.engine.options import configure
 from pager.errors import PagerError
-from pager.log import tables
+from pager.log import tables, transitions
 from pager.log.erase import erase, erase_inherited
 from pager.log.log import Log
-from pager.log.tables import metadata
 from pager.quoting import encodable
 from pager.ranges import Ranges
 from pager.records.message import Entry, Page
+from pager.records.state import State
 
 
 def drop(engine: Engine, ids: Ranges, tool: Any, first: Any, last: Any) -> list[int]:
-    """Runs its own transactions: one for this session, then one for each session that descends from it."""
+    """One transaction for this session, then one for each session that descends from it."""
     if tool is not None and not (isinstance(tool, str) and tool):
         raise PagerError(f"tool must be a tool's name, not {named(tool)}")
     if (first is None) != (last is None):
@@ -71,26 +75,22 @@ def _uses_of(log: Log, tool: str) -> tuple[Ranges, list[tuple[int, str]]]:
     for entry in log.entries(log.stored_ids()):
         pages = log.pages(*entry.page_span) if entry.calls or entry.results else []
         if own := [page.call.id for page in pages if page.call and page.call.tool == tool]:
-            if entry.calls and len(own) == sum(bool(page.call or page.text.strip()) for page in pages):
+            if entry.calls and len(own) == len([page for page in pages if page.call or page.text.strip()]):
                 whole.append(entry.id)
             else:
-                pieces += [(entry.id, call_id) for call_id in set(own) if _has_text(pages, call_id)]
-        elif (
-            not any(page.call for page in pages)
-            and any(page.text for page in pages)
-            and _names_itself(log, entry, tool)
-        ):
+                pieces += [
+                    (entry.id, id) for id in {page.call.id for page in pages if page.call and page.text} & set(own)
+                ]
+        elif _is_stray_result_of(tool, log, entry, pages):
             whole.append(entry.id)
     return Ranges.of(whole), pieces
 
 
-def _has_text(pages: list[Page], call_id: str) -> bool:
-    return any(page.text for page in pages if page.call and page.call.id == call_id)
-
-
-def _names_itself(log: Log, entry: Entry, tool: str) -> bool:
+def _is_stray_result_of(tool: str, log: Log, entry: Entry, pages: list[Page]) -> bool:
     """A result that has no call may say which tool it is from."""
-    holders = (log.message(entry.id), metadata(log, entry.id))
+    if any(page.call for page in pages) or not any(page.text for page in pages):
+        return False
+    holders = (log.message(entry.id), tables.metadata(log, entry.id))
     return any(isinstance(holder, dict) and tool in (holder.get("name"), holder.get("tool_name")) for holder in holders)
 
 
@@ -106,3 +106,42 @@ def _drop_inherited(child: Engine, pages: Ranges) -> list[tuple[str, Ranges]]:
     if gone := erase_inherited(child.log, pages):
         _forget(child, gone, "they quoted pages that an earlier session dropped")
     return _heirs(child)
+
+
+def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> None:
+    """No page is copied. The parent notes its child first, so that no later drop can miss it."""
+    budget = budget if budget is None else positive("budget", budget)
+
+    def refuse_if_taken() -> None:
+        if child.log.transaction.exists:
+            raise PagerError(f"session {child.id!r} already exists")
+
+    def note_child() -> tuple[State, str | None]:
+        tables.add_child(parent.log, child.id)
+        return replace(parent.log.state), steering.summary(parent)
+
+    def create() -> None:
+        refuse_if_taken()
+        transitions.descend(child.log.state, parent.id, old, summary, takes_over)
+        configure(child, budget=budget)
+
+    child.transact(refuse_if_taken, must_exist=False)
+    old, summary = parent.transact(note_child)
+    child.transact(create, must_exist=False)
+    child.own_policy = parent.own_policy
+
+
+def hand_over_children(engine: Engine) -> None:
+    """Before a session is deleted its parent takes on its children, so that later drops still reach their copies."""
+    parent, orphans = engine.transact(lambda: (engine.log.state.parent, tables.children(engine.log)))
+    if not parent:
+        return
+    elder = engine.sibling(parent.id.decode("utf-8", "surrogatepass"))
+
+    def adopt() -> None:
+        if elder.log.state.uid == parent.uid:
+            tables.remove_child(elder.log, engine.id)  # another session may come to have this name
+            for id in orphans:
+                tables.add_child(elder.log, id)
+
+    elder.transact(adopt, must_exist=False)
