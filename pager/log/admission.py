@@ -2,7 +2,6 @@
 
 from collections.abc import Container
 
-from pager.formats import Parsed
 from pager.formats.plain import encode, fingerprint
 from pager.log import likeness, rows, tombstones, transitions
 from pager.log.erase import erase_pieces
@@ -45,7 +44,7 @@ def admit(log: Log, arrival: Incoming, before: IdSequence, taken: Container[int]
 
 def vouch_for(log: Log, answer: str) -> None:
     """Note that a recall tool gave this answer after the last drop, so that it quotes nothing which was dropped."""
-    if _names_erased_pages(log, answer):
+    if _needs_voucher(log, answer):
         log.transaction.put(_voucher(answer), b"")
 
 
@@ -54,18 +53,16 @@ def _store(log: Log, arrival: Incoming, before: IdSequence) -> Entry:
     entry = log.add(arrival, before)
     if log.state.erased and entry.results and log.transaction.get(key(rows.CITES, entry.id)) is not None:
         recalls = {page.call.id for page in log.pages(*entry.page_span) if page.kind == "recall" and page.call}
-        if outdated := {call for call in recalls if _is_outdated(log, log.parse(arrival.message), call)}:
+        parsed = log.parse(arrival.message)
+        if outdated := {call for call in recalls if _needs_voucher(log, likeness.result_text(parsed, call))}:
             erase_pieces(log, entry, outdated)
     return log.entry(entry.id)
 
 
-def _is_outdated(log: Log, parsed: Parsed, call_id: str) -> bool:
-    answer = likeness.result_text(parsed, call_id)
-    return _names_erased_pages(log, answer) and log.transaction.get(_voucher(answer)) is None
-
-
-def _names_erased_pages(log: Log, answer: str) -> bool:
-    return bool(log.state.erased and log.state.erased & Ranges.covering(cited_pages(answer)))
+def _needs_voucher(log: Log, answer: str) -> bool:
+    """Whether the answer names erased pages, and nobody has vouched for it yet."""
+    erased = log.state.erased and log.state.erased & Ranges.covering(cited_pages(answer))
+    return bool(erased) and log.transaction.get(_voucher(answer)) is None
 
 
 def _voucher(answer: str) -> bytes:

@@ -8,11 +8,11 @@ from typing import Any, Generic, TypeVar
 
 from pager import frozen
 from pager.formats import FORMATS, Format, Message, Parsed
-from pager.formats.plain import decode, encode, fingerprint
+from pager.formats.plain import encode, fingerprint
 from pager.frozen import memory as frozen_memory
 from pager.log import rows, transitions
 from pager.log.pages import page_rows, read_pages
-from pager.log.rows import end_of, key, number_of, pack, unpack, unzipped, zipped
+from pager.log.rows import end_of, key, number_of, pack, pack_json, unpack, unpack_json, unzipped, zipped
 from pager.log.transaction import Transaction
 from pager.notices import Notices
 from pager.ranges import IdSequence, Ranges
@@ -27,6 +27,7 @@ from pager_backends import Store
 V = TypeVar("V")
 
 _RECENT = 400  # requests, anchors and summaries that an eviction considers
+_BEYOND_ALL_IDS = 2**39  # and still fits a key
 
 
 class Recent(Generic[V]):
@@ -109,9 +110,9 @@ class Log:
             yield from filter(None, map(found.get, batch))
             batch_size = min(4 * batch_size, 256)
 
-    def stored_ids(self, start: int = 1, stop: int = 2**39) -> Ranges:
+    def stored_ids(self, start: int = 1, stop: int = _BEYOND_ALL_IDS) -> Ranges:
         """The messages of every branch in this span, dropped ones included."""
-        found = self.transaction.scan(key(rows.ENTRY, start), key(rows.ENTRY, min(stop, 2**39)))
+        found = self.transaction.scan(key(rows.ENTRY, start), key(rows.ENTRY, min(stop, _BEYOND_ALL_IDS)))
         return Ranges.of(number_of(name) for name, _ in found)
 
     def message(self, id: int) -> Message:
@@ -121,9 +122,8 @@ class Log:
 
     def messages(self, ids: Sequence[int]) -> list[Message]:
         stored = self.transaction.get_many([key(rows.MESSAGE, id) for id in ids])
-        return [
-            decode(unzipped(self.transaction.required(d, f"message {id}"))) for id, d in zip(ids, stored, strict=True)
-        ]
+        found = zip(ids, stored, strict=True)
+        return [unpack_json(self.transaction.required(data, f"message {id}")) for id, data in found]
 
     def pages(self, start: int, stop: int) -> list[Page]:
         pages, stop = [], min(stop, self.state.next_page)
@@ -132,9 +132,8 @@ class Log:
                 pages.append(page)
                 start += 1
                 continue
-            found = self.transaction.scan(
-                key(rows.PAGES, start), end_of(rows.PAGES), limit=min(64, 1 + (stop - start) // 4)
-            )
+            limit = min(64, 1 + (stop - start) // 4)  # a guess at how many rows hold the rest
+            found = self.transaction.scan(key(rows.PAGES, start), end_of(rows.PAGES), limit=limit)
             for page in (page for _, data in found for page in read_pages(data)):
                 page = self._pages.get(page.id) or page
                 self._pages.put(page.id, page)
@@ -151,9 +150,7 @@ class Log:
 
     def read_block(self, data: bytes) -> MemoryBlock:
         block = unpack(data := unzipped(data), MemoryBlock)
-        return (
-            block if block.sections is not None else frozen_memory.converted(unpack(data, frozen_memory.Memory), self)
-        )
+        return frozen_memory.converted(unpack(data, frozen_memory.Memory), self) if block.sections is None else block
 
     def put_block(self, block: MemoryBlock) -> None:
         self.transaction.put(key(rows.MEMORY, block.number), zipped(pack(block)))
@@ -204,7 +201,7 @@ class Log:
 
     def requests(self) -> list[tuple[int, int]]:
         if self._requests is None:
-            self._requests = [(number_of(key), int.from_bytes(data)) for key, data in self._newest(rows.REQUEST)]
+            self._requests = [(number_of(name), int.from_bytes(data)) for name, data in self._newest(rows.REQUEST)]
         return self._requests
 
     def tombstones(self) -> dict[bytes, list[Entry]]:
@@ -218,7 +215,7 @@ class Log:
         return self._tombstones[1]
 
     def anchors(self) -> list[int]:
-        return [number_of(key) for key, _ in self._newest(rows.ANCHOR)]
+        return [number_of(name) for name, _ in self._newest(rows.ANCHOR)]
 
     def _newest(self, table: bytes) -> list[tuple[bytes, bytes]]:
         return self.transaction.scan(table, end_of(table), reverse=True, limit=_RECENT)
@@ -237,7 +234,7 @@ class Log:
 
     def text(self, name: bytes) -> Any:
         data = self.transaction.get(rows.TEXT + name) if name else None
-        return decode(unzipped(data)) if data else None
+        return unpack_json(data) if data else None
 
     @property
     def format(self) -> Format:
@@ -285,7 +282,7 @@ class Log:
             self._tombstones = None
 
     def put_message(self, id: int, message: Message) -> None:
-        self.transaction.put(key(rows.MESSAGE, id), zipped(encode(message)))
+        self.transaction.put(key(rows.MESSAGE, id), pack_json(message))
         self._messages.put(id, message)
 
     def put_pages(self, pages: Sequence[Page]) -> None:
@@ -297,9 +294,8 @@ class Log:
 
     def rebranch(self, path: IdSequence, removed_by_caller: Ranges | None = None) -> None:
         """Make `path` the current branch."""
-        state = self.state
-        removed = state.removed_by_caller if removed_by_caller is None else removed_by_caller
-        transitions.rebranch(state, path, pages_of(path.as_set() - state.dropped, self), removed)
+        removed = self.state.removed_by_caller if removed_by_caller is None else removed_by_caller
+        transitions.rebranch(self.state, path, pages_of(path.as_set() - self.state.dropped, self), removed)
 
     def record(self, kind: str, pages: Ranges, reason: str) -> None:
         event = EventRecord(kind, self.state.turn, pages, reason, time.time())

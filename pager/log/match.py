@@ -32,6 +32,9 @@ class Matched(NamedTuple):
     in_view: bool  # this message or one before it is ours
 
 
+_BEFORE_ALL = Matched(Incoming({}, b""), START, chain=b"", ours=False, in_view=False)
+
+
 class Cursor:
     """The path beyond the point that a history has reached, read as far as it is needed."""
 
@@ -97,13 +100,13 @@ class HistoryMatcher:
             for raw, arrival in zip(history[same:], arrivals, strict=True)
         ]
 
-        cursor = Cursor(log, self._reached)
+        cursor = Cursor(log, self._last.id)
         rest = list(dropwhile(lambda arrival: self._recognise(arrival, cursor, diverged), arrivals))
         if not cursor.is_at_end():
             self._depart(rest, diverged or (None if rest else "branch"))
         else:
             if cursor.awaits_caller():  # a hidden reply with the caller's calls lapses if the caller goes on without it
-                branches.abandon(log, self._reached)
+                branches.abandon(log, self._last.id)
             if log.state.paged and not log.state.path:  # after a reset, the history may still be one of our views
                 self._depart(rest, "continue")
             else:
@@ -126,10 +129,10 @@ class HistoryMatcher:
     def _depart(self, arrivals: Sequence[Incoming], diverged: str | None) -> None:
         """Put these in place of the rest of the branch."""
         bare = [self._without_additions(arrival) for arrival in arrivals]
-        divergence = Divergence(self._log, self._reached, list(filter(None, bare)), self._paged_out(arrivals), diverged)
+        divergence = Divergence(self._log, self._last.id, list(filter(None, bare)), self._paged_out(arrivals), diverged)
         ids = iter(divergence.apply([matched.id for matched in self._matched]))
         for arrival, own in zip(arrivals, bare, strict=True):
-            self._match(arrival, next(ids) if own else self._reached, ours=own is not arrival)
+            self._match(arrival, next(ids) if own else self._last.id, ours=own is not arrival)
 
     def _without_additions(self, arrival: Incoming) -> Incoming | None:
         """The caller's own part of a message that may have come from a view. None if all of it is ours."""
@@ -164,28 +167,21 @@ class HistoryMatcher:
         return index < len(self._matched) and bool(raw == self._copies[index])
 
     @property
-    def _reached(self) -> int:
-        return self._matched[-1].id if self._matched else START
-
-    @property
-    def _in_view(self) -> bool:
-        return bool(self._matched) and self._matched[-1].in_view
-
-    def _chain(self, arrival: Incoming) -> bytes:
-        return fingerprint((self._matched[-1].chain if self._matched else b"") + arrival.digest)
+    def _last(self) -> Matched:
+        return self._matched[-1] if self._matched else _BEFORE_ALL
 
     def _match(self, arrival: Incoming, id: int, ours: bool = False) -> bool:
-        state = self._log.state
-        self._matched.append(Matched(arrival, id, self._chain(arrival), ours, ours or self._in_view))
+        state, last = self._log.state, self._last
+        self._matched.append(Matched(arrival, id, fingerprint(last.chain + arrival.digest), ours, ours or last.in_view))
         if not (ours or id in state.hidden or id in state.partly_dropped or id in state.dropped):
             self.sent[id] = arrival
         return True
 
     def _recognise(self, arrival: Incoming, cursor: Cursor, diverged: str | None) -> bool:
         """Match the arrival, if the log holds it. The surest signs are tried first."""
-        if self._in_view:  # a view skips messages, one of which may look like its next, and may end before the branch
+        if self._last.in_view:  # a view skips messages, one of which may look like its next, and may end early
             found = self._by_link(arrival, cursor) or self._by_digest(arrival, cursor)
-            found = found or (self._matched[-1].ours and self._by_tail(arrival, cursor))
+            found = found or (self._last.ours and self._by_tail(arrival, cursor))
         else:
             found = self._by_digest(arrival, cursor) or self._by_link(arrival, cursor)
         return found or self._by_branch(arrival, cursor) or self._by_likeness(arrival, cursor, diverged)
@@ -196,9 +192,8 @@ class HistoryMatcher:
 
     def _by_link(self, arrival: Incoming, cursor: Cursor) -> bool:
         """Up to here the history is one of our views, which left a link to the message that it had reached."""
-        log = self._log
-        link = log.transaction.get(rows.LINK + self._chain(arrival)) if log.state.paged else None
-        if link is None:
+        log, name = self._log, rows.LINK + fingerprint(self._last.chain + arrival.digest)
+        if not log.state.paged or (link := log.transaction.get(name)) is None:
             return False
         id = int.from_bytes(link)
         if id != START and id not in log.state.path and not branches.resume_at(log, id):
@@ -212,15 +207,15 @@ class HistoryMatcher:
         if not (state.view and state.view.tail):
             return False
         first = next(iter(state.view.tail))
-        if first not in state.path.after(self._reached) or self._log.entry(first).digest != arrival.digest:
+        if first not in state.path.after(self._last.id) or self._log.entry(first).digest != arrival.digest:
             return False
         cursor.restart(first)
         return self._match(arrival, first)
 
     def _by_branch(self, arrival: Incoming, cursor: Cursor) -> bool:
-        if not branches.resume(self._log, self._reached, arrival.digest):
+        if not branches.resume(self._log, self._last.id, arrival.digest):
             return False
-        cursor.restart(self._reached)
+        cursor.restart(self._last.id)
         return self._by_digest(arrival, cursor)
 
     def _by_likeness(self, arrival: Incoming, cursor: Cursor, diverged: str | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from pager.log import rows
-from pager.log.rows import end_of, key, number_of, pack, unpack, unzipped, zipped
+from pager.log.rows import end_of, key, pack, unpack, unzipped, zipped
 from pager.records.message import Call, Page
 from pager_backends import Store
 
@@ -32,36 +32,16 @@ def page_rows(pages: Sequence[Page]) -> Iterator[tuple[bytes, bytes]]:
     for start in range(0, len(pages), _PAGES_IN_A_ROW):
         row = pages[start : start + _PAGES_IN_A_ROW]
         fields = [
-            (
-                page.source,
-                page.kind,
-                page.text.encode("utf-8", "surrogatepass"),
-                page.tokens,
-                page.call,
-                page.failed,
-                page.ends,
-            )
-            for page in row
+            (p.source, p.kind, p.text.encode("utf-8", "surrogatepass"), p.tokens, p.call, p.failed, p.ends) for p in row
         ]
         yield key(rows.PAGES, row[-1].id), zipped(pack(PageRow(row[0].message, row[0].id, fields)))
 
 
 def committed_pages(store: Store, space: str, after: int, rows_at_once: int) -> Iterator[Page]:
-    start = key(rows.PAGES, after + 1)
-    while found := _scan(store, space, start, end_of(rows.PAGES), rows_at_once):
-        yield from (page for _, data in found for page in read_pages(data) if page.id > after)
-        start = key(rows.PAGES, number_of(found[-1][0]) + 1)
+    for _, data in rows.scan(store, space, key(rows.PAGES, after + 1), end_of(rows.PAGES), rows_at_once):
+        yield from (page for page in read_pages(data) if page.id > after)
 
 
 def committed_pages_newest_first(store: Store, space: str) -> Iterator[Page]:
-    stop = end_of(rows.PAGES)
-    while found := _scan(store, space, rows.PAGES, stop, 256, reverse=True):
-        yield from (page for _, data in found for page in reversed(read_pages(data)))
-        stop = found[-1][0]
-
-
-def _scan(
-    store: Store, space: str, start: bytes, stop: bytes, limit: int, reverse: bool = False
-) -> list[tuple[bytes, bytes]]:
-    with store.read(space) as reader:
-        return reader.scan(start, stop, reverse=reverse, limit=limit)
+    for _, data in rows.scan(store, space, rows.PAGES, end_of(rows.PAGES), reverse=True):
+        yield from reversed(read_pages(data))

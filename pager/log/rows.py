@@ -1,12 +1,15 @@
 """The keys and encodings of a session's rows."""
 
 import threading
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import msgspec
 import zstandard
 
-from pager.errors import StoreError
+from pager.errors import PagerError, StoreError
+from pager.formats.plain import decode, encode
+from pager_backends import Store
 
 T = TypeVar("T")
 SPACE_PREFIX = "session/"
@@ -46,6 +49,19 @@ def end_of(table: bytes) -> bytes:
     return bytes([table[0] + 1])
 
 
+def scan(
+    store: Store, space: str, start: bytes, stop: bytes, at_once: int = 256, reverse: bool = False
+) -> Iterator[tuple[bytes, bytes]]:
+    """Committed rows, read a few at a time, so that neither they nor a reader are held for long."""
+    while True:
+        with store.read(space) as reader:
+            found = reader.scan(start, stop, reverse=reverse, limit=at_once)
+        if not found:
+            return
+        yield from found
+        start, stop = (start, found[-1][0]) if reverse else (found[-1][0] + b"\0", stop)
+
+
 def pack(value: object) -> bytes:
     return msgspec.msgpack.encode(value)
 
@@ -76,3 +92,19 @@ def unzipped(data: bytes) -> bytes:
 
 def zipped(data: bytes) -> bytes:
     return _codecs.compressor.compress(data)
+
+
+def pack_json(value: Any) -> bytes:
+    return zipped(encode(value))
+
+
+def unpack_json(data: bytes) -> Any:
+    return decode(unzipped(data))
+
+
+def if_sound(read: Callable[..., T], data: bytes | None, *arguments: Any) -> T | None:
+    """What `read` makes of a row, or None if the row is missing or damaged."""
+    try:
+        return None if data is None else read(data, *arguments)
+    except (PagerError, ValueError, MemoryError, RecursionError):
+        return None

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pager.formats.plain import decode, encode, fingerprint
+from pager.formats.plain import fingerprint
 from pager.log import rows, transitions
 from pager.log.log import Log
-from pager.log.rows import key, number_of, pack, unpack, unzipped, zipped
+from pager.log.rows import key, number_of, pack, pack_json, unpack, unpack_json
 from pager.records.state import EventRecord
 
 JournalRow = tuple[float, str, str]  # time, kind, text
@@ -13,11 +13,11 @@ JournalRow = tuple[float, str, str]  # time, kind, text
 
 def metadata(log: Log, id: int) -> Any:
     data = log.transaction.get(key(rows.METADATA, id))
-    return decode(unzipped(data)) if data else None
+    return unpack_json(data) if data else None
 
 
 def put_metadata(log: Log, id: int, value: Any) -> None:
-    log.transaction.put(key(rows.METADATA, id), zipped(encode(value)))
+    log.transaction.put(key(rows.METADATA, id), pack_json(value))
 
 
 def events(log: Log) -> list[EventRecord]:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from pager.errors import StoreError
 from pager.log import transitions
-from pager.log.rows import STATE, end_of, pack, unpack
+from pager.log.rows import STATE, end_of, if_sound, pack, unpack
 from pager.records.state import State
 from pager_backends import BackendError, CommitInDoubt, Store, Writer
 
@@ -24,6 +24,12 @@ class Conflict(Exception):
     """Another process has changed the session. The work starts again from its state."""
 
 
+def stored_state(store: Store, space: str) -> State | None:
+    """None if it is missing or damaged."""
+    with store.read(space) as reader:
+        return if_sound(unpack, reader.get(STATE), State)
+
+
 class Transaction:
     def __init__(self, store: Store, space: str) -> None:
         self.store, self.space = store, space
@@ -31,7 +37,7 @@ class Transaction:
         self._base: bytes | None = None  # the stored state that `state` was read from
         self._unchanged = b""  # that state in today's encoding, which may differ from an older format's
         self._pending: dict[bytes, bytes | None] = {}
-        self._order: list[bytes] = []
+        self._order: list[bytes] = []  # the pending keys, sorted when a scan needs them
         self._deletes = False
         self._steps: list[Callable[[Writer], None]] = []
 
@@ -40,11 +46,11 @@ class Transaction:
         return self._base is not None
 
     def refresh(self) -> None:
-        if (stored := self._stored_state()) != self._base:
+        if (stored := self._state_row()) != self._base:
             self._base, self.state = stored, unpack(stored, State) if stored else State()
             self._unchanged = pack(self.state)
 
-    def _stored_state(self) -> bytes | None:
+    def _state_row(self) -> bytes | None:
         with self.store.read(self.space) as reader:
             return reader.get(STATE)
 
@@ -59,9 +65,10 @@ class Transaction:
         return [found[key] for key in keys]
 
     def required(self, value: T | None, what: str) -> T:
+        """A row that the state refers to is missing only if another process has deleted it, or by damage."""
         if value is not None:
             return value
-        if self._stored_state() != self._base:
+        if self._state_row() != self._base:
             raise Conflict
         raise StoreError(f"the store has lost {what}; try `ctxpager check`")
 
@@ -71,13 +78,11 @@ class Transaction:
         if len(self._order) != len(self._pending):
             self._order = sorted(self._pending)
         own = self._order[bisect_left(self._order, start) : bisect_left(self._order, stop)]
-        deleted = sum(self._pending[key] is None for key in own) if self._deletes else 0
+        deleted = [self._pending[key] for key in own].count(None) if self._deletes else 0
+        enough = None if limit is None else limit + deleted  # as each deletion may cancel a stored row
         with self.store.read(self.space) as reader:
-            rows: dict[bytes, bytes | None] = dict(
-                reader.scan(start, stop, reverse=reverse, limit=limit and limit + deleted)
-            )
-        nearest = (own[::-1] if reverse else own)[: limit and limit + deleted]
-        rows.update((key, self._pending[key]) for key in nearest)
+            stored = dict(reader.scan(start, stop, reverse=reverse, limit=enough))
+        rows = stored | {key: self._pending[key] for key in (own[::-1] if reverse else own)[:enough]}
         return [(key, value) for key, value in sorted(rows.items(), reverse=reverse) if value is not None][:limit]
 
     def put(self, key: bytes, value: bytes) -> None:

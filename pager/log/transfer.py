@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pager.errors import PagerError, StoreError
-from pager.log.rows import SPACE_PREFIX, STATE, unpack
-from pager.records.state import State
+from pager.errors import PagerError
+from pager.log.rows import SPACE_PREFIX, STATE
+from pager.log.transaction import stored_state
 from pager_backends import Store, copy
 from pager_backends.transfer import held
 
@@ -36,10 +36,10 @@ def _with_ancestors(store: Store, spaces: Sequence[str], existing: set[str]) -> 
         if space not in existing:
             raise PagerError(f"there is no session {_id(space)!r}")
         wanted.add(space)
-        state = _state(store, space)
+        state = stored_state(store, space)
         while state and (parent := state.parent):
             space = SPACE_PREFIX + parent.id.decode("utf-8", "surrogatepass")
-            state = _state(store, space)
+            state = stored_state(store, space)
             if not state or state.uid != parent.uid or space in wanted:  # deleted, and its name perhaps reused
                 break
             wanted.add(space)
@@ -50,15 +50,6 @@ def _contents(store: Store, space: str) -> object:
     """A session's state stands for all of it, as every change rewrites that."""
     with store.read(space) as reader:
         return reader.get(STATE) or reader.scan(b"", b"\xff" * 256)
-
-
-def _state(store: Store, space: str) -> State | None:
-    with store.read(space) as reader:
-        data = reader.get(STATE)
-    try:
-        return unpack(data, State) if data else None
-    except StoreError:  # a damaged session is worth copying too
-        return None
 
 
 def _id(space: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from pager.errors import PagerError
-from pager.formats.plain import decode, encode, fingerprint
+from pager.formats.plain import fingerprint
 from pager.formats.repair import Item
 from pager.log import rows, transitions
 from pager.log.log import Log
-from pager.log.rows import key, pack, unpack, unzipped, zipped
+from pager.log.rows import key, pack, pack_json, unpack, unpack_json
 from pager.ranges import START, Ranges, common_prefix
 from pager.records.plan import Plan
 from pager.records.state import BRANCHED
@@ -90,10 +90,10 @@ def stored_specs(log: Log) -> Iterator[ViewSpec]:
 
 
 def put_variant(log: Log, id: int, variant: Incoming) -> None:
-    log.transaction.put(key(rows.VARIANT, id, variant.digest), zipped(encode(variant.message)))
+    log.transaction.put(key(rows.VARIANT, id, variant.digest), pack_json(variant.message))
 
 
 def stored_variants(log: Log, digests: Mapping[int, bytes]) -> dict[int, Incoming]:
     """Those of these wordings that have not been dropped."""
     stored = {id: log.transaction.get(key(rows.VARIANT, id, digest)) for id, digest in digests.items()}
-    return {id: Incoming(decode(unzipped(data)), digests[id]) for id, data in stored.items() if data}
+    return {id: Incoming(unpack_json(data), digests[id]) for id, data in stored.items() if data}

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from pager.formats.plain import decode, fingerprint
+from pager.formats.plain import fingerprint
 from pager.log import rows, transitions
 from pager.log.branches import Branch
-from pager.log.check.survey import Survey, decoded
-from pager.log.rows import number_of, unpack, unzipped
+from pager.log.check.survey import Survey
+from pager.log.rows import if_sound, number_of, unpack, unpack_json, unzipped
 from pager.ranges import Ranges
 from pager.records.state import EventRecord
 from pager.records.view import MemoryBlock, Summary, ViewSpec
@@ -16,19 +16,14 @@ from pager_retrieval import Index
 
 _VECTORS_AT_ONCE = 20_000
 
-
-def _json(data: bytes) -> list[object]:
-    return [decode(unzipped(data))]
-
-
 # A damaged row of these tables cannot be made again, but the session works without it.
 _EXPENDABLE: dict[bytes, tuple[str, Callable[[bytes], object]]] = {
     rows.BRANCH: ("the record of an abandoned branch", partial(unpack, type=Branch)),
     rows.EVENT: ("an event", partial(unpack, type=EventRecord)),
     rows.JOURNAL: ("an entry of the journal", partial(unpack, type=tuple[float, str, str])),
-    rows.METADATA: ("a message's metadata", _json),
+    rows.METADATA: ("a message's metadata", lambda data: [unpack_json(data)]),  # which may be null
     rows.SUMMARY: ("a summary", partial(unpack, type=Summary)),
-    rows.VARIANT: ("a rewording of a message", _json),
+    rows.VARIANT: ("a rewording of a message", unpack_json),
 }
 
 
@@ -37,7 +32,7 @@ def check_records(survey: Survey) -> bool:
     state, stands = survey.log.state, True
     for table, (what, read) in _EXPENDABLE.items():
         for name, data in survey.table(table):
-            if decoded(read, data) is None:
+            if if_sound(read, data) is None:
                 survey.found(f"{what} is damaged, and a repair removes it")
                 survey.log.transaction.delete(name)
                 stands = stands and table == rows.EVENT
@@ -45,7 +40,7 @@ def check_records(survey: Survey) -> bool:
                     transitions.forget_placeholders(state, [number_of(name)])
     texts = set()
     for name, data in survey.table(rows.TEXT):
-        if fingerprint(decoded(unzipped, data) or b"") == name[1:]:
+        if fingerprint(if_sound(unzipped, data) or b"") == name[1:]:
             texts.add(name[1:])
         else:
             survey.found("a system text or a list of tools is damaged, and a repair removes it")
@@ -59,25 +54,25 @@ def check_records(survey: Survey) -> bool:
 
 def check_page_table(survey: Survey) -> bool:
     """True if the current one is whole. Those of past turns are history, and cannot be made again."""
-    state, draft, blocks = survey.log.state, survey.log.transaction, set()
+    state, transaction, blocks = survey.log.state, survey.log.transaction, set()
     for name, data in survey.table(rows.MEMORY):
-        memory = decoded(lambda data: unpack(unzipped(data), MemoryBlock), data)
-        if memory and memory.number == number_of(name):
-            blocks.add(memory.number)
+        block = if_sound(unpack, if_sound(unzipped, data), MemoryBlock)
+        if block and block.number == number_of(name):
+            blocks.add(block.number)
         else:
             survey.found(f"part {number_of(name)} of the page table is damaged")
-            draft.delete(name)
+            transaction.delete(name)
 
     def is_whole(spec: ViewSpec) -> bool:
-        has_notices = not spec.notices or survey.log.transaction.get(rows.TEXT + spec.notices) is not None
+        has_notices = not spec.notices or transaction.get(rows.TEXT + spec.notices) is not None
         return has_notices and blocks.issuperset([*spec.layout.blocks, *spec.fault_blocks.values()])
 
     lost = []
     for name, data in survey.table(rows.TURN):
-        spec = decoded(partial(unpack, type=ViewSpec), data)
+        spec = if_sound(unpack, data, ViewSpec)
         if not (spec and is_whole(spec)):
             lost.append(number_of(name))
-            draft.delete(name)
+            transaction.delete(name)
     for start, stop in Ranges.of(lost).spans:
         turns = f"turn {start}" if stop == start + 1 else f"turns {start} to {stop - 1}"
         survey.found(f"the record of {turns} is damaged, and a repair removes it")
