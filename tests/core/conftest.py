@@ -1,12 +1,15 @@
 import pytest
 
-from pager import Pager
+from pager import Pager, formats
 from support.conversations import FORMATS, Conversation
 from support.invariants import Checked
+from support.toy import Toy
 
 
 @pytest.fixture(params=FORMATS)
-def format(request):
+def format(request, monkeypatch):
+    if request.param == Toy.name:
+        monkeypatch.setitem(formats.FORMATS, Toy.name, Toy())
     return request.param
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from pager import PagerError
 from support import providers
-from support.conversations import blanked, prose
+from support.conversations import blanked, prose, with_toy
 from support.invariants import check_view, outline
 
 SEEDS = range(400 if os.environ.get("CTXPAGER_LONG") == "1" else 3)
@@ -32,16 +32,17 @@ def changed(chat, earlier, view, chance):
         lambda: blanked(messages[:last]) + messages[last:],
         lambda: [
             *messages[:first],
-            {"role": chance.choice(["system", "user"]), "content": "<system-reminder>Hm.</system-reminder>"},
+            chat.message(chance.choice(["system", "user"]), "<system-reminder>Hm.</system-reminder>"),
             *messages[first:],
         ],
-        lambda: [{"role": "user", "content": "Summary: all is well."}, *messages[last:]],
+        lambda: [chat.message("user", "Summary: all is well."), *messages[last:]],
         lambda: chance.choice(earlier),
         lambda: view,
     ]
     return list(chance.choices(changes, [6, 3, *[1] * 10])[0]()) or earlier[0]
 
 
+@with_toy
 @pytest.mark.parametrize("seed", SEEDS)
 def test_any_history_gives_a_valid_view(chat, pager, seed):
     chance = random.Random(f"{seed} {chat.format}")

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from pager import Pager, PagerError
-from support.conversations import FORMATS, Conversation, blanked, call, png, prose, result_text, tool
+from support.conversations import FORMATS, Conversation, blanked, call, png, prose, result_text, tool, with_toy
 from support.invariants import Checked, text_of, unmarked
 from support.machines import TIMEOUT, run_machine
 from support.sessions import stored_text
@@ -308,8 +308,8 @@ class OwnsItsHistory(Agent):
         for place in self.places("round")[:count] if not self.has_dropped else ():
             steps[place] = replace(steps[place], kind="blanked", messages=tuple(blanked(steps[place].messages)))
         if reminds and len(steps) > 1 and steps[1].kind in ("round", "blanked", "reply"):
-            reminder = {"role": "system", "content": f"<system-reminder>Reminder {self.serial}</system-reminder>"}
-            steps.insert(1, Step("reminder", (reminder,), frozenset()))
+            reminder = Conversation(self.format).system(f"<system-reminder>Reminder {self.serial}</system-reminder>")
+            steps.insert(1, Step("reminder", tuple(reminder.messages), frozenset()))
         self.rewrite(steps)
 
     @rule()
@@ -382,6 +382,7 @@ class LetsTheSessionOwnIt(Agent):
             self.note_drop(before)
 
 
+@with_toy
 @pytest.mark.timeout(TIMEOUT)
 @pytest.mark.parametrize("agent", [OwnsItsHistory, LetsTheSessionOwnIt])
 def test_the_invariants_hold_whatever_an_agent_does(agent, format):

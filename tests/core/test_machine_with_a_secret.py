@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from pager import Pager
 from pager.report import write_report
 from pager_backends import vacuum
-from support.conversations import Conversation, blanked, is_assistant, prose, reworded
+from support.conversations import Conversation, blanked, is_assistant, is_plain_request, prose, reworded, with_toy
 from support.invariants import check_view
 from support.machines import TIMEOUT, run_machine
 from support.scenarios import past_views
@@ -117,7 +117,7 @@ class KeepsASecret(RuleBasedStateMachine):
 
     @rule(pick=picks)
     def edit_and_keep_the_rest(self, pick):
-        plain = [n for n, m in enumerate(self.history) if m.get("role") == "user" and isinstance(m["content"], str)]
+        plain = [n for n, m in enumerate(self.history) if is_plain_request(m)]
         if plain:
             place = plain[pick % len(plain)]
             edited = self.chat([]).user(f"Edit {self.serial}.").messages
@@ -182,6 +182,7 @@ class KeepsASecret(RuleBasedStateMachine):
         assert not (self.dropped and any(SECRET in text for text in left))
 
 
+@with_toy
 @pytest.mark.timeout(TIMEOUT)
 def test_a_dropped_secret_stays_gone(format):
     run_machine(KeepsASecret, format, examples=8)

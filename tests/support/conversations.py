@@ -1,4 +1,4 @@
-"""Conversations in any of the three wire formats, built a turn at a time.
+"""Conversations in any of the three wire formats or the toy one, built a turn at a time.
 
 chat = Conversation("anthropic").user("Fix the parser.").work(40).assistant("Done.")
 session.fit(chat.messages)
@@ -13,6 +13,7 @@ import zlib
 import pytest
 
 FORMATS = ("openai", "anthropic", "responses")
+with_toy = pytest.mark.parametrize("format", [*FORMATS, "toy"], indirect=True)  # see support/toy.py
 
 _WORDS = (
     "river stone market paper window engine garden silver morning letter bridge forest signal harbour pencil valley "
@@ -35,6 +36,8 @@ def png(width=1280, height=800, size=1_000):
 
 def tool(format, name="read", description="Read a file."):
     schema = {"type": "object", "properties": {"path": {"type": "string"}}}
+    if format == "toy":
+        return {"offers": [{"tool": name, "about": description, "takes": schema}]}
     if format == "anthropic":
         return {"name": name, "description": description, "input_schema": schema}
     function = {"name": name, "description": description, "parameters": schema}
@@ -43,6 +46,8 @@ def tool(format, name="read", description="Read a file."):
 
 def call(format, name, arguments, id="call_0"):
     """One call, as `Session.handle` takes it."""
+    if format == "toy":
+        return {"ask": {"ref": id, "tool": name, "with": arguments}}
     if format == "anthropic":
         return {"type": "tool_use", "id": id, "name": name, "input": arguments}
     function = {"name": name, "arguments": json.dumps(arguments)}
@@ -53,6 +58,8 @@ def call(format, name, arguments, id="call_0"):
 
 def result(format, id, text):
     """One result, as `Session.handle` returns it."""
+    if format == "toy":
+        return {"reply": {"ref": id, "say": text}}
     if format == "anthropic":
         return {"type": "tool_result", "tool_use_id": id, "content": text}
     if format == "openai":
@@ -61,6 +68,8 @@ def result(format, id, text):
 
 
 def result_text(result):
+    if "reply" in result:
+        return result["reply"]["say"]
     return result["output" if "output" in result else "content"]
 
 
@@ -79,22 +88,32 @@ class Conversation:
         self.messages += messages
         return self
 
+    def message(self, role, content):
+        """`content` is a text, or a list of blocks."""
+        if self.format == "toy":
+            parts = [self.text_block(content)] if isinstance(content, str) else content
+            return {"role": "model" if role == "assistant" else role, "parts": parts}
+        return {"role": role, "content": content}
+
     def system(self, text):
-        return self.add({"role": "system", "content": text})
+        return self.add(self.message("system", text))
 
     def user(self, text, image=None):
         """`image` is base64, as `png` gives."""
         if image is None:
-            return self.add({"role": "user", "content": text})
+            return self.add(self.message("user", text))
         url = f"data:image/png;base64,{image}"
         block = {
             "openai": {"type": "image_url", "image_url": {"url": url}},
             "anthropic": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": image}},
             "responses": {"type": "input_image", "image_url": url, "detail": "auto"},
+            "toy": {"picture": image},
         }[self.format]
-        return self.add({"role": "user", "content": [self.text_block(text), block]})
+        return self.add(self.message("user", [self.text_block(text), block]))
 
     def text_block(self, text):
+        if self.format == "toy":
+            return {"say": text}
         return {"type": "input_text" if self.format == "responses" else "text", "text": text}
 
     def assistant(self, text="", calls=(), thinking=None):
@@ -105,23 +124,23 @@ class Conversation:
         if self.format == "openai":
             message = {"role": "assistant", "content": text or None}
             return self.add(message | ({"tool_calls": made} if made else {}))
-        if self.format == "anthropic":
-            blocks = [{"type": "thinking", "thinking": thinking, "signature": seal}] * (thinking is not None)
-            blocks += [{"type": "text", "text": text}] * bool(text)
-            return self.add({"role": "assistant", "content": blocks + made})
+        if self.format != "responses":
+            signed = {"type": "thinking", "thinking": thinking, "signature": seal}
+            thoughts = [] if thinking is None else [{"muse": thinking} if self.format == "toy" else signed]
+            return self.add(self.message("assistant", [*thoughts, *([self.text_block(text)] if text else []), *made]))
         if thinking is not None:
-            summary = [{"type": "summary_text", "text": thinking}] * bool(thinking)
+            summary = [{"type": "summary_text", "text": thinking}] if thinking else []
             self.add({"type": "reasoning", "id": f"rs_{self.serial}", "summary": summary, "encrypted_content": seal})
-        return self.add(*[{"role": "assistant", "content": text}] * bool(text), *made)
+        return self.add(*([self.message("assistant", text)] if text else []), *made)
 
     def results(self, *texts):
         """Answer the open calls, in order."""
-        ids = [made.get("call_id") or made["id"] for made in self.open]
+        ids = [made["ask"]["ref"] if "ask" in made else made.get("call_id") or made["id"] for made in self.open]
         return self._answer([result(self.format, id, text) for id, text in zip(ids, texts, strict=False)])
 
     def _answer(self, results):
         self.open = []
-        return self.add({"role": "user", "content": results}) if self.format == "anthropic" else self.add(*results)
+        return self.add(self.message("user", results)) if self.format in ("anthropic", "toy") else self.add(*results)
 
     def round(self, name, arguments, text, thinking=None):
         """One call and its result."""
@@ -158,7 +177,13 @@ class Conversation:
 
 def is_assistant(message):
     kind = message.get("type", "")
-    return message.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+    return message.get("role") in ("assistant", "model") or kind == "reasoning" or kind.endswith("_call")
+
+
+def is_plain_request(message):
+    """Whether this is the user's, and nothing but one text."""
+    is_text = isinstance(message.get("content"), str) or [list(part) for part in message.get("parts", ())] == [["say"]]
+    return message.get("role") == "user" and is_text
 
 
 def only(*formats):
@@ -170,13 +195,20 @@ def reworded(messages, user=lambda text: text, result=lambda text: text):
     """The messages with these changes to each plain user message and each result."""
 
     def change(value):
+        if "reply" in value:
+            return {"reply": value["reply"] | {"say": result(value["reply"]["say"])}}
+        if is_plain_request(value) and "parts" in value:
+            words = user(value["parts"][0]["say"])
+            return value | {"parts": [{"say": words}] if isinstance(words, str) else words}
+        if "parts" in value:
+            return value | {"parts": [change(part) for part in value["parts"]]}
         if value.get("type") == "function_call_output":
             return value | {"output": result(value["output"])}
         if value.get("type") == "tool_result" or value.get("role") == "tool":
             return value | {"content": result(value["content"])}
         if isinstance(value.get("content"), list):
             return value | {"content": [change(block) for block in value["content"]]}
-        return value | {"content": user(value["content"])} if value.get("role") == "user" else value
+        return value | {"content": user(value["content"])} if is_plain_request(value) else value
 
     return [change(message) for message in messages]
 

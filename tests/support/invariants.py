@@ -16,6 +16,7 @@ from support.conversations import is_assistant
 _PAGES = re.compile(r"\bp(\d+)(?:-p(\d+))?")
 _NUMBERING = re.compile(r"^ *\d+[→\t]")
 _QUIET = ("fault", "summarize", "propose", "note", "nudge", "pin", "unpin")  # events that rewrite nothing
+_TOOLS_FRAMING = 400  # tokens, at most
 _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
 
@@ -24,7 +25,8 @@ def check_view(view, format, budget, *, sdk=True):
     floor = providers.token_floor(view.messages, view.system, view.tools)
     assert floor <= view.tokens <= budget, f"1: at least {floor} tokens, counted as {view.tokens}, budget {budget}"
     objections = providers.objections(view.messages, format)
-    objections += providers.sdk_objections(view.messages, format, view.system, view.tools) if sdk else []
+    if sdk and format != "toy":
+        objections += providers.sdk_objections(view.messages, format, view.system, view.tools)
     assert not objections, f"2: {objections}\n{outline(view.messages)}"
     markers = providers.cache_markers([view.tools, view.system, view.messages])
     lives = [marker.get("ttl") == "1h" for marker in markers]
@@ -93,7 +95,7 @@ class Checked:
     def _view(self, call, options, history):
         head = [message for message in history[:8] if _is_system(message)]
         fixed = providers.token_floor(head, options.get("system"), json.dumps(options.get("tools") or ""))
-        fixed += 400 * bool(options.get("tools"))
+        fixed += _TOOLS_FRAMING if options.get("tools") else 0
         stored = len(self.session.pages())
         try:
             return call()
@@ -113,7 +115,7 @@ class Checked:
         if self._untouched:
             assert sent == given, f"3: the history fits, but was changed\n{outline(sent)}"
         fixed = providers.token_floor(view.messages[: -len(sent) or None], view.system, json.dumps(view.tools))
-        room = budget / models.factor(self._model) - 1.2 * fixed - 400 * bool(view.tools)
+        room = budget / models.factor(self._model) - 1.2 * fixed - (_TOOLS_FRAMING if view.tools else 0)
         _check_shown(view, history, _conversation(shows), room)
         if sent != given:
             _check_covered(view, self.session, [history, shows])
@@ -145,7 +147,7 @@ def _conversation(messages):
 
 
 def _signatures(message):
-    return {block["signature"] for block in providers.blocks(message) if block["type"] == "thinking"}
+    return {block["signature"] for block in providers.blocks(message) if "signature" in block}
 
 
 def _check_shown(view, history, conversation, room):
@@ -159,7 +161,7 @@ def _check_shown(view, history, conversation, room):
     newest = conversation[max(start - 1, 0) :]
     wanted = {"the system prompt": history[: len(history) - len(_conversation(history))]}
     for name, part, share in (("task", requests[:1], 8), ("request", requests[-1:], 8), ("newest group", newest, 3)):
-        has_media = "image" in json.dumps(part) or "file_data" in json.dumps(part)
+        has_media = any(word in json.dumps(part) for word in ("image", "file_data", '"picture"'))
         if providers.token_floor(part) + 20 * len(part) <= (room - 300) / share and not has_media:
             wanted[f"the {name}"] = part
     for name, part in wanted.items():

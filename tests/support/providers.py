@@ -13,11 +13,31 @@ from typing_extensions import is_typeddict
 from support.conversations import is_assistant
 
 TEXT_KEYS = ("content", "text", "output", "arguments", "thinking", "reasoning_content", "description")
+TEXT_KEYS += ("say", "muse", "about")  # the toy format's
+_ARGUMENTS = ("input", "with")
 
 
 def blocks(message):
+    if "parts" in message:
+        return list(map(_as_block, message["parts"]))
     content = message.get("content") or []
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _as_block(part):
+    """A part of the toy format as the block that Anthropic would have, so that the same rules apply to it."""
+    match list(part.items()):
+        case [("say", str(text))]:
+            return {"type": "text", "text": text}
+        case [("muse", str(text))]:
+            return {"type": "thinking", "thinking": text}
+        case [("picture", str())]:
+            return {"type": "image"}
+        case [("ask", {"ref": str(ref), "tool": str(), "with": dict(), **others})] if not others:
+            return {"type": "tool_use", "id": ref}
+        case [("reply", {"ref": str(ref), "say": str(), **others})] if not others:
+            return {"type": "tool_result", "tool_use_id": ref}
+    return {"type": "unknown"}
 
 
 def calls(message):
@@ -39,11 +59,11 @@ def texts(value, key="content"):
     """Every string in a request that a model reads as text."""
     if isinstance(value, dict):
         for inner, item in value.items():
-            yield from texts(item, key if key == "input" else inner)
+            yield from texts(item, key if key in _ARGUMENTS else inner)
     elif isinstance(value, list):
         for item in value:
             yield from texts(item, key)
-    elif isinstance(value, str) and key in (*TEXT_KEYS, "input"):
+    elif isinstance(value, str) and key in (*TEXT_KEYS, *_ARGUMENTS):
         yield value
 
 
@@ -64,6 +84,8 @@ def objections(messages, format):
     found = [*_unpaired(messages, format), *_blank(messages, format)]
     if format == "anthropic":
         found += _anthropic(messages)
+    if format == "toy":
+        found += _toy(messages)
     for item, following in pairwise(messages):
         if item.get("type") == "reasoning" and (
             results(following) or following.get("role", "assistant") != "assistant"
@@ -74,7 +96,7 @@ def objections(messages, format):
 
 def awkward_neighbours(messages, format):
     """The pairs of roles that strict servers refuse (A4, C3-C5). A view may have only those that its history has."""
-    roles = [message.get("role") for message in messages] if format != "responses" else []
+    roles = ["assistant" if is_assistant(m) else m.get("role") for m in messages] if format != "responses" else []
     awkward = {("user", "user"), ("assistant", "assistant"), ("tool", "user")}.intersection(pairwise(roles))
     return awkward | {("start", "assistant") for message in messages[:1] if is_assistant(message)}
 
@@ -94,7 +116,7 @@ def _unpaired(messages, format):
             yield f"message {index} leaves {waiting} without results (A1, C1)"
             waiting = []
         for id in calls(message):
-            if id in seen and format == "anthropic":
+            if id in seen and format in ("anthropic", "toy"):
                 yield f"message {index} uses the id {id} again"
             seen.add(id)
             waiting.append(id)
@@ -131,6 +153,13 @@ def _anthropic(messages):
                 yield f"message {index} has a server tool's result without its call (A6)"
 
 
+def _toy(messages):
+    for index, message in enumerate(messages):
+        is_sound = message.keys() == {"role", "parts"} and message["role"] in ("user", "model", "system")
+        if not is_sound or {"type": "unknown"} in blocks(message):
+            yield f"message {index} is not in the toy format"
+
+
 def cache_markers(value):
     """Anthropic's markers, in the order of the request."""
     if isinstance(value, dict):
@@ -142,7 +171,7 @@ def cache_markers(value):
 def sdk_objections(messages, format, system=None, tools=None):
     """What does not match the request types of the provider's own SDK, unknown keys included."""
     values = [*(("message", m) for m in messages), *(("tool", tool) for tool in tools or ())]
-    values += [("system", system)] * (system is not None)
+    values += [] if system is None else [("system", system)]
     encoded = ((kind, json.dumps(value)) for kind, value in values)
     return [f"not a {kind} to the SDK: {text[:300]}" for kind, text in encoded if not _accepted(format, kind, text)]
 
