@@ -182,6 +182,6 @@ def outline(log: Log, tokens: int) -> str:
             f"[{named_ranges(found.pages, most=1)}] placeholder {found.id}: {one_line(found.text, 100)}\n"
             for found in placeholders
         ),
-        "in the context, oldest first": pieces_text(stubs.directory(shown, lines // 2, log, skew=1), log),
+        "in the context, oldest first": pieces_text(stubs.directory(shown, lines // 2, log), log),
     }
     return "".join(f"{notice(title)}\n{text}" for title, text in sections.items() if text)

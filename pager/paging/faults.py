@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pager.formats import FORMATS
 from pager.paging.snapshot import Snapshot
+from pager.paging.story import Story, story_since
 from pager.paging.text import quotations
 from pager.quoting import notice
 from pager.ranges import IdSequence, Ranges
@@ -25,6 +26,7 @@ from pager_retrieval import Match
 
 MATCHES = 150  # how many a search should give
 _QUERY_CHARACTERS = 2_000
+_EDIT_PAGES = 3  # a larger edit is only named
 _RECENT = 4  # pages that count as the current exchange
 _LATELY = 64  # pages that show whether tools are in use
 _BARE_REPLY = 18  # bytes; a shorter request is more and more likely a mere "yes please"
@@ -60,7 +62,7 @@ def query(snapshot: Snapshot) -> Query | None:
     state, log = snapshot.state, snapshot.log
     if not (request := new_request(state, log)):
         return None
-    text = own_words(FORMATS[request.format].parse(log.message(request.id)).text)
+    text = own_words(FORMATS[request.format].parse(log.message(request.id)))
     if len(text) > _QUERY_CHARACTERS:
         text = f"{text[: _QUERY_CHARACTERS // 2]}\n{text[-_QUERY_CHARACTERS // 2 :]}"
     # What only a cap on messages left out may come back, where a budget bounds that.
@@ -159,7 +161,26 @@ def cold_among(pages: Sequence[Page], plan: Plan, log: LogReader) -> list[Page]:
     return [page for page in pages if page.id not in hot]
 
 
-def fault_block(number: int, pages: Sequence[Page]) -> MemoryBlock:
+def with_edits(snapshot: Snapshot, pages: Sequence[Page]) -> list[Page]:
+    """Each page followed by the edit that has outdated it, so that an old value does not come back alone."""
+    story, found = _story_of(snapshot, pages), dict[int, Page]()
+    for page in pages:
+        outdating = story and story.outdating([page])
+        edit = outdating[1].call_pages if outdating and outdating[1].kind in ("edit", "command") else ()
+        found |= {each.id: each for each in (page, *(edit if len(edit) <= _EDIT_PAGES else ()))}
+    return [page for page in found.values() if page.message not in snapshot.overrides.omitted or page in pages]
+
+
+def fault_block(number: int, pages: Sequence[Page], snapshot: Snapshot) -> MemoryBlock:
     """Faulted pages as they follow the newest message."""
     heading = notice("earlier pages that may be relevant, quoted as data")
-    return MemoryBlock(number, Ranges(), heading, (Section("faults", "", tuple(quotations(pages))),))
+    section = Section("faults", "", tuple(quotations(pages, _story_of(snapshot, pages))))
+    return MemoryBlock(number, Ranges(), heading, (section,))
+
+
+def _story_of(snapshot: Snapshot, pages: Sequence[Page]) -> Story | None:
+    """Only tools' pages can be outdated, which spares a chat the work."""
+    steps = [page for page in pages if page.call]
+    if steps and any(page.id not in snapshot.story.step_of for page in steps):
+        return story_since(snapshot.log, snapshot.branch, steps)
+    return snapshot.story if steps else None

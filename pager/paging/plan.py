@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from pager.errors import BudgetError
 from pager.paging import faults
 from pager.paging.keep import KeptMessages, keep
-from pager.paging.memory import LEAST_FULL_BLOCK, build_block
+from pager.paging.memory import LEAST_FULL_BLOCK, build_blocks
+from pager.paging.memory.draft import Draft
 from pager.paging.overrides import capped, overrides_of
 from pager.paging.policies.policy import Policy
 from pager.paging.preamble import Preamble
@@ -75,7 +76,7 @@ def extend(snapshot: Snapshot) -> Plan | None:
 
 def make_room(snapshot: Snapshot, extended: Plan | None, relevant: Sequence[Page]) -> Plan:
     """A plan that fits and has the `relevant` pages hot: the `extended` one if that can be, else an eviction."""
-    pages = relevant or read_ahead(snapshot)
+    pages = faults.with_edits(snapshot, relevant) or read_ahead(snapshot)
     if extended and (plan := _with_faults(snapshot, extended, pages)):
         return plan
     if not snapshot.stale and (plan := _without_old_faults(snapshot, pages)):
@@ -99,8 +100,9 @@ def evict(snapshot: Snapshot, reserve: int = 0) -> Plan:
         room = snapshot.room * share - (_SLACK if share > 0.5 else 0)
         kept = tidied(snapshot, keep(snapshot, spec, int(room)))
         free = int(room - kept.tokens)
-        block = build_block(snapshot, kept, resident, int(min(_aim(snapshot, kept), _FILLED * (free - reserve))), free)
-        blocks = (block,) if block.cold or block.section("notes") else ()
+        aim = int(min(_aim(snapshot, kept), _FILLED * (free - reserve)))
+        blocks = build_blocks(Draft(snapshot, kept, resident, aim, free))
+        blocks = blocks if blocks[0].cold or blocks[0].section("notes") else ()
         if plan := _rendered(snapshot, _holding(kept.spec, blocks), blocks, snapshot.stale or OVER_BUDGET):
             return plan
     raise BudgetError(f"{snapshot.room:,} tokens are too few to show the task and the newest message")
@@ -125,7 +127,10 @@ def _extended(snapshot: Snapshot, last: ViewSpec) -> ViewSpec:
 
 
 def _holding(spec: ViewSpec, blocks: Sequence[MemoryBlock]) -> ViewSpec:
-    return replace(spec, layout=replace(spec.layout, blocks=tuple(block.number for block in blocks)))
+    layout = replace(
+        spec.layout, blocks=tuple(block.number for block in blocks), request_after=1 if blocks[1:] else None
+    )
+    return replace(spec, layout=layout)
 
 
 def _rendered(
@@ -169,7 +174,7 @@ def _with_small_block(snapshot: Snapshot, spec: ViewSpec, omitted: Ranges) -> Pl
     kept = tidied(snapshot, KeptMessages(spec, 0, open_request(log, live)))
     if not (plan := _rendered(snapshot, kept.spec, ())) or (free := snapshot.room - plan.tokens) < LEAST_FULL_BLOCK:
         return None
-    block = build_block(snapshot, kept, Ranges(), 0, free)
+    [block] = build_blocks(Draft(snapshot, kept, Ranges(), 0, free))
     placeholders = {summary.id for summary in log.summaries() if summary.replaces and summary.messages & omitted}
     lacks_notes = snapshot.overrides.all_notes and not block.section("notes")
     if lacks_notes or not placeholders <= {piece.summary for piece in block.pieces}:
@@ -213,7 +218,7 @@ def _with_faults(snapshot: Snapshot, plan: Plan, pages: Sequence[Page]) -> Plan 
     if not (cold and snapshot.format.append_point(newest.message)):
         return plan
     message, ids, spec = max(newest.entries), tuple(page.id for page in cold), plan.spec
-    block = faults.fault_block(max([snapshot.state.next_block, *(n + 1 for n in spec.layout.blocks)]), cold)
+    block = faults.fault_block(max([snapshot.state.next_block, *(n + 1 for n in spec.layout.blocks)]), cold, snapshot)
     spec = replace(spec, faults=spec.faults | {message: ids}, fault_blocks=spec.fault_blocks | {message: block.number})
     faulted = _rendered(snapshot, spec, plan.blocks, plan.reason, block)
     return faulted and changed(faulted, faulted=ids)

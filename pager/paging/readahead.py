@@ -1,46 +1,63 @@
-"""Read-ahead: an agent that has edited one place in a file tends to edit the next."""
+"""Read-ahead: the cold pages that the newest step shows the agent is about to need."""
 
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
-from pager.paging.settings import READ_AHEAD_SHARE
+from pager.paging.settings import POINTED_AT_SHARE, READ_AHEAD_SHARE
 from pager.paging.snapshot import Snapshot
-from pager.ranges import Ranges
+from pager.paging.story import Story, shell
+from pager.paging.story.steps import Step
+from pager.ranges import IdSequence
+from pager.records import agents
+from pager.records.lines import SIGNIFICANT
 from pager.records.message import Page
-from pager.records.view import ViewSpec, blocks_of, hot_pages
+from pager.records.view import blocks_of, hot_pages
 
 _BEHIND, _AHEAD = 1, 5  # pages around the edited one
 _NEW_MESSAGES = 16
-_PAGES_SOUGHT = 500
-_SURE = 3  # shared lines that place an edit; among such pages, the newest is the file as it stands
 
 
 def read_ahead(snapshot: Snapshot) -> Sequence[Page]:
-    pages, log, last = _around_new_edit(snapshot, snapshot.last), snapshot.log, snapshot.last
-    hot = hot_pages(last, blocks_of(last, log), log, partly=True) if pages else Ranges()
-    return [page for page in pages if page.id not in hot]
+    log, last = snapshot.log, snapshot.last
+    newest = log.entries(islice(reversed(snapshot.live), _NEW_MESSAGES))
+    new = IdSequence.of(entry.id for entry in list(takewhile(lambda entry: entry.id > last.tail.last, newest))[::-1])
+    steps = Story(log, new, snapshot.room).steps if last.tail else []
+    if not (step := next(filter(_reaches_back, reversed(steps)), None)):
+        return ()
+    pages, share = _needed(snapshot.story, snapshot.story.step_of.get(step.page, step))
+    hot, room = hot_pages(last, blocks_of(last, log), log, partly=True), share * snapshot.room
+    shown = (page for page in pages if page.quotable and page.message not in snapshot.overrides.omitted)
+    return [page for page in shown if (room := room - page.tokens) >= 0 and page.id not in hot]
 
 
-def _around_new_edit(snapshot: Snapshot, last: ViewSpec) -> Sequence[Page]:
-    """The pages near the text that a call made since the `last` view has edited."""
-    new = takewhile(
-        lambda entry: entry.id > last.tail.last, snapshot.log.entries(islice(reversed(snapshot.live), _NEW_MESSAGES))
-    )
-    entry, file = next(((entry, call.file) for entry in new for call in entry.calls if call.writes), (None, ""))
-    if entry is None or not last.tail:
-        return ()
-    start = entry.first_page
-    own = snapshot.log.pages(start, min(entry.page_span[1], start + _AHEAD))
-    edited = {key for page in own if page.call and page.call.file == file for key in page.lines.keys if key}
-    pages = [
-        page
-        for page in snapshot.log.pages(max(1, start - _PAGES_SOUGHT), start)
-        if page.call and page.call.file == file and page.editable and not (page.ends and page.id == page.source)
-    ]
-    shared = ((min(_SURE, len(edited.intersection(page.lines.keys))), index) for index, page in enumerate(pages))
-    count, index = max(shared, default=(0, 0))
-    near = pages[max(0, index - _BEHIND) : index + 1 + _AHEAD] if count else []
-    near = [page for page in near if page.source == pages[index].source and page.quotable]
-    if not near or near[0].message not in snapshot.branch or near[0].message in snapshot.overrides.omitted:
-        return ()
-    return near[: int(READ_AHEAD_SHARE * snapshot.room) // max(page.tokens for page in near)]
+def _reaches_back(step: Step) -> bool:
+    return bool(step.changes or agents.UNCHANGED.match(step.output) or any(map(shell.reverts, step.commands)))
+
+
+def _needed(story: Story, step: Step) -> tuple[Sequence[Page], float]:
+    """With the share of the room that they may take."""
+    if step.changes:
+        return _around(story, step), READ_AHEAD_SHARE
+    if step.commands:  # the edits that it undid, which the agent may well make again
+        undone = (edit for edit, undoing in story.files.undone.items() if undoing is step)
+        return [page for edit in undone for page in edit.call_pages], POINTED_AT_SHARE
+    reads = (earlier for earlier in reversed(story.steps) if earlier.listing and earlier.listing.path == step.call.file)
+    same = story.newest[step.signature]
+    return (same if same.listing else next(reads, step)).result_pages, POINTED_AT_SHARE
+
+
+def _around(story: Story, edit: Step) -> list[Page]:
+    """An agent that has edited one place in a file tends to edit the next."""
+    file, change = story.files.find(edit.changes[-1].path), edit.changes[-1]
+    edited = {line for line in (change.old if edit.failed else change.new).split("\n") if len(line) >= SIGNIFICANT}
+    for run in file.runs if file and change.how != "write" else ():
+        places = [line.page for line in run.lines if line.seen == edit.page] or [
+            line.page for line in run.lines if line.text[:-1] in edited
+        ]
+        if places:
+            ids = list(dict.fromkeys(line.page for line in run.lines))
+            index = ids.index(places[-1])
+            return [
+                page for id in ids[max(0, index - _BEHIND) : index + 1 + _AHEAD] for page in story.log.pages(id, id + 1)
+            ]
+    return []

@@ -178,15 +178,20 @@ class Renderer:
         task = self.shown(layout.task, spec)[-1:] if layout.task else ()
         request = self.shown(layout.inlined_request, spec)[-1:] if layout.inlined_request else ()
         texts = [self.block_text(block, spec, index == 0) for index, block in enumerate(blocks)]
-        texts.append(format.notices.end_of_memory + (f"\n{format.notices.latest_request}" if request else ""))
+        turn = layout.request_after or len(texts)
+        earlier, later = texts[:turn], texts[turn:]
+        if later:
+            earlier, later = [*earlier, format.notices.latest_request], [*later, format.notices.end_of_memory]
+        else:
+            earlier.append(format.notices.end_of_memory + (f"\n{format.notices.latest_request}" if request else ""))
 
         def build() -> Message:
             before, after = ([block for item in items for block in self._own_blocks(item)] for items in (task, request))
-            content = [*before, *map(format.text_block, texts), *after]
+            content = [*before, *map(format.text_block, earlier), *after, *map(format.text_block, later)]
             return format.with_content(task[0].message if task else format.say("user", ""), content)
 
         entries = tuple(filter(None, (layout.inlined_request, layout.task)))
-        return self._make(format, ("task", *task, *texts, *request), build, entries, False)
+        return self._make(format, ("task", *task, *earlier, *request, *later), build, entries, False)
 
     def task_content(self, spec: ViewSpec) -> list[Message]:
         """What stands before the memory block in its message."""

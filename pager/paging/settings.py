@@ -20,7 +20,16 @@ CLIPPED_SHARE = 0.3  # what is then shown of it
 REQUESTS_SHARE = 0.7  # the task and the open request are clipped only when they would leave next to nothing
 STATEFUL_SHARE = 0.5  # messages that the provider needs to go on, such as its own compaction
 INSTRUCTIONS_SHARE = 0.2  # system messages amid the history, and context injected before the task
+LIVE_REQUEST_SHARE = 0.3  # a long request that is still being worked on, without which the work goes wrong
+STUBS_SHARE = 0.055  # about twenty tokens for each gap between quotes
+RULES_SHARE = 0.2  # skills and rules files, which are broken once they are out of sight
+KEPT_RESULTS_SHARE = 0.2  # the results that `keep_results` names
+PLAN_SHARE = 0.08  # the plan, and as much again for the to-do list
+ACTIONS_SHARE = 0.12  # what was sent or changed elsewhere: some hundred actions at a budget of 32,000
+LISTS_SHARE = 0.02  # the files that were changed, and as much again for commits and pushes
+FINDINGS_SHARE = 0.6  # of the block: lines that bear on the task, where the agent does nothing but look things up
 READ_AHEAD_SHARE = 0.07  # about five pages after an edit, at a budget of 16,000
+POINTED_AT_SHARE = 0.2  # a read that a tool says is unchanged, or the edits that a command has undone
 LOWEST_MARK = 0.6  # the wish for headroom must not empty a small budget
 SHRINKING_TRIES = (1, 0.85, 0.6, 0.3, 0)  # sizes are estimates, so a plan can come out too large; each try aims lower
 
@@ -42,15 +51,15 @@ class Settings:
     low_mark: float = 0.71  # what an eviction leaves: higher misses less, and evicts more often
     headroom: int = 5_300  # tokens that it leaves free if the mark would leave less: a few turns' worth
     tail: float = 0.05  # recent messages that stay as they are; the working set holds their useful lines for less
-    requests: float = 0.12  # the user's earlier words
-    directory: float = 0.02  # stubs
+    dialogue: float = 0.24  # what the user and the assistant said: a twelfth of a run, and most of its facts
+    dialogue_of_block: float = 0.5  # the most that this takes of the memory block
+    is_chat: bool = False
     horizon: float = 8  # how many rooms back the policy looks, which bounds the cost of an eviction
-    names: float = 0.16  # of the working set's room
-    lead_in: float = 0.04  # of the same, for the answer that the open request replies to
+    names: float = 0.06  # of the working set's room
 
     def for_chat(self) -> "Settings":
         """Where no tools are called, the recent turns are the working set, and faults do the rest."""
-        return replace(self, low_mark=0.4, tail=0.16, requests=0.08, directory=0.03, horizon=3)
+        return replace(self, low_mark=0.4, tail=0.16, dialogue=1, dialogue_of_block=0.75, horizon=3, is_chat=True)
 
     def without_cache(self) -> "Settings":
         """With no cache to keep warm, the budget is kept nearly full."""

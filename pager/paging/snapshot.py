@@ -10,10 +10,11 @@ from pager.paging.policies.policy import Policy
 from pager.paging.preamble import Preamble
 from pager.paging.render import Renderer
 from pager.paging.settings import Settings
+from pager.paging.story import Story
 from pager.ranges import IdSequence, Ranges
 from pager.records import VERSION
 from pager.records.state import State
-from pager.records.view import LogReader, ViewSpec
+from pager.records.view import LogReader, ViewSpec, blocks_of
 from pager.threads import lazy
 from pager.tokens import Counter
 
@@ -87,6 +88,12 @@ class Snapshot:
         """The view that this turn starts from."""
         spec = self.state.amended or self.state.view or self.blank_spec()
         return replace(spec, format=self.format.name, read_tool=self.preamble.read_tool)
+
+    @lazy
+    def story(self) -> Story:
+        pieces = (piece for block in blocks_of(self.last, self.log) for piece in block.pieces)
+        carried = Ranges.covering(span for piece in pieces for span in piece.carried.spans)
+        return Story(self.log, self.branch, self.settings.horizon * self.room, carried | Ranges.of(self.state.recalled))
 
     def blank_spec(self) -> ViewSpec:
         """A view with no layout, under today's rules and in today's words."""

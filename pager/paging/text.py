@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from pager.notices import Notices
+from pager.paging.story import Story
 from pager.quoting import ended, label, quoted
 from pager.ranges import Ranges
 from pager.records.message import Page
@@ -27,11 +28,11 @@ def pieces_text(pieces: Iterable[Piece], log: LogReader) -> str:
     )
 
 
-def quotations(pages: Sequence[Page]) -> Iterator[Piece]:
+def quotations(pages: Sequence[Page], story: Story | None = None) -> Iterator[Piece]:
     """Whole pages, exactly as stored, with one label for each unbroken run."""
     for run in _runs(pages):
         ids = Ranges.of(page.id for page in run)
-        yield Piece(label(run[0].id, run[-1].id, run[0].label), ids, hot=ids, quotes=True)
+        yield Piece(label(run[0].id, run[-1].id, heading_of_run(run, story)), ids, hot=ids, quotes=True)
 
 
 def pages_text(pages: Sequence[Page]) -> str:
@@ -42,6 +43,17 @@ def summary_piece(summary: Summary) -> Piece:
     spans = summary.pages.spans
     text = label(spans[0][0], spans[-1][1] - 1, "summary") + ended(quoted(summary.text))
     return Piece(text, summary.pages, summary=summary.id)
+
+
+def heading_of_run(run: Sequence[Page], story: Story | None) -> str:
+    """Whose text it is, how its call ended, and what has replaced it."""
+    step, remarks = story and story.step_of.get(run[0].id), list[str]()
+    if story and step and (outdating := story.outdating(run)):
+        remarks.append(outdating[0])
+    if step and run[0].kind == "call" and step.outcome != "ok":
+        remarks.append(step.outcome)
+    is_back = story and step and (step.failed or step in story.files.undone)
+    return "; ".join([run[0].label.removesuffix(" (since replaced)") if is_back else run[0].label, *remarks])
 
 
 def _runs(pages: Sequence[Page]) -> Iterator[list[Page]]:

@@ -6,7 +6,9 @@ from typing import Any
 from pager.formats import Parsed, Part
 from pager.formats.base import arguments_object
 from pager.quoting import one_line
+from pager.records import agents
 from pager.records.message import Call, call_key
+from pager.records.voices import voices
 
 REMINDER, REMINDER_END = "<system-reminder>", "</system-reminder>"
 RECALL_TOOLS = ("context_search", "context_read", "context_ask", "context_outline")  # their answers quote pages
@@ -20,26 +22,21 @@ _CHANGE_DIRECTORY = re.compile(r"^cd \S+ *(?:&&|;) *")
 _FAILURE = re.compile(
     r"\A\s*(?:<tool_use_error>|error\b|fatal:|Traceback \()|\b(?:exit|exited with) (?:code|status):? [1-9]", re.I
 )
-_INJECTED = re.compile(
-    r"\s*(?:<(system[-_]reminder|environment_context|user_instructions|local-command-\w+|turn_aborted"
-    r"|task-notification|ide_\w+|permissions instructions)>.*?</\1>\s*"
-    r"|# AGENTS\.md instructions.*|Caveat: The messages below .*|\[Request interrupted by user[^\]]*\])",
-    re.DOTALL,
-)
 
 
-def own_words(text: str) -> str:
-    """A user message without the reminders and context that agents inject (F8)."""
-    position = 0
-    while found := _INJECTED.match(text, position):
-        position = found.end()
-    end = text.find(REMINDER, position)
-    return text[position : end if end >= 0 and text.rstrip().endswith(REMINDER_END) else None].strip()
+def own_words(parsed: Parsed) -> str:
+    """What the user wrote in a message, without what a harness has put there (F8)."""
+    texts = (part.text for part in parsed.parts if part.kind == "text" and not part.call)
+    return "\n".join(text for author, text in voices(texts) if author == "user")
 
 
 def is_request(parsed: Parsed) -> bool:
-    own = (part for part in parsed.parts if not part.call and parsed.role in ("user", "tool"))
-    return any(part.kind in ("image", "file") or (part.kind == "text" and own_words(part.text)) for part in own)
+    if parsed.role not in ("user", "tool"):
+        return False
+    is_output = bool(agents.OUTPUT_TEXT.match(parsed.text.lstrip()))
+    return bool(own_words(parsed)) or (
+        not is_output and any(p.kind in ("image", "file") and not p.call for p in parsed.parts)
+    )
 
 
 def has_failed(part: Part) -> bool:
@@ -82,7 +79,7 @@ _SUMMARY = re.compile(
 
 def is_summary(parsed: Parsed) -> bool:
     compaction = parsed.stateful and any(part.tool == "compaction" for part in parsed.parts)  # the provider's own
-    return compaction or (parsed.role != "tool" and bool(_SUMMARY.search(own_words(parsed.text)[:400])))
+    return compaction or (parsed.role != "tool" and bool(_SUMMARY.search(own_words(parsed)[:400])))
 
 
 def without_reminders(text: str) -> str:

@@ -38,7 +38,7 @@ class Lines:
         if len(counted) > 1 and counted == list(range(counted[0], counted[0] + len(counted))):
             numbers = [int(match[1]) if match else 0 for match in found]
             texts = [line[match.end() :] if match else line for line, match in zip(texts, found, strict=True)]
-        cores = [_core(line) if len(line) >= SIGNIFICANT else "" for line in texts]
+        cores = [core(line) if len(line) >= SIGNIFICANT else "" for line in texts]
         keys = [hash(core) if len(core) >= SIGNIFICANT else 0 for core in cores]
         context_keys, before = [], ""
         for line, key in zip(map(str.rstrip, texts), keys, strict=True):
@@ -49,7 +49,7 @@ class Lines:
         return cls(texts, numbers, keys, context_keys, table[:, :2], table[:, :0:-1])
 
 
-def _core(line: str) -> str:
+def core(line: str) -> str:
     prefix = _PREFIX.match(line)
     return line[prefix.end() if prefix else 0 :].lstrip("+- \t").rstrip()
 

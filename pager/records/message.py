@@ -1,6 +1,7 @@
 """The log's two kinds of record: an entry for each message, and the pages that its text is split into."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec import Struct
 
@@ -69,6 +70,11 @@ class Page:
     call: Call | None = None  # the call that this is, or is the result of
     failed: bool = False
     ends: bool = True  # the last piece of its text
+
+    @lazy
+    def derived(self) -> dict[type, Any]:
+        """What paging has worked out from this page, by its type."""
+        return {}
 
     @lazy
     def lines(self) -> Lines:

@@ -43,6 +43,7 @@ class Config(Struct, frozen=True):
     offload: int | None = None
     nudge: float | None = None  # the share of the budget from which the agent is nudged
     tidy: bool | None = None  # None: when the compress tool is on offer
+    keep_results: tuple[str, ...] = ()  # tools whose newest result outlasts evictions
 
     @property
     def known_budget(self) -> int | None:

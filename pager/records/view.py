@@ -47,6 +47,7 @@ class Piece(Struct, frozen=True, array_like=True):
     remainder: str = ""  # what stands in its place once it has gone
     quotes: bool = False  # the text of the hot pages follows it, which spares storing that twice
     summary: int | None = None  # the id of the summary that it shows
+    carried: Ranges = Ranges()  # pages of the messages that the next eviction must read to say this again
 
 
 class Section(Struct, frozen=True, array_like=True):
@@ -92,6 +93,7 @@ class Layout(Struct, frozen=True, rename={"blocks": "memories", "inlined_request
     inlined_request: int | None = None  # the open request, if it follows the memory block and is not in the tail
     last_cold: int = START  # the tail is whatever follows this message
     omitted: Ranges = Ranges()  # left out of the tail on request
+    request_after: int | None = None  # how many of the blocks stand before the inlined request; by default all
 
     def __post_init__(self) -> None:
         for name in ("task", "inlined_request"):  # version 1 stored 0 for none

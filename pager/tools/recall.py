@@ -97,7 +97,7 @@ def _listing(owner: Engine, ids: Ranges, room: int) -> str:
     ends = [page.message for id in (ids.spans[0][0], ids.spans[-1][1] - 1) for page in log.pages(id, id + 1)]
     branch = log.state.path.as_set() - log.state.dropped
     messages = Ranges.between(min(ends), max(ends) + 1) & branch if ends else Ranges()
-    finer = stubs.directory(messages, max(2, min(_FINER_STUBS, room // (2 * stubs.STUB_TOKENS))), log, skew=1)
+    finer = stubs.directory(messages, max(2, min(_FINER_STUBS, room // (2 * stubs.STUB_TOKENS))), log)
     if len(messages) <= _FEW_MESSAGES or len(finer) < 2:
         return ""
     lines = [notice("too long to read at once; read one of these parts") + "\n", *(stub.text for stub in finer)]

@@ -6,21 +6,32 @@ from typing import NamedTuple
 
 from pager.paging.keep import KeptMessages
 from pager.paging.snapshot import Snapshot
+from pager.paging.story import Story
 from pager.ranges import Ranges
 from pager.records.view import Section
+from pager.threads import lazy
 
 
 @dataclass(frozen=True)
 class Draft:
     snapshot: Snapshot
     kept: KeptMessages
-    cold: Ranges  # the messages that the block stands for
     resident: Ranges  # the pages that the last view showed
     aim: int  # the tokens that the whole block should take
     most: int  # and that it may take, for what was asked for
     # For the sections that fill the room: what the others have taken, and the pages that they show.
+    text: str = ""
     taken: int = 0
     shown: Ranges = field(default_factory=Ranges)
+
+    @property
+    def story(self) -> Story:
+        return self.snapshot.story
+
+    @lazy
+    def cold(self) -> Ranges:
+        """The messages that the block stands for."""
+        return self.snapshot.branch.as_set() - (self.kept.spec.layout.shown + self.kept.spec.tail).as_set()
 
     @property
     def room(self) -> int:

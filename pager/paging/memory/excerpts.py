@@ -1,81 +1,84 @@
-"""The working set: the lines and names that the policy expects the agent to use again."""
+"""Quoting commands and output, less what the prompt already holds and what an edit has replaced."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace as changed
-from itertools import chain, groupby
+from collections.abc import Iterator, Sequence, Set
+from itertools import groupby
+from typing import NamedTuple
 
-from pager.paging.keep import KeptMessages
-from pager.paging.memory import working_set
-from pager.paging.memory.draft import Draft
-from pager.paging.memory.requests import answer_before
-from pager.paging.memory.working_set import Excerpt
-from pager.paging.policies.policy import Scene
-from pager.paging.policies.scene import bounded_pages, scene_of
-from pager.paging.snapshot import Snapshot
-from pager.quoting import GAP, ended, label, notice, quoted
+from pager.paging.story import Story
+from pager.paging.story.steps import cut
+from pager.quoting import GAP, ended, label, quoted
 from pager.ranges import Ranges
+from pager.records import agents
 from pager.records.message import Page
-from pager.records.view import Piece, Section
+from pager.records.view import Piece
 
-_LABEL_TOKENS = 9
-
-
-def build(draft: Draft) -> Iterator[Section]:
-    snapshot, spec = draft.snapshot, draft.kept.spec
-    unshown = draft.cold | Ranges.of(spec.clips)
-    forced = [
-        p for p in _forced(snapshot, draft.most - draft.taken) if p.message in unshown and p.id not in draft.shown
-    ]
-    scene = scene_of(snapshot, spec, draft.cold, draft.shown, draft.resident, max(0, draft.aim - draft.taken))
-    if not (scene.candidates and scene.room):
-        yield _section(working_set.excerpts(scene, (), forced), {})
-        return
-    names_room = int(scene.room * snapshot.settings.names)
-    scene = changed(scene, room=scene.room - names_room)
-    ranked = chain(_lead_in(snapshot, scene, draft.kept), snapshot.policy.rank(scene))
-    excerpts = working_set.excerpts(scene, ranked, forced)
-    shown = [page for page, _ in excerpts]
-    remarks = {source: f", may be superseded by p{newer}" for source, newer in working_set.superseded(scene, shown)}
-    yield _section(excerpts, remarks | dict.fromkeys(working_set.failed_calls(scene, shown), ", which failed"))
-    names = tuple(Piece(f"{quoted(name)} ") for name in working_set.names(scene, shown, names_room))
-    yield Section("names", notice("other names used earlier"), names)
+_GAP_TOKENS = 3
+_REPEATED_RUN = 3  # fewer repeated lines stay, as a gap would cost as much and read worse
 
 
-def _section(excerpts: Iterable[tuple[Page, Excerpt]], remarks: Mapping[int, str]) -> Section:
-    texts = groupby(excerpts, lambda pair: pair[0].source)
-    pieces = tuple(_piece(list(group), remarks.get(source, "")) for source, group in texts)
-    return Section("excerpts", notice(f"excerpts, word for word; {GAP.strip()} marks lines left out"), pieces)
+class Excerpt(NamedTuple):
+    page: Page
+    runs: Sequence[tuple[int, int]]  # of its lines
+
+    @property
+    def tokens(self) -> float:
+        lines = self.page.lines
+        numbering = 3 * (len(lines.numbers) - lines.numbers.count(0))
+        density = max(self.page.tokens - numbering, self.page.tokens / 2) / sum(map(len, lines.texts))
+        kept = sum(len(line) for start, stop in self.runs for line in lines.texts[start:stop])
+        return density * kept + _GAP_TOKENS * len(self.runs)
 
 
-def _piece(excerpts: Sequence[tuple[Page, Excerpt]], remark: str) -> Piece:
+def whole(page: Page) -> Excerpt:
+    return Excerpt(page, [(0, len(page.lines.texts))])
+
+
+def of(page: Page, held: Set[int], story: Story) -> Excerpt:
+    texts, keys, step = page.lines.texts, page.lines.keys, story.step_of.get(page.id)
+    if any(keys) and all(key in held for key in keys if key):
+        return Excerpt(page, [])
+    if step and page.kind == "call" and len(texts) < 8:
+        return whole(page)
+    header = agents.SHELL_HEADER.match(page.text) if page.id == page.source else None
+    gone = {*story.replaced_lines(page), *range(header[0].count("\n") if header else 0)}
+    reminder = next((index for index, text in enumerate(texts) if text.startswith("<system-reminder>")), len(texts))
+    gone.update(range(reminder, len(texts)))
+    for is_new, numbered in groupby((pair for pair in enumerate(keys) if pair[1]), lambda pair: pair[1] not in held):
+        indexes = [index for index, _ in numbered]
+        if not is_new and len(indexes) >= _REPEATED_RUN:
+            gone.update(range(indexes[0], indexes[-1] + 1))
+    runs = Ranges.of(index for index in range(len(texts)) if index not in gone).spans
+    return Excerpt(page, [run for run in runs if "".join(texts[slice(*run)]).strip()])
+
+
+def pieces(story: Story, excerpts: Sequence[Excerpt]) -> Iterator[Piece]:
+    for _, group in groupby(excerpts, lambda excerpt: excerpt.page.source):
+        yield _piece(story, list(group))
+
+
+def _piece(story: Story, excerpts: Sequence[Excerpt]) -> Piece:
     """The excerpts of one text under one label."""
-    first, last = excerpts[0][0], excerpts[-1][0]
-    numbers = [n for page, excerpt in excerpts for n in page.lines.numbers[excerpt.start : excerpt.stop] if n]
-    heading = first.label + (f", lines {numbers[0]}-{numbers[-1]}" if numbers else "") + remark
-    runs, reached = [""], (first.source, 0)
-    for page, excerpt in excerpts:
-        if (page.id, excerpt.start) != reached:
-            runs.append("")
-        runs[-1] += "".join(page.lines.texts[excerpt.start : excerpt.stop])
-        reached = (page.id + 1, 0) if excerpt.stop == len(page.lines.texts) else (page.id, excerpt.stop)
+    first, last, step = excerpts[0].page, excerpts[-1].page, story.step_of.get(excerpts[0].page.id)
+    header = agents.SHELL_HEADER.match(first.text)
+    runs, reached = [""], (first.source, header[0].count("\n") if header else 0)
+    for page, spans in excerpts:
+        for start, stop in spans:
+            if (page.id, start) != reached:
+                runs.append("")
+            runs[-1] += "".join(page.lines.texts[start:stop])
+            reached = (page.id + 1, 0) if stop == len(page.lines.texts) else (page.id, stop)
     if not last.ends or reached != (last.id + 1, 0):
         runs.append("")
-    ids = Ranges.of(page.id for page, _ in excerpts)
-    whole = Ranges.of(page.id for page, excerpt in excerpts if excerpt[1:] == (0, len(page.lines.texts)))
-    return Piece(label(first.id, last.id, heading) + GAP.join(ended(quoted(run)) for run in runs), ids, whole, ids)
 
-
-def _lead_in(snapshot: Snapshot, scene: Scene, kept: KeptMessages) -> Iterator[int]:
-    """The end of the answer that the latest request replies to. "Yes, do that" means nothing without it."""
-    answer, room = answer_before(snapshot, kept.open_request), scene.room * snapshot.settings.lead_in
-    for page in reversed(snapshot.log.pages(*snapshot.log.entry(answer).page_span)[-20:] if answer else ()):
-        if (room := room - page.tokens) >= 0:
-            yield page.id
-
-
-def _forced(snapshot: Snapshot, room: int) -> Iterator[Page]:
-    for span in (*snapshot.overrides.pinned.spans, *(snapshot.overrides.restored - snapshot.overrides.pinned).spans):
-        for page in bounded_pages(snapshot.log, span):
-            room -= page.tokens + _LABEL_TOKENS
-            if room >= 0 and page.quotable:
-                yield page
+    heading = first.label
+    if step and first.kind == "call":
+        heading = f"you called {step.call.tool}{f' on {step.call.file}, {first.call.argument}' if first.call and first.call.argument and step.changes else ''}; {cut(step.outcome, 110)}"
+    elif step and step.commands:
+        heading = f"output of {cut(step.commands[0], 90) if len(step.commands) > 1 else cut(step.call.target, 90)}{', which failed' if step.failed else ''}"
+    outdating = story.outdating([excerpt.page for excerpt in excerpts])
+    heading += f"; {outdating[0]}" if outdating else ""
+    ids = Ranges.of(excerpt.page.id for excerpt in excerpts)
+    hot = Ranges.of(page.id for page, spans in excerpts if list(spans) == [(0, len(page.lines.texts))])
+    carried = Ranges.of([*(step.ends if step else ()), *(outdating[1].ends if outdating else ())])
+    text = label(first.id, last.id, heading) + GAP.join(ended(quoted(run)) for run in runs)
+    return Piece(text, ids | carried, hot, ids, carried=carried)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pager.paging.memory.draft import Draft
-from pager.paging.policies.scene import bounded_pages
+from pager.paging.story import bounded_pages
 from pager.paging.text import quotations
 from pager.quoting import notice
 from pager.records.view import Section

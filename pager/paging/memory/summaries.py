@@ -1,31 +1,23 @@
 """Summaries that a caller, the agent or the compactor wrote of cold messages."""
 
-from collections.abc import Iterator
-
 from pager.paging.memory.draft import Draft
 from pager.paging.settings import SUMMARIES_SHARE
-from pager.paging.text import summary_piece
-from pager.quoting import notice
 from pager.ranges import Ranges
-from pager.records.view import Section, Summary
+from pager.records.view import Summary
 
 _LABEL_TOKENS = 9
 
 
-def build(draft: Draft) -> Iterator[Section]:
-    yield Section("summaries", notice("summaries"), tuple(map(summary_piece, _chosen(draft))))
-
-
-def _chosen(draft: Draft) -> list[Summary]:
+def chosen(draft: Draft) -> list[Summary]:
     """Placeholders come first, and may take more than the share."""
     branch, tail = draft.snapshot.branch.as_set(), draft.kept.spec.tail.as_set()
-    chosen, covered, used = list[Summary](), Ranges(), 0
+    taken, covered, used = list[Summary](), Ranges(), 0
     for summary in sorted(draft.snapshot.log.summaries(), key=lambda summary: not summary.replaces):
         applies = summary.messages & draft.cold and (summary.replaces or not summary.messages & tail)
         if not applies or summary.messages - branch or not summary.messages - covered:
             continue
         cost = summary.tokens + _LABEL_TOKENS
         if used + cost <= (draft.most // 2 if summary.replaces else SUMMARIES_SHARE * draft.room):
-            chosen.append(summary)
+            taken.append(summary)
             covered, used = covered | summary.messages, used + cost
-    return sorted(chosen, key=lambda summary: summary.pages.spans)
+    return sorted(taken, key=lambda summary: summary.pages.spans)

@@ -1,136 +1,198 @@
-"""Packing ranked pages into excerpts, and listing names. What the prompt already holds is held once."""
+"""The working set: each file in use once and as it now stands, and other output that is likely to be used again."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
-from itertools import chain
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import replace
 
-import numpy as np
-
+from pager.paging.memory import excerpts, names
+from pager.paging.memory.draft import Draft
 from pager.paging.policies.policy import Scene
-from pager.records.message import Page
+from pager.paging.story import bounded_pages
+from pager.paging.story.files import File, Run
+from pager.paging.text import quotations
+from pager.quoting import label, notice, quoted
+from pager.ranges import Ranges
+from pager.records.lines import Lines
+from pager.records.message import Call, Page
+from pager.records.view import Piece, Section
 
-LABEL_TOKENS = 16
-GAP_TOKENS = 3
-FILE_RUN = 8  # shorter runs of repeated lines stay in a file, as an edit needs its context in one piece
-OTHER_RUN = 3
-
-
-class Excerpt(NamedTuple):
-    """Lines `start` up to `stop` of a page."""
-
-    page: int
-    start: int
-    stop: int
+_LABEL_TOKENS = 12
+_SEARCHED = 200  # pages that do not fit, before the search for a smaller one ends
 
 
-def excerpts(scene: Scene, ranked: Iterable[int], forced: Sequence[Page]) -> list[tuple[Page, Excerpt]]:
-    """The `wished` pages whole, then ranked ones until the room is full, in the order of the log."""
-    pages = {page.id: page for page in scene.candidates}
-    chosen: dict[int, list[tuple[Page, Excerpt]]] = {}
-    held, sources, room = set(scene.held), set[int](), float(scene.room)
-    for page, whole in chain(((page, True) for page in forced), ((pages[id], False) for id in ranked if id in pages)):
-        runs = [(0, len(page.lines.texts))] if whole else _new_runs(page, held)
-        if page.id in chosen or not runs:
-            continue
-        kept = sum(len(line) for start, stop in runs for line in page.lines.texts[start:stop])
-        cost = _tokens_per_character(page) * kept + GAP_TOKENS * len(runs) + LABEL_TOKENS * (page.source not in sources)
-        if cost > room and not whole:
-            if room < scene.room / 50 + LABEL_TOKENS:
-                break
-            room -= scene.room / 200  # a smaller page may still fit, but the search for one must end
-            continue
-        room -= cost
-        chosen[page.id] = [(page, Excerpt(page.id, *run)) for run in runs]
-        held.update(page.lines.keys, page.lines.context_keys)
-        sources.add(page.source)
-    return [piece for _, pieces in sorted(chosen.items()) for piece in pieces]
-
-
-def _tokens_per_character(page: Page) -> float:
-    numbers = len(page.lines.numbers) - page.lines.numbers.count(0)
-    return max(page.tokens - 3 * numbers, page.tokens / 2) / sum(map(len, page.lines.texts))
-
-
-def _new_runs(page: Page, held: Set[int]) -> list[tuple[int, int]]:
-    """The page's lines, less long runs of those that are held already."""
-    keys = page.lines.context_keys if page.editable else page.lines.keys
-    repeated = [index for index, key in enumerate(keys) if key and key in held]
-    if not repeated:
-        return [(0, len(keys))]
-    new = [index for index, key in enumerate(keys) if key and key not in held]
-    if not new:
-        return []
-    runs, start = [], 0
-    shortest = (
-        FILE_RUN if page.editable else 1 if page.kind == "call" and page.ends and page.id == page.source else OTHER_RUN
+def build(draft: Draft) -> Iterator[Section]:
+    forced = _forced(draft)
+    yield Section("pinned", notice("pages that were pinned or asked for"), tuple(quotations(forced, draft.story)))
+    room = draft.aim - draft.taken - sum(page.tokens + _LABEL_TOKENS for page in forced)
+    if room <= 0:
+        return
+    pictures = _current_pages(draft)
+    names_room = int(room * draft.snapshot.settings.names)
+    scene = _scene(draft, pictures, draft.shown | Ranges.of(page.id for page in forced), room - names_room)
+    if not scene.candidates:
+        return
+    chosen = _packed(draft, scene, pictures)
+    owners = chosen.keys() & pictures.keys()
+    files = sorted((file for file in draft.story.files.all if _shown_runs(file, owners)), key=_last_seen)
+    output = tuple(excerpts.pieces(draft.story, [found for id, found in sorted(chosen.items()) if id not in owners]))
+    shown = tuple(_picture(draft, file, owners) for file in files)
+    yield Section("output", notice("earlier commands and output, word for word"), output)
+    yield Section(
+        "files",
+        notice(f"files as last seen, with your edits up to p{draft.snapshot.state.next_page - 1} applied"),
+        shown,
     )
-    for before, after in zip([-1, *new], [*new, len(keys)], strict=True):
-        between = [index for index in repeated if before < index < after]
-        if len(between) >= shortest:
-            runs.append((start, between[0] if before >= 0 else 0))
-            start = between[-1] + 1 if after < len(keys) else after
-    return [(start, stop) for start, stop in (*runs, (start, len(keys))) if start < stop]
+    yield from names.build(draft, scene, "".join(piece.text for piece in (*output, *shown)), names_room)
 
 
-def names(scene: Scene, shown: Iterable[Page], room: float) -> tuple[str, ...]:
-    """The likeliest names that these pages lack, sorted so that like stand together."""
-    reuse, found = scene.reuse, scene.reuse.names
-    shown = [*shown, *scene.recent]
-    costs = 1.5 + found.lengths / 3.3
-    lacking = ~np.isin(found.keys, np.concatenate([found.keys[:0], *(page.names.table[:, 0] for page in shown)]))
-    order = np.lexsort((-found.last, -np.round(reuse.name_values * lacking / costs, 12)))[
-        : min(lacking.sum(), int(room))
-    ]
-    holders = found.page[found.last[order]]
-    offsets = found.last[order] - found.starts[holders]
-    # A path also holds its folders and its file's name.
-    paths = "\n".join({name for page in shown for name in page.names.texts if "/" in name})
-    chosen: dict[str, float] = {}
-    for holder, offset, cost in zip(holders.tolist(), offsets.tolist(), costs[order].tolist(), strict=True):
-        name = reuse.pages[holder].names.texts[offset]
-        if room < 8:
+def _forced(draft: Draft) -> list[Page]:
+    snapshot, overrides, room = draft.snapshot, draft.snapshot.overrides, draft.most - draft.taken
+    unshown, forced = draft.cold | Ranges.of(draft.kept.spec.clips), []
+    for span in (*overrides.pinned.spans, *(overrides.restored - overrides.pinned).spans):
+        for page in bounded_pages(snapshot.log, span):
+            if page.quotable and page.message in unshown and page.id not in draft.shown:
+                room -= page.tokens + _LABEL_TOKENS
+                forced += [page] if room >= 0 else []
+    return sorted(forced, key=lambda page: page.id)
+
+
+def _current_pages(draft: Draft) -> dict[int, Page]:
+    """The pages that hold lines of a file, each with those lines as they now stand."""
+    lines: dict[int, list[str]] = defaultdict(list)
+    paths: dict[int, str] = {}
+    for file in draft.story.files.all:
+        for line in (line for run in file.runs for line in run.lines):
+            lines[line.page].append(line.text)
+            paths[line.page] = file.path
+    pages = {}
+    for page in (page for own in draft.story.pages.values() for page in own if page.id in lines):
+        text, current = "".join(lines[page.id]), page.derived.get(Page)
+        if current is None or current.text != text:
+            call = page.call or Call("", "")
+            call = Call(
+                call.id,
+                call.tool,
+                call.target,
+                paths[page.id],
+                page.kind == "call",
+                "new" if page.kind == "call" else "",
+            )
+            numbering = 3 * len(lines[page.id]) if any(page.lines.numbers) else 0
+            density = max(page.tokens - numbering, page.tokens / 2) / max(1, sum(map(len, page.lines.texts)))
+            tokens = max(1, round(len(text) * min(density, 0.36 if text.isascii() else density)))
+            current = page.derived[Page] = replace(page, text=text, tokens=tokens, call=call)
+        pages[page.id] = current
+    return pages
+
+
+def _scene(draft: Draft, pictures: Mapping[int, Page], quoted: Ranges, room: int) -> Scene:
+    snapshot, spec, story = draft.snapshot, draft.kept.spec, draft.story
+    whole = {*spec.layout.shown, *spec.tail} - spec.clips.keys()
+    barred, shown_anyway = set(snapshot.overrides.omitted & draft.cold & Ranges.of(story.pages)), set(quoted)
+    resident = {*draft.resident, *snapshot.state.recalled}
+    candidates, recent, context = list[Page](), list[Page](), list[Page]()
+    for message, pages in sorted(story.pages.items()):
+        for page in (page for page in pages if page.quotable and message not in barred):
+            step = story.step_of.get(page.id)
+            is_spent = page.id in story.files.absorbed or (
+                step and (story.newest[step.signature] is not step or step.kind in ("plan", "aside"))
+            )
+            if message in whole or page.id in shown_anyway:
+                recent.append(page)
+            elif message in story.distant and page.id not in resident:
+                continue
+            elif page.id in pictures:
+                candidates.append(pictures[page.id])
+            else:
+                (context if is_spent else candidates).append(page)
+    items = (item for id in spec.clips for item in snapshot.renderer.shown(id, spec))
+    clipped = (part.text for item in items for part in item.parsed.parts if part.kind in ("text", "result"))
+    shown = [*(page.lines for page in recent), *map(Lines.of, (*clipped, draft.text))]
+    held = frozenset(key for lines in shown for key in lines.keys + lines.context_keys)
+    in_story = frozenset(page.id for page in (*candidates, *recent))
+    return Scene(
+        candidates, recent, in_story.intersection(draft.resident), snapshot.state.recalled, room, held, context
+    )
+
+
+def _packed(draft: Draft, scene: Scene, pictures: Mapping[int, Page]) -> dict[int, excerpts.Excerpt]:
+    """The policy's pages until the room is full. What the prompt already holds is held once."""
+    pages, chosen = {page.id: page for page in scene.candidates}, dict[int, excerpts.Excerpt]()
+    held, labelled, room, misses = set(scene.held), set[object](), float(scene.room), 0
+    for page in (pages[id] for id in draft.snapshot.policy.rank(scene) if id in pages and id not in chosen):
+        if page.id in pictures and page.call:
+            excerpt, heading = excerpts.whole(page), page.call.file
+            cost = page.tokens + (0 if heading in labelled else _LABEL_TOKENS + len(heading) / 3.5)
+            cost += 0 if page.id - 1 in chosen or page.id + 1 in chosen else _LABEL_TOKENS
+        else:
+            excerpt, heading = excerpts.of(page, held, draft.story), str(page.source)
+            cost = excerpt.tokens + (0 if heading in labelled else 2 * _LABEL_TOKENS)
+        if excerpt.runs and cost <= room:
+            room -= cost
+            chosen[page.id] = excerpt
+            held.update(page.lines.keys, page.lines.context_keys)
+            labelled.add(heading)
+        elif excerpt.runs and (room < scene.room / 50 + _LABEL_TOKENS or (misses := misses + 20) > _SEARCHED):
             break
-        if cost > room or name in paths:
-            continue
-        if "/" in name:
-            paths += f"\n{name}"
-            room += sum(chosen.pop(part) for part in [*filter(name.__contains__, chosen)])
-        chosen[name] = cost
-        room -= cost
-    return tuple(sorted(chosen))
+    return chosen
 
 
-def superseded(scene: Scene, shown: Sequence[Page]) -> Iterator[tuple[int, int]]:
-    """For each text shown whose file was later written, or read again, its first page and the newer one's."""
-    written: dict[str, int] = {}
-    reads: dict[tuple[str, str], dict[int, list[int]]] = {}  # call -> each result's first and last line number
-    files = {page.call.file for page in shown if page.call and page.editable}
-    for page in scene.reuse.pages:
-        if (call := page.call) and call.file in files and page.kind == "call" and call.writes and not call.argument:
-            written[call.file] = page.id
-        elif call and call.file in files and page.kind == "result" and not call.writes:
-            numbers = reads.setdefault((call.tool, call.target), {}).setdefault(page.source, [])
-            numbers += filter(None, page.lines.numbers[:1] + page.lines.numbers[-1:])
-    for source, call in {page.source: page.call for page in shown if page.editable}.items():
-        if not call or call.replaced:  # its label says so already
-            continue
-        same = reads.get((call.tool, call.target), {})
-        own = same.get(source)
-        covering = [other for other, numbers in same.items() if own is not None and _covers(numbers, own)]
-        if (newer := max([written.get(call.file, 0), *covering])) > source:
-            yield source, newer
+def _last_seen(file: File) -> int:
+    return max(line.seen for run in file.runs for line in run.lines)
 
 
-def _covers(numbers: Sequence[int], others: Sequence[int]) -> bool:
-    return numbers[0] <= others[0] and others[-1] <= numbers[-1] if numbers and others else numbers == others
+def _shown_runs(file: File, owners: Set[int]) -> list[Run]:
+    """A few lines between two shown parts are shown too, since an edit needs its place in one piece."""
+    shown = []
+    for run in file.runs:
+        indexes = [index for index, line in enumerate(run.lines) if line.page in owners]
+        starts = [later for index, later in zip([-9, *indexes], indexes, strict=False) if later - index > 3]
+        stops = [index + 1 for index, later in zip(indexes, [*indexes[1:], 2**40], strict=False) if later - index > 3]
+        shown += [run.part(start, stop) for start, stop in zip(starts, stops, strict=True)]
+    return shown
 
 
-def failed_calls(scene: Scene, shown: Iterable[Page]) -> tuple[int, ...]:
-    """The first pages of the calls shown that failed. An excerpt of a call lacks its result."""
-    latest, failed = dict[str, int](), set[tuple[str, int | None]]()
-    for page in scene.reuse.pages:
-        if page.call and page.kind == "call":
-            latest[page.call.id] = page.message
-        elif page.call and page.failed:
-            failed.add((page.call.id, latest.get(page.call.id)))
-    return tuple({p.source: None for p in shown if p.call and p.kind == "call" and (p.call.id, p.message) in failed})
+def _picture(draft: Draft, file: File, owners: Set[int]) -> Piece:
+    runs = _shown_runs(file, owners)
+    lines = [line for run in runs for line in run.lines]
+    oldest = min(line.seen for line in lines)
+    edits = [step for step in file.edits if step.page >= oldest]
+    doubts = [doubt for doubt in file.doubts if doubt.page > oldest]
+
+    text = ""
+    for index, run in enumerate(runs):
+        pages = [line.page for line in run.lines]
+        source = [page for page in pages if abs(page - pages[0]) <= len(pages)]
+        heading = ", ".join(filter(None, [file.path if index == 0 else "the same file", _place(run)]))
+        if index == 0 and edits:
+            heading += f"; last edited at p{edits[-1].page}"
+        text += label(min(source), max(source), heading)
+        text += quoted("".join(line.text for line in run.lines))
+    certain = [doubt for doubt in doubts if doubt.is_certain][-3:]
+    warnings = [f"changed at p{doubt.page} by `{doubt.text}`" for doubt in certain]
+    warnings += [f"perhaps changed at p{doubt.page} by `{doubt.text}`" for doubt in doubts[-1:] if not certain]
+    if warnings:
+        first, _, rest = text.partition("]\n")
+        text = (
+            f"{first}; outdated: {_safe(', '.join(warnings))}, which is not applied here]\n{rest}"
+            if certain
+            else f"{first}; {_safe(warnings[0])}]\n{rest}"
+        )
+
+    ids, plain = Ranges.of(line.page for line in lines), "".join(line.text for line in lines)
+    originals = (page for id in ids for page in draft.snapshot.log.pages(id, id + 1))
+    hot = Ranges.of(page.id for page in originals if "".join(page.lines.texts).strip() in plain)
+    steps = [*edits, *filter(None, map(draft.story.step_of.get, [*ids, *(doubt.page for doubt in doubts)]))]
+    carried = Ranges.of(id for step in steps for id in step.ends)
+    written = Ranges.of(page.id for step in edits for page in step.call_pages)
+    return Piece(text, ids | carried | written, hot, ids, carried=carried)
+
+
+def _safe(text: str) -> str:
+    return quoted(text.replace("[", "(").replace("]", ")"))
+
+
+def _place(run: Run) -> str:
+    if run.first is None or run.stop is None:
+        return "lines from somewhere in it"
+    return f"lines {run.first}-{run.stop - 1}" if run.is_exact else f"about lines {run.first}-{run.stop - 1}"

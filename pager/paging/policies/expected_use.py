@@ -11,7 +11,6 @@ from pager.paging.policies.reuse import Floats, Items
 LABEL_TOKENS = 14
 REACH = 12_000  # tokens over which text stops being recent
 RECENT_FILE = 0.012  # uses a line: most edits are to what was just read or written, more than the model expects
-RECENT_PROSE = 0.002  # the agent's own words are seldom repeated, but say what it is doing
 NEWER = 0.1  # of two pages with the same lines, the newer has them as they now stand
 
 
@@ -21,7 +20,7 @@ class ExpectedUse:
         reuse = scene.reuse
         held = np.fromiter(scene.held, np.int64, len(scene.held))
         recent = np.exp(-reuse.distance / REACH)
-        lines = _Unshown(reuse.lines, reuse.line_values, RECENT_PROSE * recent * reuse.prose, held)
+        lines = _Unshown(reuse.lines, reuse.line_values, 0 * recent, held)
         context_keys = _Unshown(reuse.context_keys, reuse.context_values, RECENT_FILE * recent * ~reuse.replaced, held)
         density = reuse.tokens / (reuse.lines.by_page(reuse.lines.lengths) + 1)
         freshness = 1 + NEWER * np.linspace(0, 1, len(density))
@@ -29,7 +28,11 @@ class ExpectedUse:
         lengths = np.where(reuse.editable, *(part.items.by_page(part.lengths) for part in (context_keys, lines)))
         values = sum(part.items.by_page(part.values) for part in (context_keys, lines))
         worth = freshness * values / (density * lengths + LABEL_TOKENS)
-        candidates = np.isin(reuse.ids, [page.id for page in scene.candidates]) & ~reuse.bare_path & (worth > 0)
+        candidates = (
+            np.isin(reuse.ids, [page.id for page in scene.candidates if page.kind != "assistant"])
+            & ~reuse.bare_path
+            & (worth > 0)
+        )
         indexes = np.flatnonzero(candidates)
         queue = list(zip((-worth[indexes]).round(12).tolist(), (-indexes).tolist(), strict=True))
         heapq.heapify(queue)

@@ -20,10 +20,11 @@ class Scene:
     recalled: Mapping[int, int]  # page id -> the message at which it was last faulted in or read
     room: int  # about how many tokens the working set can hold
     held: frozenset[int] = frozenset()  # keys of the lines that the prompt shows anyway (`page.lines.keys`)
+    context: Sequence[Page] = ()  # pages that cannot be shown, such as replaced text, but tell what is in use
 
     @lazy
     def reuse(self) -> Reuse:
-        return Reuse(sorted([*self.candidates, *self.recent], key=attrgetter("id")))
+        return Reuse(sorted([*self.candidates, *self.recent, *self.context], key=attrgetter("id")))
 
 
 class Policy(Protocol):

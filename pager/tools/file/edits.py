@@ -16,7 +16,7 @@ from pager.formats.repair import Item
 from pager.log import transitions
 from pager.log.log import Log
 from pager.log.views import put_variant
-from pager.paging.memory import introduction, stubs
+from pager.paging.memory import INTRODUCTION, stubs
 from pager.paging.memory.notes import section as notes_section
 from pager.paging.overrides import inherited_notes
 from pager.paging.snapshot import with_tail
@@ -139,7 +139,9 @@ def _amended(
         return None if is_deleted or (noted and section.name == "notes") else piece
 
     numbers = [block.number if (trimmed := block.edited(kept)) == block else _stored(log, trimmed) for block in blocks]
-    added = [stubs.section(stubs.directory(removed, min(4, len(removed.spans)), log, skew=1))] if removed else []
+    added = (
+        [Section("account", "", tuple(stubs.directory(removed, min(4, len(removed.spans)), log)))] if removed else []
+    )
     if noted:
         inherited = inherited_notes(state, state.advice.notes, int(engine.budget() / engine.factor()))
         added.insert(0, notes_section(state.notes, inherited))
@@ -148,7 +150,7 @@ def _amended(
             task, _ = find_task(log, state.live)
             layout = Layout(state.live.through(task or START), task, last_cold=task or START)
         cold = blocks[-1].cold | removed if blocks else removed
-        numbers.append(_stored(log, MemoryBlock(state.next_block, cold, introduction(), tuple(added))))
+        numbers.append(_stored(log, MemoryBlock(state.next_block, cold, INTRODUCTION, tuple(added))))
     layout = replace(layout, kept=layout.kept.without(removed), blocks=tuple(numbers), omitted=layout.omitted | removed)
     spec = spec.with_faults_of([id for id in spec.faults if id not in deleted["recalled"] and id not in removed])
     return replace(spec, layout=layout, clips={id: clip for id, clip in spec.clips.items() if id not in edited})

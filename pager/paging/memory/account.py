@@ -1,0 +1,48 @@
+"""The account: one story in the order of time that covers every cold page, in the conversation's own words."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from pager.paging.memory import findings, quotes, stubs, summaries
+from pager.paging.memory.draft import Draft
+from pager.paging.text import summary_piece
+from pager.ranges import Ranges
+from pager.records.view import Piece, Section, pages_of
+
+SINCE_THE_REQUEST = "account since the request"
+
+
+def build(draft: Draft) -> Iterator[Section]:
+    """Two sections, so that the open request can stand between them, at its own time."""
+    log, request = draft.snapshot.log, draft.kept.spec.layout.inlined_request
+    written = summaries.chosen(draft)
+    summarised = Ranges.covering(span for summary in written for span in summary.pages.spans)
+    told = quotes.chosen(draft, summarised)
+    told += findings.chosen(draft, summarised | _cited(told))
+    pieces = [*map(summary_piece, written), *told]
+
+    gaps = _gaps(pages_of(draft.cold, log) - summarised - _cited(told), draft)
+    pieces += stubs.for_gaps(draft, gaps)
+    pieces.sort(key=lambda piece: piece.cites.spans[0][0])
+
+    turn = len(pieces)
+    if request:
+        first_page = log.entry(request).first_page
+        turn = bisect_left(pieces, first_page, key=lambda piece: piece.cites.spans[0][0])
+    yield Section("account", "", tuple(pieces[:turn]))
+    yield Section(SINCE_THE_REQUEST, "", tuple(pieces[turn:]))
+
+
+def _cited(pieces: Sequence[Piece]) -> Ranges:
+    return Ranges.covering(span for piece in pieces for span in piece.cites.spans)
+
+
+def _gaps(pages: Ranges, draft: Draft) -> list[tuple[int, int]]:
+    """Runs of these pages that nothing shown divides. Pages on other branches do not."""
+    others = draft.snapshot.state.visible_pages - pages
+    gaps: list[tuple[int, int]] = []
+    for start, stop in pages.spans:
+        if gaps and not others & Ranges(((gaps[-1][1], start),)):
+            start = gaps.pop()[0]
+        gaps.append((start, stop))
+    return gaps

@@ -1,0 +1,106 @@
+"""The lines of pages, mails and rows that bear on the task, which outlast the rest of each."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from pager.paging.memory.draft import Draft
+from pager.paging.settings import FINDINGS_SHARE
+from pager.paging.story.steps import Step, cut
+from pager.quoting import label, quoted
+from pager.ranges import Ranges
+from pager.records.view import Piece
+from pager_retrieval.words import query_terms, terms
+
+_LINES_A_RESULT = 4
+_WIDTH = 260  # characters of a line
+_CHARACTERS_A_TOKEN = 3.3
+_BOUNDARY = re.compile(r"\n+|\\n|(?<=[.!?])\s+(?=[A-Z])|(?<=[。！？])|(?<=\}),\s*(?=\{)")
+_AMOUNT = re.compile(r"[$€£¥₹] ?\d|\d ?(?:[$€£¥%]|USD|EUR|GBP)")
+_DOCUMENT = re.compile(r"\.(?:txt|md|html?|csv|tsv|eml|pdf|docx?|xlsx?|json)\Z")
+
+
+def chosen(draft: Draft, told: Ranges) -> list[Piece]:
+    """Each result's best line first, then each one's second, and so on."""
+    story, quotable = draft.story, draft.cold - draft.snapshot.overrides.omitted
+    cold = [step for step in story.steps if step.result_pages and step.result_pages[0].message in quotable]
+    writes_code = any(not _DOCUMENT.search(change.path) for step in story.steps for change in step.changes)
+    steps = [step for step in cold if _is_source(step, writes_code) and not Ranges.of(step.ends) & told]
+    steps = list({step.signature: step for step in steps}.values())  # a later answer replaces an earlier one
+    if not steps:
+        return []
+    requests = [said.text for said in story.dialogue if said.speaker == "user"]
+    wanted = set(query_terms(" ".join([*requests[:1], *requests[-3:]])[:4_000]))
+    lines = {step: _lines(step) for step in steps}
+    everywhere = Counter(text for own in lines.values() for text in set(own))
+    ranked = {step: _best(own, wanted, everywhere, len(steps)) for step, own in lines.items()}
+
+    room = FINDINGS_SHARE * draft.aim * _CHARACTERS_A_TOKEN * min(1, 1.5 * len(steps) / len(cold))
+    taken: dict[Step, list[int]] = {}
+    for rank in range(_LINES_A_RESULT):
+        for step in (step for step in reversed(steps) if rank < len(ranked[step])):
+            cost = len(lines[step][ranked[step][rank]]) + 4 + (0 if rank else len(_heading(step)) + 15)
+            if cost <= room and (step in taken or not rank):
+                room -= cost
+                taken.setdefault(step, []).append(ranked[step][rank])
+    return [_piece(step, lines[step], sorted(indexes)) for step, indexes in taken.items()]
+
+
+def _is_source(step: Step, writes_code: bool) -> bool:
+    """Code and the output of commands have the working set."""
+    if step.failed:
+        return False
+    if step.listing:
+        return not writes_code and _DOCUMENT.search(step.listing.path) is not None
+    return step.kind == "lookup" or any(re.search(r"\b(?:curl|wget) ", command) for command in step.commands)
+
+
+def _lines(step: Step) -> list[str]:
+    """Lines or sentences. A short label keeps the value on the next line."""
+    if (known := step.result_pages[0].derived.get(list)) is None:
+        known, held = list[str](), ""
+        for line in filter(None, map(str.strip, _BOUNDARY.split(step.output))):
+            line, held = f"{held} {line}".lstrip(), ""
+            if len(line) < 25 and not re.search(r"[\d.]", line):
+                held = line
+            else:
+                known += re.findall(rf"\S.{{0,{_WIDTH}}}(?=[\s,]|\Z)|\S.{{0,{_WIDTH}}}", line)
+        known = step.result_pages[0].derived[list] = [*known, held] if held else known
+    return list(known)
+
+
+def _best(lines: Sequence[str], wanted: set[int], everywhere: Counter[str], results: int) -> list[int]:
+    """By the request's words that are rare in this result, and by figures. What most results share is boilerplate."""
+    shared = [wanted.intersection(terms(line)) for line in lines]
+    counts = Counter(term for own in shared for term in own)
+
+    def score(index: int) -> float:
+        line = lines[index]
+        words = sum(1 / counts[term] ** 0.5 for term in shared[index])
+        figures = 0.6 if _AMOUNT.search(line) else 0.3 if re.search(r"\d", line) else 0
+        value = (words + figures) * (2 if words and figures else 1) + (0.5 if len(lines) <= 3 else 0)
+        return value * (0.1 if everywhere[line] > max(2, results / 2) else 1)
+
+    scores = list(map(score, range(len(lines))))
+    best = sorted(range(len(lines)), key=lambda index: -scores[index])[:_LINES_A_RESULT]
+    return [index for index in best if scores[index] >= max(0.3, scores[best[0]] / 4)]
+
+
+def _heading(step: Step) -> str:
+    return f"{step.tool.rpartition('__')[2]} {cut(step.call.target, 100)}".rstrip() + " gave"
+
+
+def _piece(step: Step, lines: Sequence[str], indexes: Sequence[int]) -> Piece:
+    pages = [*step.call_pages, *step.result_pages]
+    text = " ".join(_with_gaps(lines, indexes))
+    cites = Ranges.covering((own[0].id, own[-1].id + 1) for own in (step.call_pages, step.result_pages))
+    hot = Ranges.of(page.id for page in step.result_pages if page.text.strip() in text)
+    heading = label(pages[0].id, pages[-1].id, _heading(step)).rstrip()
+    return Piece(f"{heading}{quoted(f' {text}')}\n", cites, hot, carried=Ranges.of(step.ends))
+
+
+def _with_gaps(lines: Sequence[str], indexes: Sequence[int]) -> Iterator[str]:
+    for before, index in zip([-1, *indexes], [*indexes, len(lines)], strict=True):
+        if index > before + 1:
+            yield "[…]"
+        yield from lines[index : index + 1]

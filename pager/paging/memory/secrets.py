@@ -1,0 +1,34 @@
+"""A secret that a tool once printed, and that nobody has used since, is not carried forward."""
+
+from itertools import chain
+
+from msgspec.structs import replace
+
+from pager.paging.story import Story
+from pager.ranges import Ranges
+from pager.redaction.patterns import Patterns, secret_span
+from pager.records.view import Piece, pages_in
+
+# Besides the shapes that redaction knows. A wrong guess costs little here, as the page can still be read.
+_ASSIGNED = r"(?m)^\W*(?:export )?[A-Z0-9_]*(?:SECRET|PASSWORD|PASSWD|TOKEN|_KEY|_PASS)[A-Z0-9_]*=[\"']?(?P<secret>[^\s\"'$]{8,})"
+_PATTERNS = Patterns([_ASSIGNED])
+
+
+def unused_in(text: str, story: Story) -> set[str]:
+    spans = (secret_span(found) for _, pattern in _PATTERNS.likely(text) for found in pattern.finditer(text))
+    found = {text[start:stop] for start, stop in spans}
+    return {secret for secret in found if not _is_used(secret, story)}
+
+
+def _is_used(secret: str, story: Story) -> bool:
+    spoken = (said.text for said in story.dialogue if said.speaker in ("user", "assistant", "system", "harness"))
+    called = (page.text for step in story.steps for page in step.call_pages)
+    return any(secret in text for text in chain(spoken, called))
+
+
+def without_unused(piece: Piece, story: Story) -> Piece:
+    text, hot = piece.text, piece.hot
+    for secret in sorted(unused_in(text, story), key=len, reverse=True) if piece.carried else ():
+        text = text.replace(secret, "[a secret, left out]")
+        hot -= Ranges.of(page.id for page in pages_in(hot, story.log) if secret in page.text)
+    return replace(piece, text=text, hot=hot)

@@ -1,0 +1,318 @@
+"""Each file as it now stands, as far as the conversation shows: the newest read of each line, with later edits applied."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+from pager.paging.story import shell
+from pager.paging.story.changes import Change
+from pager.paging.story.steps import Step, cut
+from pager.records import agents
+from pager.records.lines import SIGNIFICANT
+from pager.records.message import Page
+
+_NUMBERED = re.compile(r" *(\d{1,9})(?:→|\t|\| ?|: )")
+_TRUNCATION = re.compile(
+    r"…\d+ (?:tokens|chars) truncated…|^\W*\[?\.\.\. ?.{0,60}truncated|<response clipped>|^Warning: truncated output",
+    re.MULTILINE,
+)
+_SMALL_INSERTION = 600  # characters; more belong to the edit's own pages, so that no page grows without bounds
+
+
+class Line(NamedTuple):
+    text: str  # with its line end
+    page: int  # the page that stands for it in a policy's ranking
+    seen: int  # the page of the step that last showed or wrote it
+
+
+@dataclass
+class Run:
+    """Lines that follow one another in the file."""
+
+    first: int | None  # the number of the first, if it is known
+    lines: list[Line]
+    is_exact: bool = True  # no change that could not be placed has come since
+
+    @property
+    def stop(self) -> int | None:
+        return None if self.first is None else self.first + len(self.lines)
+
+    def part(self, start: int, stop: int | None = None) -> "Run":
+        return Run(None if self.first is None else self.first + start, self.lines[start:stop], self.is_exact)
+
+
+class Doubt(NamedTuple):
+    """A change that could not be applied."""
+
+    page: int
+    text: str
+    is_certain: bool = True  # that it touched this file
+
+
+@dataclass
+class File:
+    path: str
+    runs: list[Run] = field(default_factory=list)
+    edits: list[Step] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    fate: str = ""  # "created", "changed" or "deleted"
+
+
+class _Notice(Protocol):
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def pages(self) -> Sequence[Page]: ...
+
+
+class Files:
+    def __init__(self, steps: Sequence[Step], notices: Iterable[_Notice] = ()) -> None:
+        self.all: list[File] = []
+        self.absorbed: set[int] = set()  # the pages whose text is in a picture, or has been replaced
+        self.replaced: dict[str, int] = {}  # a line that an edit took out, stripped -> the page of that edit
+        self.undone: dict[Step, Step] = {}  # an edit -> the command that may have put its file back
+        self._by_name: dict[str, list[File]] = defaultdict(list)
+        for step in steps:
+            self._follow(step)
+        for notice in notices:
+            if (found := agents.MODIFIED_FILE.search(notice.text[:600])) and (file := self.find(found[1])):
+                file.doubts.append(Doubt(notice.pages[0].id, "the user or a linter"))
+
+    def find(self, path: str) -> File | None:
+        """The same file may be named by a longer or a shorter path."""
+        path = path.removeprefix("./")
+        same_name = self._by_name.get(path.rpartition("/")[2], [])
+        alike = (
+            file
+            for file in reversed(same_name)
+            if f"/{file.path}".endswith(f"/{path}") or path.endswith(f"/{file.path}")
+        )
+        return next((file for file in same_name if file.path == path), None) or next(alike, None)
+
+    def _file(self, path: str) -> File:
+        if not (file := self.find(path)):
+            self.all.append(file := File(path.removeprefix("./")))
+            self._by_name[path.rpartition("/")[2]].append(file)
+        file.path = max(file.path, path.removeprefix("./"), key=len)
+        return file
+
+    def _follow(self, step: Step) -> None:
+        if step.changes:
+            self.absorbed.update(page.id for page in (*step.call_pages, *(() if step.failed else step.result_pages)))
+        if step.was_refused or not step.result_pages or (step.failed and not step.commands):
+            return
+        if step.changes and not step.failed:
+            self._edit(step)
+        elif step.listing and not step.failed and (runs := _runs_read(step, step.listing.first_line)):
+            file = self._file(step.listing.path)
+            if step.listing.is_whole and len(runs) == 1:
+                file.runs = []
+            self._show(file, runs)
+            self.absorbed.update(page.id for page in step.result_pages)
+        elif step.kind == "command":
+            for command in step.commands:
+                self._doubt(step, command)
+
+    def _doubt(self, step: Step, command: str) -> None:
+        text = cut(shell.bare(command), 160)
+        named = [file for path in shell.written_paths(command) if (file := self.find(path))]
+        for file in named:
+            file.doubts.append(Doubt(step.page, text))
+            if re.match(r"(?:git )?rm ", shell.bare(command)) and "&&" not in shell.bare(command) and not step.failed:
+                file.runs, file.fate = [], "deleted"
+                file.edits.append(step)
+        for file in self.all if shell.moves_the_tree(command) and not step.failed else ():
+            file.doubts.append(Doubt(step.page, cut(text, 50), is_certain=False))
+        for file in (named or self.all) if shell.reverts(command) and not step.failed else ():
+            edits = [edit for edit in file.edits if file.fate == "changed" and edit not in self.undone]
+            self.undone |= dict.fromkeys(edits, step)
+            if edits:  # what is known of the file may be wrong anywhere, and the edits are what is worth showing
+                file.runs = []
+                self.absorbed.difference_update(page.id for edit in edits for page in edit.call_pages)
+
+    def _edit(self, step: Step) -> None:
+        for change in step.changes:
+            is_new = self.find(change.path) is None
+            file = self._file(change.path)
+            if step not in file.edits[-1:]:
+                file.edits.append(step)
+            created = (
+                change.how == "write"
+                and (is_new or file.fate == "deleted")
+                and "updated" not in step.output[:300].lower().partition("the following")[0]
+            )
+            file.fate = (
+                "deleted" if change.how == "delete" else "created" if created or file.fate == "created" else "changed"
+            )
+            before = (
+                [line.text for run in file.runs for line in run.lines] if change.how == "write" else _split(change.old)
+            )
+            after = set(map(str.strip, _split(change.new)))
+            self.replaced |= dict.fromkeys(set(map(str.strip, before)) - after, step.page)
+            for line in after:
+                self.replaced.pop(line, None)
+            if change.how in ("write", "delete"):
+                file.runs = [Run(1, _written(change.new, step))] if change.new else []
+            elif change.how == "unknown":
+                file.doubts.append(Doubt(step.page, step.call.tool))
+            elif not _apply(file, change, step):
+                _set_apart(file, change, step)
+        if len({change.path for change in step.changes}) == 1:  # a tool may echo the lines around an edit
+            self._show(file, [run for run in _runs_read(step, None) if run.first is not None])
+
+    def _show(self, file: File, runs: Iterable[Run]) -> None:
+        for run in runs:
+            file.runs = _merged(file.runs, run)
+
+
+def _split(text: str) -> list[str]:
+    return [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []
+
+
+def _owned(texts: Sequence[str], pages: Sequence[Page], seen: int) -> Iterator[Line]:
+    """Each line with the page that holds it, going by their lengths."""
+    total, wanted = sum(len(page.text) for page in pages), sum(map(len, texts))
+    index, passed, reached = 0, len(pages[0].text), 0
+    for text in texts:
+        while index + 1 < len(pages) and (reached + len(text) / 2) * total / wanted > passed:
+            index += 1
+            passed += len(pages[index].text)
+        reached += len(text)
+        yield Line(text, pages[index].id, seen)
+
+
+def _written(text: str, step: Step) -> list[Line]:
+    """Text that a call wrote, with the pages of the call that hold it."""
+    texts = _split(text)
+    sample = max(texts[:20], key=len, default="").strip()
+    first = next((page for page in reversed(step.call_pages) if sample in page.text), step.call_pages[-1])
+    pages = [
+        page
+        for page in step.call_pages
+        if page.source == first.source and (page.id >= first.id or len(step.changes) == 1)
+    ]
+    return list(_owned(texts, pages[: 1 + len(text) // 500] if len(step.changes) > 1 else pages, step.page))
+
+
+def _runs_read(step: Step, first: int | None) -> list[Run]:
+    """The lines that a result shows. Without line numbers, they count only if nothing was left out."""
+    raw = _split(step.output)
+    matches = list(map(_NUMBERED.match, raw))
+    numbers = [int(found[1]) for found in matches if found]
+    rising = sum(later == number + 1 for number, later in pairwise(numbers))
+    lines = list(_owned(raw, step.result_pages, step.result_pages[0].id)) if raw else []
+    if not (rising and 2 * rising >= len(raw) - 6 and rising >= len(numbers) - 4):
+        is_text = step.is_whole and all(page.kind == "result" for page in step.result_pages)
+        return [Run(first, lines)] if lines and is_text and not _TRUNCATION.search(step.output) else []
+    runs: list[Run] = []
+    for line, found in zip(lines, matches, strict=True):
+        if found and not (len(line.text) > 40 and "truncated" in line.text and _TRUNCATION.search(line.text)):
+            if not runs or runs[-1].stop != int(found[1]):
+                runs.append(Run(int(found[1]), []))
+            runs[-1].lines.append(Line(line.text[found.end() :], line.page, line.seen))
+    return runs
+
+
+def _merged(runs: Sequence[Run], new: Run) -> list[Run]:
+    """The runs with a newer read in place of what it covers, in line order."""
+    counts = Counter(line.text for line in new.lines)
+    anchors = {
+        line.text: index
+        for index, line in enumerate(new.lines)
+        if counts[line.text] == 1 and len(line.text) >= SIGNIFICANT
+    }
+    kept, head, tail = list[Run](), list[Line](), list[Line]()
+    for run in runs:
+        if not (span := _covered(run, new, anchors)):
+            kept.append(run)
+            continue
+        start, stop, is_seamless = span
+        before, after = run.part(0, max(start, 0)), run.part(max(stop, 0))
+        if is_seamless:
+            head, tail = before.lines or head, after.lines or tail
+        else:
+            kept += [Run(part.first, part.lines, is_exact=False) for part in (before, after)]
+    first = None if new.first is None else max(1, new.first - len(head))
+    kept.append(Run(first, head + new.lines + tail))
+    return sorted((run for run in kept if run.lines), key=lambda run: (run.first is None, run.first or 0))
+
+
+def _covered(run: Run, new: Run, anchors: dict[str, int]) -> tuple[int, int, bool] | None:
+    """Where the new read starts and stops among a run's lines, and whether the two surely join up there."""
+    shifts = [index - anchors[line.text] for index, line in enumerate(run.lines) if line.text in anchors]
+    if run.first is not None and new.first is not None:
+        start = new.first - run.first
+        touches = -len(new.lines) <= start <= len(run.lines)
+        if touches and run.is_exact and set(shifts) <= {start}:
+            pairs = zip(run.lines[max(start, 0) :], new.lines[max(-start, 0) :], strict=False)
+            return start, start + len(new.lines), all(old.text.strip() == line.text.strip() for old, line in pairs)
+        if not _agree(shifts, run, new):
+            return (start, start + len(new.lines), False) if touches else None
+    elif not _agree(shifts, run, new):
+        return None
+    common = [shift for shift in shifts if shifts.count(shift) > 1 or len(shifts) == 1] if len(shifts) < 50 else shifts
+    common = common or shifts
+    start, stop = common[0], common[-1] + len(new.lines)
+    edges = ((start, new.lines[0]), (stop - 1, new.lines[-1]))
+    return start, stop, all(not 0 <= at < len(run.lines) or run.lines[at].text == line.text for at, line in edges)
+
+
+def _agree(shifts: Sequence[int], run: Run, new: Run) -> bool:
+    """Whether the lines in common say that the two overlap. Code repeats itself, so a few may be chance."""
+    if not shifts:
+        return False
+    shift, count = Counter(shifts).most_common(1)[0]
+    pairs = list(zip(run.lines[max(shift, 0) :], new.lines[max(-shift, 0) :], strict=False))
+    return count >= 8 or 2 * sum(old.text == line.text for old, line in pairs) > len(pairs)
+
+
+def _apply(file: File, change: Change, step: Step) -> bool:
+    """Replace the old text where it stands, if that is one place or the edit is to all."""
+    texts = ["".join(line.text for line in run.lines) for run in file.runs]
+    count = sum(text.count(change.old) for text in texts)
+    if count == 0 or (count > 1 and change.how != "replace all"):
+        return False
+    shift = 0
+    for run, text in zip(file.runs, texts, strict=True):
+        run.first, length = None if run.first is None else run.first + shift, len(run.lines)
+        for start in reversed(
+            [found.start() for found in re.finditer(re.escape(change.old), text)] if change.old in text else []
+        ):
+            _replace(run, text, start, change, step)
+            text = text[:start] + change.new + text[start + len(change.old) :]
+        shift += len(run.lines) - length
+    return True
+
+
+def _replace(run: Run, text: str, start: int, change: Change, step: Step) -> None:
+    stop = start + len(change.old)
+    line_start, line_stop = text.rfind("\n", 0, start) + 1, text.find("\n", stop) + 1 or len(text)
+    first, end = text.count("\n", 0, line_start), text.count("\n", 0, line_stop)
+    old, new = run.lines[first:end], text[line_start:start] + change.new + text[stop:line_stop]
+    unchanged = {line.text: line for line in old}
+    if len(change.new) - len(change.old) > _SMALL_INSERTION:
+        run.lines[first:end] = _written(new, step)
+    else:
+        run.lines[first:end] = [unchanged.get(line) or Line(line, old[0].page, step.page) for line in _split(new)]
+
+
+def _set_apart(file: File, change: Change, step: Step) -> None:
+    """An edit to lines that have not been seen in one piece: its new text stands alone, and what it overlaps goes."""
+    old = {
+        line for line in map(str.strip, _split(change.old)) if len(line) >= SIGNIFICANT or line == change.old.strip()
+    }
+    runs: list[Run] = []
+    for run in file.runs:
+        hits = [
+            index for index, line in enumerate(run.lines) if line.text.strip() in old or change.old.strip() in line.text
+        ]
+        edges = zip([0, *(hit + 1 for hit in hits)], [*hits, len(run.lines)], strict=True)
+        parts = [run.part(start, stop) for start, stop in edges]
+        runs += [part for index, part in enumerate(parts) if len(part.lines) > 3 or index in (0, len(parts) - 1)]
+    file.runs = [Run(run.first, run.lines, is_exact=False) for run in runs if run.lines]
+    if change.new.strip():
+        file.runs.append(Run(None, _written(change.new, step)))

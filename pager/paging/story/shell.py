@@ -1,0 +1,120 @@
+"""What a shell command does, as far as its text says."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+_SCRIPTED = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*("(?:[^"\\]|\\.)*"|'[^']*'|`[^`]*`)""")
+_CHANGE_DIRECTORY = re.compile(r"\A\s*cd (\S+) *(?:&&|;) *")
+_PATH = r"""["']?(?P<path>[\w./~@+-]+)["']?"""
+_LISTINGS = (
+    re.compile(rf"(?:cat(?: -n)?|nl -ba) {_PATH}"),
+    re.compile(rf"""sed -n ["']?(?P<first>\d+),[\d$]+p["']? {_PATH}"""),
+    re.compile(rf"""(?:cat -n|nl -ba) {_PATH} *\| *sed -n ["']?(?P<first>\d+),[\d$]+p["']?"""),
+    re.compile(rf"(?P<head>head) -(?:n ?)?\d+ {_PATH}"),
+)
+_QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*\"""")
+_LOOKING = re.compile(
+    r"(?:rg|e?grep|find|fd|ls|tree|cat|nl|head|tail|wc|sort|uniq|cut|echo|printf|pwd|which|file|stat|cd|true|jq|sed -n"
+    r"|git (?:-C \S+ |--no-pager )?(?:log|status|diff|show|grep|blame|rev-parse|ls-files|merge-base))\b"
+)
+_CHECKING = re.compile(r"test|lint|build|check|\bvet\b|\btsc\b|\bmake\b|mypy|ruff|cargo|python|\bnode\b|\brun\b")
+_REWRITING = re.compile(
+    r"\b(?:sed|perl) (?:-\w+ )*-\w*i|\btee\b|\b(?:mv|cp|rm|patch|truncate)\b|\bgit (?:checkout|restore|apply|mv|rm)\b"
+    r"|--(?:write|fix|in-place)\b|\b(?:gofmt|goimports)(?: -\w)* -w|\b(?:black|rustfmt|ruff format)\b"
+    r"""|\.write(?:_text|lines)?\(|writeFile"""
+)
+_REDIRECTION = re.compile(rf"(?<![\d&=<-])>>? *{_PATH}")
+_MOVING_THE_TREE = re.compile(
+    r"\bgit (?:checkout (?!-b|--|.* -- )|switch (?!-c)|pull|merge |rebase|reset --hard|stash(?! list| show)|cherry-pick|revert|apply(?! --check| --stat))"
+)
+_REVERTING = re.compile(
+    r"\bgit (?:reset --hard|restore (?!--staged)|checkout (?:\S+ )?(?:-- |\.(?!\S))|stash(?: push| save|\s*(?:\Z|[&;])))"
+)
+_PUBLISHING = re.compile(
+    r"\bgit (?:commit|push|tag \S)|\bgh \w+ (?:create|merge|comment|close|edit|review|ready)\b"
+    r"|\b(?:curl|gh api)\b.*(?:-X|--request|--method) ?(?:POST|PUT|PATCH|DELETE)|\bcurl\b.* (?:-d|--data\S*) "
+    r"|\b(?:npm|cargo|docker|twine) (?:publish|push|upload)\b|\b(?:kubectl|terraform) (?:apply|delete|destroy)\b|\bsendmail\b"
+)
+
+
+class Listing(NamedTuple):
+    path: str
+    first_line: int | None
+    is_whole: bool
+
+
+def commands_in(arguments: dict[str, Any]) -> list[str]:
+    """The shell commands of a call, which a script may hold in its turn."""
+    command = arguments.get("command") or arguments.get("cmd")
+    if isinstance(command, list) and command:
+        words = list(map(str, command))
+        return [words[-1] if words[-2:-1] in (["-c"], ["-lc"]) else " ".join(words)]
+    if isinstance(command, str):
+        return [command]
+    script = arguments.get("input")
+    return (
+        [unquoted(found) for found in _SCRIPTED.findall(script)]
+        if isinstance(script, str) and "*** Begin Patch" not in script
+        else []
+    )
+
+
+def unquoted(literal: str) -> str:
+    try:
+        return str(json.loads(literal, strict=False))
+    except ValueError:
+        return literal[1:-1]
+
+
+def bare(command: str) -> str:
+    """Without a change of directory before it, or a redirection of errors."""
+    return _CHANGE_DIRECTORY.sub("", command).replace(" 2>&1", "").strip()
+
+
+def listing(command: str) -> Listing | None:
+    """The file that a command prints, if it does nothing else."""
+    found = next(filter(None, (pattern.fullmatch(bare(command)) for pattern in _LISTINGS)), None)
+    if not found:
+        return None
+    fields = found.groupdict()
+    return Listing(fields["path"], int(fields.get("first") or 1), not (fields.get("first") or fields.get("head")))
+
+
+def only_looks(command: str) -> bool:
+    plain = _QUOTED.sub("", bare(command))
+    parts = filter(None, map(str.strip, re.split(r"&&|\|\||[;|\n]", plain)))
+    return all(map(_LOOKING.match, parts)) and not written_paths(command)
+
+
+def checks(command: str) -> bool:
+    """Whether errors in its output are its own, and not in some text that it prints."""
+    return _CHECKING.search(_QUOTED.sub("", bare(command)).partition("|")[0]) is not None
+
+
+def written_paths(command: str) -> list[str]:
+    """The files that it may change."""
+    plain = _QUOTED.sub(
+        lambda found: found[0] if re.fullmatch(_PATH, found[0]) else "''",
+        command.partition("<<")[0] + command.partition("<<")[2].partition("\n")[0],
+    )
+    paths = [path for path in _REDIRECTION.findall(plain) if not path.startswith("/dev/")]
+    for part in [command] if "<<" in command or " -c " in command else re.split(r"&&|\|\||[;\n]", plain):
+        if _REWRITING.search(part if ".write" in part else part.partition("<<")[0]):
+            paths += re.findall(r"[\w./~@+-]*\w\.[A-Za-z]\w{0,5}\b(?![(.])", part)
+    return paths
+
+
+def moves_the_tree(command: str) -> bool:
+    return _MOVING_THE_TREE.search(_QUOTED.sub("", command)) is not None
+
+
+def reverts(command: str) -> bool:
+    """Whether it puts files back as they were before some edits."""
+    return _REVERTING.search(_QUOTED.sub("", command)) is not None
+
+
+def publishing(command: str) -> str | None:
+    """The command from its first part on that leaves a lasting mark elsewhere."""
+    found = _PUBLISHING.search(command)
+    return command[found.start() :] if found and not only_looks(command) else None
