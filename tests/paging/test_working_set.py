@@ -1,41 +1,16 @@
 """What the memory block keeps of a coding agent's work, and how it words it."""
 
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
-from pager import Pager
 from pager.records.lines import Lines, Names
-from support.conversations import FORMATS, Conversation, prose
-from support.invariants import Checked, text_of
-
-
-def source(name, lines=40):
-    return [f"    {name}_total_{n} = compute_{name}_share(ledger, {n})  # step {n}" for n in range(lines)]
-
-
-def numbered(lines):
-    return "".join(f"{number:6}→{line}\n" for number, line in enumerate(lines, 1))
-
-
-def read(conversation, path, lines):
-    return conversation.round("Read", {"file_path": path}, numbered(lines))
-
-
-def chatter(conversation, rounds):
-    for n in range(rounds):
-        conversation.round("Bash", {"command": f"make step{n}"}, prose(250, n))
-    return conversation
-
-
-def prompt(conversation, budget=4_000, **options):
-    with Pager(":memory:", embedder=None) as pager:
-        session = pager.session("s", budget=budget, format=conversation.format, **options)
-        view = Checked(session, sdk=False).fit(conversation.messages)
-    assert view.evicted
-    return text_of(view)
+from support.conversations import FORMATS, Conversation
+from support.invariants import text_of
+from support.prompts import Everything, chatter, in_order, is_the_users, label_before, prompt, read, source
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -46,23 +21,17 @@ def test_a_file_read_many_times_is_held_once_in_one_piece_without_line_numbers(f
     text = prompt(chatter(conversation, 3))
     assert text.count(lines[20]) == 1
     assert "\n".join(lines) in text
-    assert "Read src/cart.py, lines 1-40]" in text
+    assert re.search("src/cart.py.*1-40", label_before(text, lines[0]))
 
 
-def test_a_read_is_marked_once_its_file_has_been_edited_and_so_is_the_replaced_text():
+def test_a_read_takes_in_a_later_edit_and_the_replaced_text_goes():
     conversation, lines = Conversation("openai").user("Fix the cart."), source("cart")
     read(conversation, "src/cart.py", lines)
-    old, new = "\n".join(source("gone", 4)), "\n".join(source("fresh", 4))
+    old, new = "\n".join(lines[10:14]), "\n".join(source("fresh", 2))
     conversation.round("Edit", {"file_path": "src/cart.py", "old_string": old, "new_string": new}, "Edited.")
     text = prompt(chatter(conversation, 12), 4_000, policy=Everything())
-    assert "Read src/cart.py, lines 1-40, may be superseded by p" in text
-    assert f"Edit call src/cart.py old_string (since replaced)]\n{old}" in text
-    assert f"Edit call src/cart.py new_string]\n{new}" in text
-
-
-class Everything:
-    def rank(self, scene):
-        return [page.id for page in scene.candidates]
+    assert "\n".join([*lines[:10], new, *lines[14:]]) in text
+    assert text.count(new) == 1 and not any(line in text for line in lines[10:14])
 
 
 def test_a_quoted_call_says_that_it_failed():
@@ -70,8 +39,8 @@ def test_a_quoted_call_says_that_it_failed():
     conversation.round("Bash", {"command": "./deploy.sh --region eu-west-1 --force"}, "Exit code 1\nno such region")
     conversation.round("Bash", {"command": "./deploy.sh --region eu-west-2 --force"}, "Deployed.")
     text = prompt(chatter(conversation, 20), policy=Everything())
-    assert "Bash call, which failed]\ncommand: ./deploy.sh --region eu-west-1" in text
-    assert "Bash call]\ncommand: ./deploy.sh --region eu-west-2" in text
+    assert "failed" in label_before(text, "command: ./deploy.sh --region eu-west-1")
+    assert "failed" not in label_before(text, "command: ./deploy.sh --region eu-west-2")
 
 
 def test_an_old_path_and_a_repeated_command_outlast_newer_output_under_the_default_policy_alone():
@@ -90,16 +59,15 @@ def test_the_answer_that_a_bare_yes_replies_to_is_kept():
     conversation = Conversation("openai").user("Speed up the cart.")
     conversation.assistant("I see two ways: (1) cache the totals, (2) index the orders.").user("Do 2.")
     text = prompt(chatter(conversation, 40), 8_000)
-    assert "(2) index the orders" in text
-    assert text.index("(2) index the orders") < text.index("latest request follows") < text.index("Do 2.")
+    assert in_order(text, "(2) index the orders", "Do 2.", "make step39")
 
 
-def test_an_interruption_is_kept_as_a_notice_and_the_request_before_it_is_not_marked_answered():
+def test_an_interruption_is_kept_between_the_requests_and_is_not_one_itself():
     conversation = Conversation("openai").user("Start.").assistant("Ready.").user("Rename the module.")
     chatter(conversation, 1).user("[Request interrupted by user]").user("Leave it. Add a test.")
     text = prompt(chatter(conversation, 30))
-    assert "user] Rename the module." in text
-    assert "notice] [Request interrupted by user]" in text
+    assert in_order(text, "Rename the module.", "[Request interrupted by user]", "Leave it. Add a test.")
+    assert is_the_users(text, "Rename the module.") and not is_the_users(text, "[Request interrupted by user]")
 
 
 @pytest.mark.parametrize(
@@ -131,7 +99,7 @@ with Pager(":memory:", embedder=None) as pager:
         for seed in "12"
     }
     assert len(views) == 1
-    assert b"excerpts" in views.pop()
+    assert re.search(rb"\[p\d+\S* \S+\.py, lines \d", views.pop())
 
 
 def test_the_pages_after_an_edit_are_read_ahead(pager):

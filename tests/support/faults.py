@@ -36,8 +36,8 @@ def chat(length):
 
 def in_evictions(patch, action):
     """Call `action` in the middle of planning each eviction."""
-    remember = plan.build_block
-    patch.setattr(plan, "build_block", lambda *arguments: (action(), remember(*arguments))[1])
+    remember = plan.build_blocks
+    patch.setattr(plan, "build_blocks", lambda *arguments: (action(), remember(*arguments))[1])
 
 
 def ends_with(view, number):
