@@ -77,8 +77,9 @@ class Anthropic(TypedFormat):
 
     def result(self, call: Message, call_id: str, text: str, failed: bool = False) -> Message:
         block: Message = {"type": "tool_result", "tool_use_id": call_id.strip("\0"), "content": text}
-        made = next((b for b in (call, *self.content(call)) if b.get("id") == call_id), {})
-        block |= {key: made[key] for key in ("toolset_name",) if made.get(key)}  # A8
+        made = next((each for each in (call, *self.content(call)) if each.get("id") == call_id), {})
+        if made.get("toolset_name"):  # A8
+            block["toolset_name"] = made["toolset_name"]
         return {"role": "user", "content": [block | {"is_error": True} if failed else block]}
 
     def tool(self, name: str, description: str, schema: Message) -> Message:
@@ -128,12 +129,16 @@ class Anthropic(TypedFormat):
         return message | {"content": kept} if kept else None
 
     def without_results(self, message: Message, call_ids: Collection[str]) -> Message | None:
-        blocks = self.content(message)
-        kept = [b for b in blocks if b["type"] != "tool_result" or identifier(b, "tool_use_id") not in call_ids]
+        kept = [
+            block
+            for block in self.content(message)
+            if block["type"] != "tool_result" or identifier(block, "tool_use_id") not in call_ids
+        ]
         return message | {"content": kept} if kept else None
 
     def may_repeat(self, message: Message, call_id: str) -> bool:
-        return any(b.get("tool_use_id") == call_id and b.get("status") == "running" for b in self.content(message))
+        blocks = self.content(message)
+        return any(block.get("tool_use_id") == call_id and block.get("status") == "running" for block in blocks)
 
     def renamed(self, message: Message, ids: dict[str, str]) -> Message:
         keys = {"tool_use": "id", "tool_result": "tool_use_id"}

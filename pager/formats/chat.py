@@ -30,7 +30,7 @@ class Chat(OpenAIFormat):
             return Parsed("tool", list(content_parts(message, "content", call=_UNNUMBERED + string(message, "name"))))
         if role != "assistant" and message.get("content") is None:
             raise MessageError(f"a {message['role']!r} message has no 'content'")
-        parts = [Part("thinking", message[key]) for key in ("reasoning_content",) if isinstance(message.get(key), str)]
+        parts = [Part("thinking", thought)] if isinstance(thought := message.get("reasoning_content"), str) else []
         parts += openai_parts(message)
         calls, function = listed(message, "tool_calls", "a list of objects"), message.get("function_call")
         if (calls or function) and role != "assistant":

@@ -93,7 +93,7 @@ def read_overflow(error: Any) -> Overflow | None:
     if reason := _field(error, "stop_reason"):  # a whole reply, whose text may well speak of overflows
         return _read_cut_reply(error) if _OVERFLOW.search(str(reason)) else None
     sources = (error, getattr(error, "body", None), getattr(error, "code", None))
-    text = " ".join(json.dumps(s, default=str) if isinstance(s, dict) else str(s) for s in sources if s)[:20_000]
+    text = " ".join(map(_as_text, filter(None, sources)))[:20_000]
     text = re.sub(r"(?<=\d),(?=\d{3})", "", text.lower()).replace("\\u003e", ">")
     if not _OVERFLOW.search(text):
         return None
@@ -121,6 +121,10 @@ def _overflow(sent: int | None, window: int | None, reply: int) -> Overflow | No
     if window - reply >= _LEAST_ROOM * window:
         return Overflow(sent, window - reply, too_long)
     return Overflow(sent, window, too_long) if too_long else None
+
+
+def _as_text(source: Any) -> str:
+    return json.dumps(source, default=str) if isinstance(source, dict) else str(source)
 
 
 def _field(value: Any, name: str) -> Any:

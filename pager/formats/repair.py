@@ -112,13 +112,11 @@ class Repair:
         return item
 
     def _renamed(self, item: Item) -> Item:
-        if not self._new_ids:
-            return item
         ids = {part.call: self._new_ids[part.call] for part in item.parsed.parts if part.call in self._new_ids}
+        if not ids:
+            return item
         key = ("renamed", item, *ids.values())
-        return (
-            self._make(key, lambda: self._format.renamed(item.message, ids), item.entries, item.joins) if ids else item
-        )
+        return self._make(key, lambda: self._format.renamed(item.message, ids), item.entries, item.joins)
 
     def _end_turn(self) -> None:
         """Answer the calls that nothing answered, then quote the results that answer no call."""

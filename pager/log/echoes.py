@@ -14,7 +14,8 @@ _CUT = re.compile(
 )
 # Quoted text is escaped, so it cannot end an addition early. One that has lost its end runs to the end of the text.
 _ADDITION = re.compile(
-    rf"\s*(?<!\\)(?:{_MEMORY.pattern}.*?(?:{re.escape(NOTICES.end_of_memory)}|\Z)|{re.escape(NOTICES.end_of_memory)}|{re.escape(NOTICES.latest_request)}.*"
+    rf"\s*(?<!\\)(?:{_MEMORY.pattern}.*?(?:{re.escape(NOTICES.end_of_memory)}|\Z)"
+    rf"|{re.escape(NOTICES.end_of_memory)}|{re.escape(NOTICES.latest_request)}.*"
     r"|\[ctxpager: earlier pages that may be relevant.*?(?:(?<!\\)\[ctxpager: end of quoted pages\]|\Z)"
     r"|\[ctxpager: a tool result whose call is not shown.*"
     rf"|\[ctxpager: the context is [^\]]*\]|{re.escape(NOTICES.left_out)})",

@@ -31,7 +31,7 @@ def erase(log: Log, ids: Collection[int], pieces: Collection[tuple[int, str]] = 
     ids = set(ids) - head.erase(log, ids)
     whole = {
         id
-        for entry in log.entries(i for i in ids if i not in state.dropped)
+        for entry in log.entries(id for id in ids if id not in state.dropped)
         for id in with_reasoning(log, _branch_of(log, entry), entry)
     } - set(state.dropped)
     partly: dict[int, set[str]] = {}

@@ -135,11 +135,15 @@ class Renderer:
 
     def own_tokens(self, id: int, spec: ViewSpec) -> int:
         """The size of a request where it stands without the tool results beside it."""
-        format, tokens = self.format, 0
-        for item in self.shown(id, spec):
-            own = format.with_content(format.say("user", ""), self._own_blocks(item)) if item.parsed.results else None
-            tokens += format.count(own, self.counter) if own else item.tokens
-        return tokens
+        return sum(map(self._own_tokens, self.shown(id, spec)))
+
+    def _own_tokens(self, item: Item) -> int:
+        if not item.parsed.results:
+            return item.tokens
+        return self.format.count(self._user_message(self._own_blocks(item)), self.counter)
+
+    def _user_message(self, blocks: list[Message]) -> Message:
+        return self.format.with_content(self.format.say("user", ""), blocks)
 
     def shown(self, message: int, spec: ViewSpec) -> tuple[Item, ...]:
         """One stored message as the view shows it: usually as one item, and unchanged."""
@@ -183,7 +187,7 @@ class Renderer:
         def build() -> Message:
             before, after = ([block for item in items for block in self._own_blocks(item)] for items in (task, request))
             content = [*before, *map(format.text_block, texts), *after]
-            return format.with_content(task[0].message if task else format.say("user", ""), content)
+            return format.with_content(task[0].message, content) if task else self._user_message(content)
 
         entries = tuple(filter(None, (layout.inlined_request, layout.task)))
         return self._make(format, ("task", *task, *texts, *request), build, entries, False)
@@ -214,12 +218,11 @@ class Renderer:
                 block = frozen_memory.fault_block(pages, self._log)
             else:
                 block = unstored if unstored and unstored.number == number else self._log.block(number)
-            texts = (
-                [block_text(block, self._log, block.heading) + format.notices.end_of_faults]
-                if any(block.pieces)
-                else []
-            )
-            texts += [notice(spec.remarks[id])] if id in spec.remarks else []
+            texts = []
+            if any(block.pieces):
+                texts.append(block_text(block, self._log, block.heading) + format.notices.end_of_faults)
+            if id in spec.remarks:
+                texts.append(notice(spec.remarks[id]))
             return format.attached(item.message, "\n".join(texts))
 
         return self._make(format, ("added", item, pages, number, spec.remarks.get(id)), build, item.entries, False)

@@ -8,6 +8,7 @@ from typing import Any
 from pager.formats import FORMATS, Message
 from pager.formats.plain import plain
 from pager.records.conventions import is_request
+from pager.records.groups import starts_turn
 from pager.tokens import Counter
 
 
@@ -25,7 +26,7 @@ def legal_window(
     tools: Any = None,
     counter: Counter | None = None,
 ) -> list[Message]:
-    """The system messages, the task, the latest request and the newest whole groups that fit; always one group."""
+    """The system messages, the task, the open request and the newest whole groups that fit; always one group."""
     counter, wire = counter or _default_counter(), FORMATS[format]
     history: list[Message] = [plain(message) for message in messages]
     sizes = [wire.count(message, counter) for message in history]
@@ -34,21 +35,20 @@ def legal_window(
         return history
     parsed = [wire.parse(message) for message in history]
     requests = [index for index, message in enumerate(parsed) if message.role == "user" and is_request(message)]
-    cuts = [
-        index
-        for index in range(requests[0] + 1 if requests else len(history), len(history))
-        if parsed[index].role == "assistant" != parsed[index - 1].role and not parsed[index].continues
-    ]
+    if not requests:
+        return history
+    task, request = requests[0], requests[-1]
+    cuts = [index for index in range(task + 1, len(history)) if starts_turn(parsed[index - 1], parsed[index], wire)]
     if not cuts:
         return history
-    head = [*range(len(list(takewhile(lambda message: message.role == "system", parsed)))), requests[0]]
-    asked, left = requests[-1], sum(sizes[cuts[0] :])
+    head = [*takewhile(lambda index: parsed[index].role == "system", range(task)), task]
     room -= sum(sizes[index] for index in head)
-    for cut, following in zip(cuts, [*cuts[1:], None], strict=True):
-        if following is None or left + sizes[asked] * (requests[0] < asked < cut) <= room:
+    cut, tail_tokens = cuts[0], sum(sizes[cuts[0] :])
+    for later in cuts[1:]:
+        if tail_tokens + (sizes[request] if task < request < cut else 0) <= room:
             break
-        left -= sum(sizes[cut:following])
+        cut, tail_tokens = later, tail_tokens - sum(sizes[cut:later])
     start = [history[index] for index in head]
-    if requests[0] < asked < cut:  # it joins the task, so that roles still alternate
-        start[-1] = wire.extended(start[-1], wire.content(history[asked]))
-    return start + [m for message in history[cut:] if (m := wire.repaired(wire.without_thinking(message)))]
+    if task < request < cut:  # it joins the task, so that roles still alternate
+        start[-1] = wire.extended(start[-1], wire.content(history[request]))
+    return start + list(filter(None, (wire.repaired(wire.without_thinking(message)) for message in history[cut:])))

@@ -7,7 +7,7 @@ it. An eviction cuts only between groups (G4), so that the task, a user message,
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice, takewhile
 
-from pager.formats import FORMATS, Format
+from pager.formats import FORMATS, Format, Parsed
 from pager.ranges import IdSequence, Ranges
 from pager.records.message import Call, Entry
 from pager.records.view import LogReader
@@ -68,7 +68,13 @@ def _can_part(before: Entry, first: Entry, length: int, format: Format) -> bool:
     """Whether a group of this length can start with the message `first`."""
     if first.role != "assistant":
         return before.role == first.role == "user" and length >= _USER_RUN
-    return not (binds(before, first) or (before.role == "assistant" and format.turns_span_messages))
+    return starts_turn(before, first, format) and not binds(before, first)
+
+
+def starts_turn(before: Entry | Parsed, message: Entry | Parsed, format: Format) -> bool:
+    """Whether an assistant's turn starts with `message`, so that a history can be cut before it."""
+    goes_on = message.continues or (before.role == "assistant" and format.turns_span_messages)
+    return message.role == "assistant" and not goes_on
 
 
 def answers(log: LogReader, branch: IdSequence, entry: Entry) -> Iterator[Entry]:

@@ -1,7 +1,7 @@
 import pytest
 
 from pager import Pager
-from support.conversations import Conversation
+from support.conversations import Conversation, call
 from support.invariants import check_view, text_of
 from support.sessions import every_format, filled, hit, stored_text
 
@@ -26,6 +26,25 @@ def test_a_tool_is_dropped_even_from_a_step_that_it_shares(pager, format, rounds
     session.flush()
     assert "zebrakey" not in stored_text(pager) and not session.search("zebrakey")
     assert "kept result" in str(session.history()) and "Both." in str(session.history())
+
+
+@pytest.mark.parametrize(
+    ("format", "fields"),
+    [
+        ("openai", {"content": "Kept.", "function_call": {"name": "vault", "arguments": '{"key": "zebra"}'}}),
+        ("openai", {"content": "Kept.", "tool_calls": [call("openai", "vault", {"key": "zebra"}, id="")]}),
+        ("openai", {"content": "Kept.", "tool_calls": [{"id": "c", "custom": {"name": "vault", "input": "zebra"}}]}),
+        (
+            "anthropic",
+            {"content": [{"type": "text", "text": "Kept."}, call("anthropic", "vault", {"zebra": 1}, id="")]},
+        ),
+    ],
+)
+def test_the_arguments_of_a_dropped_call_go_however_the_call_is_named(pager, format, fields):
+    session = pager.session("s", format=format)
+    session.append({"role": "assistant", **fields})
+    assert session.drop(tool="vault") == [1]
+    assert "zebra" not in stored_text(pager) and "Kept." in str(session.history())
 
 
 def test_a_range_takes_metadata_summaries_and_other_branches_along(pager):
