@@ -138,6 +138,17 @@ def test_a_damaged_message_is_reported_and_can_be_dropped(store, check, tmp_path
     assert check()[0] == 0
 
 
+def test_a_message_that_is_damaged_with_its_pages_stops_neither_a_repair_nor_its_drop(store, check, tmp_path):
+    id, page = reworded(store, rows.MESSAGE), reworded(store, rows.PAGES)
+    put(store, SPACE, {key(rows.PAGES, page): b"\xc1 garbage"})
+    status, output = check("--repair")
+    assert status == 1 and f"message {id} is missing or damaged" in output and "leaves them empty (repaired)" in output
+    with Pager(tmp_path, embedder=None) as pager:
+        assert pager.session("s").search("marker4")
+        pager.session("s").drop([id])
+    assert check()[0] == 0
+
+
 @pytest.mark.parametrize("size", [60, 900])
 def test_pages_keep_their_ids_though_messages_now_split_otherwise(store, check, tmp_path, monkeypatch, size):
     def by_message():

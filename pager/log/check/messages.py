@@ -126,6 +126,12 @@ class Messages:
         if id not in self._state.dropped:
             advice = f"restore a backup, or read its text in {page_range(span[0], span[-1])} and then drop it"
             survey.found(f"message {id} is missing or damaged; {advice}", repairable=False)
+            left = {page.id: page for page in self._pages(span.start, span.stop)}
+            if list(left) != list(span):  # indexing must read past them, and a drop follows their ids to any copies
+                survey.found(f"pages of message {id} are lost too, and a repair leaves them empty")
+                empty = Page(span.start, message=id, source=span.start, kind="user", text="", tokens=0)
+                self._log.transaction.delete_range(*_keys(span))
+                self._log.put_pages([left.get(number) or changed(empty, id=number) for number in span])
         elif survey.reader.get(name) is not None or survey.reader.scan(*_keys(span), limit=1):
             survey.found(f"message {id} was dropped, but its text is still stored")
             self._log.transaction.delete(name)
