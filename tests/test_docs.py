@@ -3,6 +3,7 @@
 import re
 import runpy
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,15 @@ def test_the_pages_that_the_code_names_exist():
     named = {page for source in sources for page in re.findall(r"\bdocs/[\w/-]+\.md", source.read_text())}
     assert named
     assert sorted(page for page in named if not (ROOT / page).exists()) == []
+
+
+def test_the_architecture_page_lists_the_folders_in_the_order_of_their_layers():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    [layers] = [contract["layers"] for contract in contracts if contract.get("containers") == ["pager"]]
+    folders = [[name for name in layer.split(" | ") if (ROOT / "pager" / name).is_dir()] for layer in layers]
+    rows = re.findall(r"^\| .*", (DOCS / "architecture.md").read_text(), re.MULTILINE)
+    listed = [re.findall(r"`pager/(\w+)`", row) for row in rows]
+    assert [row for row in listed if row] == [layer for layer in folders if layer]
 
 
 def test_the_readme_lists_every_page_and_the_manual_every_command():
