@@ -12,7 +12,7 @@ from pager.log.log import Log
 from pager.paging import faults
 from pager.paging.finish import finish
 from pager.paging.overrides import with_proposal
-from pager.paging.plan import extend, make_room, take_snapshot
+from pager.paging.plan import extend, make_room, rearrange, take_snapshot
 from pager.paging.preamble import Preamble
 from pager.paging.snapshot import Snapshot, ViewOptions
 from pager.records.message import Page
@@ -33,10 +33,13 @@ def take_turn(engine: Engine, options: ViewOptions, history: History | None = No
     if history:
         intake.match(history.messages, history.diverged, has_system=bool(options.system))
     preamble = intake.preamble(options.system, options.tools)
-    snapshot = _snapshot(engine, preamble, options, as_sent=history is not None)
+    # A caller may reword old messages slightly, and the view must show them as they were sent this time.
+    engine.renderer.sent = intake.sent_wordings() if history else intake.stored_wordings(log.state.view)
+    snapshot = _snapshot(engine, preamble, options)
 
     plan = _plan(engine, snapshot)
-    if plan.reason and log.state.proposal:  # the cache is lost anyway
+    if plan.reason and log.state.proposal:
+        # This turn rewrites the prompt anyway, so the hypervisor's waiting advice costs no further cache miss.
         snapshot = with_proposal(snapshot)
         plan = _plan(engine, snapshot)
     plan = finish(snapshot, plan)
@@ -47,25 +50,23 @@ def take_turn(engine: Engine, options: ViewOptions, history: History | None = No
 
 
 def _plan(engine: Engine, snapshot: Snapshot) -> Plan:
-    extended = extend(snapshot)
+    extended = rearrange(snapshot) if snapshot.stale else extend(snapshot)
     if extended and not extended.blocks:  # nothing is cold
         return extended
     relevant: Sequence[Page] = ()
     if query := faults.query(snapshot):
         matches = engine.indexing.quick_search(engine.log, query.text, query.within, faults.MATCHES)
         relevant = faults.relevant(snapshot, query, matches)
-    try:
-        return make_room(snapshot, extended, relevant)
-    except BudgetError:
-        raise _no_room(engine, snapshot.preamble, snapshot.options) from None
+    if not (plan := make_room(snapshot, extended, relevant)):
+        raise _no_room(engine, snapshot.preamble, snapshot.options)
+    return plan
 
 
-def _snapshot(engine: Engine, preamble: Preamble, options: ViewOptions, as_sent: bool) -> Snapshot:
+def _snapshot(engine: Engine, preamble: Preamble, options: ViewOptions) -> Snapshot:
     log, budget = engine.log, int(engine.turn_budget(options.cap) / engine.factor())
     if preamble.tokens >= budget:
         raise _no_room(engine, preamble, options)
     log.size_caches(budget)
-    engine.renderer.sent = engine.intake.sent_wordings() if as_sent else engine.intake.stored_wordings(log.state.view)
     notices, redacts = engine.intake.notices, engine.services.redacts
     return take_snapshot(log.state, log, engine.renderer, engine.policy(), preamble, options, budget, notices, redacts)
 

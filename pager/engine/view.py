@@ -41,7 +41,7 @@ def past_view(engine: Engine, turn: int) -> View:
 
 
 def _stable_ends(renderer: Renderer, plan: Plan) -> list[BlockIndex]:
-    """The blocks that end the memory block and the task (K3)."""
+    """The blocks that end the memory block and the task (docs/reference/provider-rules.md: K3)."""
     if not plan.blocks:
         return [(index, -1) for index, item in enumerate(plan.items) if item.parsed.role == "user"][:1]
     task = plan.spec.layout.task

@@ -1,12 +1,11 @@
 """Planning one view: extend the last if that fits, else evict; and fault in what the request needs."""
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import replace as changed
 from itertools import islice
 
 from msgspec.structs import replace
 
-from pager.errors import BudgetError
 from pager.paging import faults
 from pager.paging.keep import KeptMessages, keep
 from pager.paging.memory import LEAST_FULL_BLOCK, build_block
@@ -15,7 +14,7 @@ from pager.paging.policies.policy import Policy
 from pager.paging.preamble import Preamble
 from pager.paging.readahead import read_ahead
 from pager.paging.render import Renderer
-from pager.paging.settings import LOWEST_MARK, RECALL, SHRINKING_TRIES
+from pager.paging.settings import FILLED_SHARE, LOWEST_MARK, RECALL, SHRINKING_TRIES
 from pager.paging.sizes import offloaded
 from pager.paging.snapshot import Snapshot, ViewOptions
 from pager.paging.tidy import tidied
@@ -30,8 +29,7 @@ OVER_BUDGET = "the prompt outgrew the budget"
 CACHE_EXPIRED = "the cache had expired"
 _CHAT = 100  # so many messages without a tool call make a conversation a chat
 _SLACK = 40  # tokens for the notices that repairs and the end of the memory block add
-_HOPELESS = 1.5  # rooms; rendering gives up on a view that is this large before its repair
-_FILLED = 0.8  # of what faults leave free, the most that the memory block aims for
+_HOPELESS = 1.5  # times the room; rendering gives up on a view that is this large before its repair
 
 
 def take_snapshot(
@@ -67,52 +65,56 @@ def take_snapshot(
 
 
 def extend(snapshot: Snapshot) -> Plan | None:
-    """The plan that evicts nothing more than was asked for, if it fits."""
-    if snapshot.stale:
-        return _rearranged(snapshot)
-    return _rendered(snapshot, _extended(snapshot, snapshot.last), blocks_of(snapshot.last, snapshot.log))
+    """The last view with the new messages after it, if that fits."""
+    return _if_it_fits(snapshot, _extended(snapshot, snapshot.last), blocks_of(snapshot.last, snapshot.log))
 
 
-def make_room(snapshot: Snapshot, extended: Plan | None, relevant: Sequence[Page]) -> Plan:
+def make_room(snapshot: Snapshot, extended: Plan | None, relevant: Sequence[Page]) -> Plan | None:
     """A plan that fits and has the `relevant` pages hot: the `extended` one if that can be, else an eviction."""
     pages = relevant or read_ahead(snapshot)
     if extended and (plan := _with_faults(snapshot, extended, pages)):
         return plan
     if not snapshot.stale and (plan := _without_old_faults(snapshot, pages)):
         return plan
-    plan = evict(snapshot, reserve=sum(page.tokens for page in pages))
+    if not (plan := evict(snapshot, reserve=sum(page.tokens for page in pages))):
+        return None
     cold = faults.cold_among(pages, plan, snapshot.log)
-    while cold and not (faulted := _with_faults(snapshot, plan, cold)):
-        cold = cold[: len(cold) * 3 // 4]
-    return faulted if cold and faulted else plan
+    while cold:
+        if with_pages := _with_faults(snapshot, plan, cold):
+            return with_pages
+        cold = cold[: len(cold) * 3 // 4]  # the least relevant go
+    return plan
 
 
-def evict(snapshot: Snapshot, reserve: int = 0) -> Plan:
-    """Lay the view out anew, down to the low mark, and with `reserve` tokens free for faults."""
+def evict(snapshot: Snapshot, reserve: int = 0) -> Plan | None:
+    """Lay the view out anew, down to the low mark, with `reserve` tokens free for faults. None if nothing fits."""
     log, spec = snapshot.log, _fresh(snapshot)
     if not any(entry.calls for entry in log.entries(islice(reversed(snapshot.live), _CHAT))):
-        snapshot = changed(snapshot, settings=snapshot.settings.for_chat())
+        snapshot = dataclasses.replace(snapshot, settings=snapshot.settings.for_chat())
     if snapshot.signs_thinking:
         spec = replace(spec, thinking_stripped=snapshot.state.path.as_set())
     resident = hot_pages(snapshot.last, blocks_of(snapshot.last, log), log, partly=True)
     for share in SHRINKING_TRIES:
-        room = snapshot.room * share - (_SLACK if share > 0.5 else 0)
-        kept = tidied(snapshot, keep(snapshot, spec, int(room)))
-        free = int(room - kept.tokens)
-        block = build_block(snapshot, kept, resident, int(min(_aim(snapshot, kept), _FILLED * (free - reserve))), free)
+        slack = _SLACK if share > 0.5 else 0  # the last tries are for tiny budgets, which cannot spare it
+        target = snapshot.room * share - slack
+        kept = tidied(snapshot, keep(snapshot, spec, int(target)))
+        free = int(target - kept.tokens)
+        aim = int(min(_up_to_low_mark(snapshot, kept), FILLED_SHARE * (free - reserve)))
+        block = build_block(snapshot, kept, resident, aim, free)
         blocks = (block,) if block.cold or block.section("notes") else ()
-        if plan := _rendered(snapshot, _holding(kept.spec, blocks), blocks, snapshot.stale or OVER_BUDGET):
+        if plan := _if_it_fits(snapshot, _holding(kept.spec, blocks), blocks, snapshot.stale or OVER_BUDGET):
             return plan
-    raise BudgetError(f"{snapshot.room:,} tokens are too few to show the task and the newest message")
+    return None
 
 
-def _aim(snapshot: Snapshot, kept: KeptMessages) -> float:
-    """The memory block's size. A large newest group will be gone by the next eviction, so it does not shrink it."""
+def _up_to_low_mark(snapshot: Snapshot, kept: KeptMessages) -> float:
+    """The size of a memory block that fills the view to the low mark."""
     settings, room = snapshot.settings, snapshot.room
-    passing = sum(snapshot.renderer.tokens(id, kept.spec) for id in kept.spec.tail)
-    lasting = kept.tokens - passing
+    tail_tokens = sum(snapshot.renderer.tokens(id, kept.spec) for id in kept.spec.tail)
+    fixed_tokens = kept.tokens - tail_tokens
     mark = min(settings.low_mark, max(LOWEST_MARK, 1 - settings.headroom / room))
-    return mark * (room - lasting) - min(passing, 2 * settings.tail * room)
+    # A large newest group will be gone by the next eviction, so a tail counts for twice its share at most.
+    return mark * (room - fixed_tokens) - min(tail_tokens, 2 * settings.tail * room)
 
 
 def _fresh(snapshot: Snapshot) -> ViewSpec:
@@ -128,33 +130,32 @@ def _holding(spec: ViewSpec, blocks: Sequence[MemoryBlock]) -> ViewSpec:
     return replace(spec, layout=replace(spec.layout, blocks=tuple(block.number for block in blocks)))
 
 
-def _rendered(
+def _if_it_fits(
     snapshot: Snapshot,
     spec: ViewSpec,
     blocks: tuple[MemoryBlock, ...],
     reason: str = "",
     fault_block: MemoryBlock | None = None,
 ) -> Plan | None:
-    """The plan, if it fits."""
     items = snapshot.renderer.items(spec, blocks, fault_block, ceiling=_HOPELESS * snapshot.room)
     plan = None if items is None else Plan(spec, blocks, items, reason, fault_block=fault_block)
     return plan if plan and plan.tokens <= snapshot.room else None
 
 
-def _rearranged(snapshot: Snapshot) -> Plan | None:
+def rearrange(snapshot: Snapshot) -> Plan | None:
     """After a change that was asked for, keep as much as can be kept: the last layout, or else everything."""
     log, last, reason = snapshot.log, snapshot.last, snapshot.stale
     blocks = blocks_of(last, log)
     if reason == BRANCHED and blocks and _still_stands(snapshot, last.layout, blocks[-1]):
         on_branch = pages_of(snapshot.branch.as_set(), log)
         intact = [id for id, pages in last.faults.items() if id in snapshot.live and not Ranges.of(pages) - on_branch]
-        if plan := _rendered(snapshot, _extended(snapshot, last).with_faults_of(intact), blocks, reason):
+        if plan := _if_it_fits(snapshot, _extended(snapshot, last).with_faults_of(intact), blocks, reason):
             return plan
     omitted = (snapshot.overrides.omitted & snapshot.live.as_set()) - always_shown(log, snapshot.live)
     spec = _extended(snapshot, _fresh(snapshot))
     if omitted or snapshot.overrides.all_notes:
         return _with_small_block(snapshot, spec, omitted)
-    return _rendered(snapshot, spec, (), reason)
+    return _if_it_fits(snapshot, spec, (), reason)
 
 
 def _with_small_block(snapshot: Snapshot, spec: ViewSpec, omitted: Ranges) -> Plan | None:
@@ -167,14 +168,14 @@ def _with_small_block(snapshot: Snapshot, spec: ViewSpec, omitted: Ranges) -> Pl
         return None  # the user's first turn has gone, and only an eviction puts the memory block in its place
     spec = snapshot.with_tail(replace(spec, layout=Layout(opening, task, last_cold=task or START, omitted=omitted)))
     kept = tidied(snapshot, KeptMessages(spec, 0, open_request(log, live)))
-    if not (plan := _rendered(snapshot, kept.spec, ())) or (free := snapshot.room - plan.tokens) < LEAST_FULL_BLOCK:
+    if not (plan := _if_it_fits(snapshot, kept.spec, ())) or (free := snapshot.room - plan.tokens) < LEAST_FULL_BLOCK:
         return None
     block = build_block(snapshot, kept, Ranges(), 0, free)
     placeholders = {summary.id for summary in log.summaries() if summary.replaces and summary.messages & omitted}
     lacks_notes = snapshot.overrides.all_notes and not block.section("notes")
     if lacks_notes or not placeholders <= {piece.summary for piece in block.pieces}:
         return None
-    return _rendered(snapshot, _holding(kept.spec, [block]), (block,), snapshot.stale)
+    return _if_it_fits(snapshot, _holding(kept.spec, [block]), (block,), snapshot.stale)
 
 
 def _still_stands(snapshot: Snapshot, layout: Layout, block: MemoryBlock) -> bool:
@@ -192,7 +193,7 @@ def _still_stands(snapshot: Snapshot, layout: Layout, block: MemoryBlock) -> boo
 
 
 def _without_old_faults(snapshot: Snapshot, pages: Sequence[Page]) -> Plan | None:
-    """The smallest eviction: where the end of the prompt is mostly faulted pages, only they go."""
+    """Instead of an eviction: where the end of the prompt is mostly faulted pages, only they go."""
     log, last = snapshot.log, snapshot.last
     if not last.faults:
         return None
@@ -200,7 +201,7 @@ def _without_old_faults(snapshot: Snapshot, pages: Sequence[Page]) -> Plan | Non
     rewritten = log.entry(snapshot.live.last).tokens_before - log.entry(min(last.faults)).tokens_before
     if freed < 2 * rewritten:
         return None
-    plan = _rendered(snapshot, _extended(snapshot, last).with_faults_of(()), blocks_of(last, log), OVER_BUDGET)
+    plan = _if_it_fits(snapshot, _extended(snapshot, last).with_faults_of(()), blocks_of(last, log), OVER_BUDGET)
     return plan and _with_faults(snapshot, plan, pages)
 
 
@@ -215,5 +216,5 @@ def _with_faults(snapshot: Snapshot, plan: Plan, pages: Sequence[Page]) -> Plan 
     message, ids, spec = max(newest.entries), tuple(page.id for page in cold), plan.spec
     block = faults.fault_block(max([snapshot.state.next_block, *(n + 1 for n in spec.layout.blocks)]), cold)
     spec = replace(spec, faults=spec.faults | {message: ids}, fault_blocks=spec.fault_blocks | {message: block.number})
-    faulted = _rendered(snapshot, spec, plan.blocks, plan.reason, block)
-    return faulted and changed(faulted, faulted=ids)
+    with_pages = _if_it_fits(snapshot, spec, plan.blocks, plan.reason, block)
+    return with_pages and dataclasses.replace(with_pages, faulted=ids)

@@ -26,15 +26,15 @@ class Sizes:
     def __init__(self, snapshot: Snapshot, spec: ViewSpec) -> None:
         self._snapshot, self.spec = snapshot, spec
 
-    def whole(self, ids: Sequence[int]) -> int:
+    def offload_and_measure(self, ids: Sequence[int]) -> int:
         self.offload(ids)
         return self._shown(ids)
 
     def _shown(self, ids: Sequence[int]) -> int:
         return sum(self._snapshot.renderer.tokens(id, self.spec) for id in ids)
 
-    def own(self, ids: Sequence[int]) -> int:
-        """The size of requests without the tool results beside them."""
+    def without_results(self, ids: Sequence[int]) -> int:
+        """The size of requests, less the tool results that share their messages."""
         return sum(self._snapshot.renderer.own_tokens(id, self.spec) for id in ids)
 
     def offloads(self, entry: Entry) -> bool:
@@ -52,7 +52,7 @@ class Sizes:
 
     def fit_group(self, ids: Sequence[int], request: int | None, most: int) -> bool:
         """Clip a group that takes more than `most`, and say whether it now fits. The request gives way last."""
-        if self.whole(ids) <= most:
+        if self.offload_and_measure(ids) <= most:
             return True
         aim = min(most, max(CLIPPED_SHARE * self._snapshot.room, _LEAST_CLIPPED))
         spared = [id for id in ids if id == request and not self._snapshot.log.entry(id).results]

@@ -57,7 +57,7 @@ class Snapshot:
     budget: int  # in counted tokens, before the model's factor
     settings: Settings
     overrides: Overrides
-    stale: str  # why the last view cannot be extended, if it cannot
+    stale: str  # why the last view must be rearranged; empty if it can simply be extended
     notices: bytes  # the key of today's notices
     redacts: bool = False
     adopts_proposal: bool = False

@@ -64,7 +64,7 @@ class Advice(Struct, frozen=True, omit_defaults=True, rename=_STORED_NAMES):
     pinned: Ranges = Ranges()  # pages
     notes: str = ""
     restored: Ranges = Ranges()  # pages
-    evicted: Ranges = Ranges()  # messages
+    evicted: Ranges = Ranges()  # messages to keep out
 
 
 class EventRecord(Struct, frozen=True, array_like=True):
@@ -129,7 +129,7 @@ class State(Struct, omit_defaults=True, rename=_STORED_NAMES):
     takes_over: bool = False
     pinned: Ranges = Ranges()  # pages
     restored: Ranges = Ranges()  # pages, until the next eviction has taken them in
-    evicted: Ranges = Ranges()  # messages, by hand
+    evicted: Ranges = Ranges()  # messages that the caller has asked to keep out
     placeholders: dict[int, Ranges] = {}  # the active ones, on any branch -> their messages
     edits: dict[int, bytes] = {}  # message -> the digest of its wording in the context file, or b"" once undone
     amended: ViewSpec | None = None  # the last view as that file has changed it, until the next view

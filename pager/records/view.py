@@ -90,7 +90,7 @@ class Layout(Struct, frozen=True, rename={"blocks": "memories", "inlined_request
     task: int | None = None  # the message that holds the memory block
     blocks: tuple[int, ...] = ()  # an edit of the context file adds a second
     inlined_request: int | None = None  # the open request, if it follows the memory block and is not in the tail
-    last_cold: int = START  # the tail is whatever follows this message
+    last_cold: int = START  # the tail is whatever follows this message; it may itself be among the kept
     omitted: Ranges = Ranges()  # left out of the tail on request
 
     def __post_init__(self) -> None:

@@ -2,10 +2,7 @@
 
 import copy
 
-import pytest
-
-from pager import BudgetError
-from pager.paging.plan import CACHE_EXPIRED, OVER_BUDGET, extend
+from pager.paging.plan import CACHE_EXPIRED, OVER_BUDGET, evict, extend
 from pager.paging.snapshot import ViewOptions
 from pager.ranges import Ranges
 from pager.records.view import hot_pages
@@ -87,7 +84,6 @@ def test_a_nudge_is_part_of_the_plan():
     assert planned(log.snapshot(3_000, options=ViewOptions(fill=0.95), nudged=0.9)).nudged_at is None
 
 
-def test_a_room_too_small_for_the_task_is_an_error():
+def test_a_room_too_small_for_the_task_gives_no_plan():
     log = ListLog().add(Conversation("openai").user(prose(500)).work(1).messages)
-    with pytest.raises(BudgetError, match="too few"):
-        planned(log.snapshot(30))
+    assert evict(log.snapshot(30)) is None

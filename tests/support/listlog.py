@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pager.formats import FORMATS, digest
 from pager.notices import NOTICES
 from pager.paging.finish import finish
-from pager.paging.plan import extend, make_room, take_snapshot
+from pager.paging.plan import extend, make_room, rearrange, take_snapshot
 from pager.paging.policies import POLICIES
 from pager.paging.preamble import Preamble
 from pager.paging.render import Renderer
@@ -87,4 +87,5 @@ class ListLog:
 
 
 def planned(snapshot, relevant=()):
-    return finish(snapshot, make_room(snapshot, extend(snapshot), relevant))
+    extended = rearrange(snapshot) if snapshot.stale else extend(snapshot)
+    return finish(snapshot, make_room(snapshot, extended, relevant))
