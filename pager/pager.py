@@ -3,7 +3,7 @@
 import os
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence, Set
 from datetime import timedelta
 from functools import cache, partial
 from pathlib import Path
@@ -88,6 +88,7 @@ class Pager:
         offload: int | Literal[False] | None = None,
         nudge: float | bool | None = None,
         tidy: bool | None = None,
+        keep_results: Sequence[str] | Set[str] | Literal[False] | None = None,
         summarize: Model | Compactor | Literal[False] | None = None,
         hypervisor: Model | Hypervisor | Literal[False] | None = None,
         ask: Model | Literal[False] | None = None,
@@ -103,9 +104,8 @@ class Pager:
         session = self._session(id)
         engine = session._engine
         options = partial(configure, engine, budget=budget, format=format, model=model, policy=policy, recall=recall)
-        engine.transact(
-            partial(options, offload=offload, nudge=nudge, tidy=tidy), must_exist=not flag("create", create)
-        )
+        options = partial(options, offload=offload, nudge=nudge, tidy=tidy, keep_results=keep_results)
+        engine.transact(options, must_exist=not flag("create", create))
         if policy is not None:  # only now, as a rollback would not take it back
             engine.own_policy = None if isinstance(policy, str) else policy
         if given:

@@ -1,6 +1,6 @@
 """A session's options: those that the caller gives, and what a provider's usage and refusals change in them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from typing import Any
 
 from msgspec.structs import replace
@@ -36,6 +36,8 @@ def _checked(name: str, value: Any) -> Any:
     match name:
         case "offload" | "nudge" if value is False:
             return None
+        case "keep_results":
+            return () if value is False else _tool_names(name, value)
         case "budget" | "offload":
             return positive(name, value)
         case "nudge":
@@ -49,6 +51,15 @@ def _checked(name: str, value: Any) -> Any:
                 raise PagerError(f"policy must be one of {', '.join(POLICIES)}, or an object with a `rank` method")
             return value
     return choice(name, value, _CHOICES[name])
+
+
+def _tool_names(name: str, value: Any) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple | Set):
+        raise PagerError(f"{name} must be a list of tool names, or False, not {named(value)}")
+    for tool in value:
+        if not (isinstance(tool, str) and tool.strip()):
+            raise PagerError(f"{name} must hold the names of tools, not {named(tool)}")
+    return tuple(sorted({encodable(json_value(name, tool)) for tool in value}))
 
 
 def record_usage(engine: Engine, usage: Any) -> Reported:
