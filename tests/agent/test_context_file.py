@@ -146,3 +146,36 @@ def test_several_agents_contexts_live_side_by_side(pager, tmp_path):
     assert sorted(paths) == sorted(tmp_path.iterdir()) and len({path.name.lower() for path in paths}) == len(ids)
     with pytest.raises(PagerError, match="stale"):
         pager.session("a").file.apply(paths[1])
+
+
+@every_format
+@pytest.mark.parametrize("rounds", [1, 40])
+def test_the_file_and_the_next_view_keep_the_open_request_at_its_time(pager, tmp_path, format, rounds):
+    session = pager.session("s", budget=4_000, format=format)
+    chat = Conversation(format).user("Fix the parser.").work(30).assistant("Fixed.").user("Now the tests.")
+    session.fit(chat.work(rounds, words=150 if rounds > 1 else 900).messages)
+    before = session.fit(chat.work(2, words=20).messages)
+    path, removed = session.file.write(tmp_path), len(chat.messages) - 3
+    labels = [re.findall(r"(?m)^\[p\d+|Now the tests\.", text) for text in (path.read_text(), text_of(before))]
+    assert [own.index("Now the tests.") for own in labels] == [labels[1].index("Now the tests.")] * 2
+    edit(path, lambda text: without(f"m{removed}", f"m{removed + 1}")(text) + "A note.")
+    assert session.file.apply(tmp_path).removed == [removed, removed + 1]
+    view = session.fit(chat.messages)
+    check_view(view, format, 4_000, sdk=False)
+    text, page = text_of(view), session.messages()[removed - 1].first_page
+    assert text.count("Now the tests.") == 1 and "A note." in text
+    assert text.index("Fixed.") < text.index("Now the tests.") < text.index(f"[p{page}-")
+    assert session.fit(view.messages).messages == view.messages and session.history() == chat.messages
+
+
+def test_files_that_one_call_wrote_are_excerpts_of_their_own(pager, tmp_path):
+    files = "".join(f"*** Add File: {name}.py\n+{name}_limit = compute_the_limit()\n" for name in ("first", "second"))
+    chat = Conversation("openai").user("Start.").work(30)
+    chat.round("apply_patch", {"input": f"*** Begin Patch\n{files}*** End Patch"}, "Done.").work(3)
+    session = pager.session("s", budget=4_000, policy="lru")
+    session.fit(chat.messages)
+    path = session.file.write(tmp_path)
+    edit(path, without(re.search(r"=== (\S+) excerpt.*\n.*\nsecond_limit", path.read_text())[1]))
+    session.file.apply(tmp_path)
+    text = text_of(session.fit(chat.messages))
+    assert "first_limit =" in text and "second_limit =" not in text

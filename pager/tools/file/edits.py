@@ -131,12 +131,12 @@ def _amended(
     engine: Engine, spec: ViewSpec, changes: Sequence[FileSection], removed: Ranges, edited: Sequence[int], noted: bool
 ) -> ViewSpec:
     log, layout = engine.log, spec.layout
-    deleted = {kind: {s.id for s in changes if s.kind == kind} for kind in ("excerpt", "recalled")}
+    deleted_excerpts = {section.piece for section in changes if section.kind == "excerpt"}
+    deleted_faults = {section.id for section in changes if section.kind == "recalled"}
     state, blocks = log.state, blocks_of(spec, log)
 
     def kept(section: Section, piece: Piece) -> Piece | None:
-        is_deleted = piece.excerpted and piece.excerpted.spans[0][0] in deleted["excerpt"]
-        return None if is_deleted or (noted and section.name == "notes") else piece
+        return None if piece in deleted_excerpts or (noted and section.name == "notes") else piece
 
     numbers = [block.number if (trimmed := block.edited(kept)) == block else _stored(log, trimmed) for block in blocks]
     added = (
@@ -149,10 +149,12 @@ def _amended(
         if not blocks:
             task, _ = find_task(log, state.live)
             layout = Layout(state.live.through(task or START), task, last_cold=task or START)
+        elif layout.inlined_request:  # what leaves the tail came after the request
+            layout = replace(layout, request_after=layout.request_after or len(blocks))
         cold = blocks[-1].cold | removed if blocks else removed
         numbers.append(_stored(log, MemoryBlock(state.next_block, cold, INTRODUCTION, tuple(added))))
     layout = replace(layout, kept=layout.kept.without(removed), blocks=tuple(numbers), omitted=layout.omitted | removed)
-    spec = spec.with_faults_of([id for id in spec.faults if id not in deleted["recalled"] and id not in removed])
+    spec = spec.with_faults_of([id for id in spec.faults if id not in deleted_faults and id not in removed])
     return replace(spec, layout=layout, clips={id: clip for id, clip in spec.clips.items() if id not in edited})
 
 

@@ -1,7 +1,8 @@
 """A view as sections of text, and the file that holds them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from pager.engine.engine import Engine
@@ -14,6 +15,7 @@ from pager.quoting import encodable, one_line
 from pager.ranges import START
 from pager.records.groups import always_shown
 from pager.records.plan import Plan
+from pager.records.view import MemoryBlock, Piece
 
 _INTRODUCTION = """\
 # ctxpager context, turn {turn}, stamp {stamp}
@@ -31,9 +33,10 @@ class FileSection(NamedTuple):
     title: str
     text: str
     kind: Literal["protected", "text", "bound", "notes", "excerpt", "recalled"]  # "bound" goes only with its step
-    id: int = START  # the message, if it has one; for an excerpt, its first page
+    id: int = START  # the message, if it has one
     message: Message | None = None  # as it is shown
     place: Place = ()
+    piece: Piece | None = None  # an excerpt's
 
 
 def sections(engine: Engine, plan: Plan, preamble: Preamble) -> list[FileSection]:
@@ -44,9 +47,13 @@ def sections(engine: Engine, plan: Plan, preamble: Preamble) -> list[FileSection
     protected = always_shown(engine.log, engine.log.state.live)
     for id in layout.kept:
         found += _message(engine, plan, id, protected=True)
-    found += _memory(engine, plan)
-    for id in filter(None, [layout.inlined_request, *plan.spec.tail]):
-        found += _message(engine, plan, id, id in protected or id == layout.inlined_request)
+    turn, excerpts = layout.request_after or len(plan.blocks), _excerpt_keys(plan)
+    found += _memory(engine, plan, "memory", plan.blocks[:turn], excerpts)
+    if layout.inlined_request:
+        found += _message(engine, plan, layout.inlined_request, protected=True)
+    found += _memory(engine, plan, "memory.2", plan.blocks[turn:], excerpts)
+    for id in plan.spec.tail:
+        found += _message(engine, plan, id, id in protected)
     return [*found, FileSection("notes", "(they outlast every eviction)", engine.log.state.notes, "notes")]
 
 
@@ -54,6 +61,8 @@ def _message(engine: Engine, plan: Plan, id: int, protected: bool) -> Iterator[F
     items = engine.past.renderer.shown(id, plan.spec)
     parts = [(item, part) for item in items for part in item.parsed.parts if part.kind != "thinking"]
     parts = [(item, part) for item, part in parts if part.text or part.kind not in ("text", "result")]
+    if plan.blocks and id in (plan.spec.layout.task, plan.spec.layout.inlined_request):  # shown without its results
+        parts = [(item, part) for item, part in parts if not part.call]
     for number, (item, part) in enumerate(parts, 1):
         key, title = f"m{id}.{number}" if len(parts) > 1 else f"m{id}", _title(item.parsed.role, part)
         text = "" if part.kind in ("image", "file") else part.text
@@ -64,7 +73,9 @@ def _message(engine: Engine, plan: Plan, id: int, protected: bool) -> Iterator[F
         else:
             yield FileSection(key, title, text, "bound", id)
     if pages := [page for n in plan.spec.faults.get(id, ()) for page in engine.log.pages(n, n + 1)]:
-        yield FileSection(f"m{id}.recalled", "(keep or delete)", pages_text(pages), "recalled", id)
+        block = plan.spec.fault_blocks.get(id)  # version 1 stored none
+        text = pieces_text(engine.log.block(block).pieces, engine.log) if block else pages_text(pages)
+        yield FileSection(f"m{id}.recalled", "(keep or delete)", text, "recalled", id)
 
 
 def _title(role: str, part: Part) -> str:
@@ -73,16 +84,30 @@ def _title(role: str, part: Part) -> str:
     return f"{part.kind} {one_line(part.tool, 60)}".rstrip()
 
 
-def _memory(engine: Engine, plan: Plan) -> Iterator[FileSection]:
-    rest = (
-        block.edited(lambda section, piece: None if piece.excerpted or section.name == "notes" else piece)
-        for block in plan.blocks
-    )
-    if text := "".join(engine.past.renderer.block_text(block, plan.spec, n == 0) for n, block in enumerate(rest)):
-        yield FileSection("memory", "", text, "protected")
+def _memory(
+    engine: Engine, plan: Plan, key: str, blocks: Sequence[MemoryBlock], excerpts: Mapping[Piece, str]
+) -> Iterator[FileSection]:
+    """The blocks on one side of the open request: what is protected in them, and then each excerpt."""
+
+    def protected_text(block: MemoryBlock) -> str:
+        rest = block.edited(lambda section, piece: None if piece.excerpted or section.name == "notes" else piece)
+        return engine.past.renderer.block_text(rest, plan.spec, block is plan.blocks[0])
+
+    if blocks:
+        yield FileSection(key, "", "".join(map(protected_text, blocks)), "protected")
+    for piece in (piece for block in blocks for piece in block.pieces if piece.excerpted):
+        text = pieces_text([piece], engine.log)
+        yield FileSection(excerpts[piece], "excerpt (keep or delete)", text, "excerpt", piece=piece)
+
+
+def _excerpt_keys(plan: Plan) -> dict[Piece, str]:
+    """Each is named after its first page. Several can share that, as one patch may write several files."""
+    keys, counts = dict[Piece, str](), Counter[int]()
     for piece in (piece for block in plan.blocks for piece in block.pieces if piece.excerpted):
         page = piece.excerpted.spans[0][0]
-        yield FileSection(f"p{page}", "excerpt (keep or delete)", pieces_text([piece], engine.log), "excerpt", page)
+        counts[page] += 1
+        keys[piece] = f"p{page}" if counts[page] == 1 else f"p{page}.{counts[page]}"
+    return keys
 
 
 def file_text(found: Sequence[FileSection], turn: int, stamp: str) -> str:
