@@ -20,8 +20,9 @@ from pager.paging.memory import stubs
 from pager.paging.text import pieces_text
 from pager.quoting import notice, one_line
 from pager.ranges import Ranges
+from pager.records.hot import hot_pages
 from pager.records.message import Entry
-from pager.records.view import blocks_of, hot_pages, pages_of
+from pager.records.view import EVERY_PAGE, pages_of
 from pager.values import Event, MessageInfo, PageInfo, Usage
 
 KINDS = ("all", "tool", "text")
@@ -116,17 +117,17 @@ def _system_info(log: Log, id: int) -> MessageInfo:
     )
 
 
-def hot(log: Log) -> Ranges:
-    """The pages that the last view showed whole, and those that have arrived since."""
-    state = log.state
+def hot(engine: Engine, among: Ranges = EVERY_PAGE) -> Ranges:
+    """Those of these pages that the last view showed whole, or that have arrived since."""
+    log, state = engine.log, engine.log.state
     pages = pages_of(state.unshown, log)
     if state.view:
-        pages |= hot_pages(state.view, blocks_of(state.view, log), log)
-    return pages & log.state.visible_pages
+        pages |= hot_pages(engine.past.plan(state.turn)[0], log, among)
+    return pages & among & state.visible_pages
 
 
 def page_table(engine: Engine) -> list[PageInfo]:
-    log, shown = engine.log, hot(engine.log)
+    log, shown = engine.log, hot(engine)
     pinned = log.state.pinned | log.state.advice.pinned
     pages = (page for span in log.state.visible_pages.spans for page in log.pages(*span))
     return [

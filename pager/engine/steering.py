@@ -20,7 +20,7 @@ BY_HAND = "asked for by hand"
 def pin(engine: Engine, named: Ranges) -> None:
     log, state, pages = engine.log, engine.log.state, own_pages(engine, named)
     check_room(engine, (state.pinned | pages) & log.state.visible_pages, "pinned")
-    transitions.pin(state, pages, are_hot=not pages - inspection.hot(log))
+    transitions.pin(state, pages, are_hot=not pages - inspection.hot(engine, pages))
     log.record("pin", pages, BY_HAND)
 
 
@@ -40,7 +40,9 @@ def restore(engine: Engine, named: Ranges) -> None:
     """Undo `evict` and edits. What still has no room comes back as excerpts, until the next eviction."""
     log, state, pages = engine.log, engine.log.state, own_pages(engine, named)
     messages = messages_of(log, pages)
-    if not (cold := pages - inspection.hot(log)) and not (state.evicted & messages or state.stale or state.amended):
+    if not (cold := pages - inspection.hot(engine, pages)) and not (
+        state.evicted & messages or state.stale or state.amended
+    ):
         return
     check_room(engine, cold - pages_of(state.evicted, log), "restored")
     transitions.restore(state, pages, messages, whole_steps(log, state.branch, messages))

@@ -11,9 +11,10 @@ from pager.log import rows, transitions
 from pager.log.log import Log
 from pager.log.rows import key, pack, pack_json, unpack, unpack_json
 from pager.ranges import START, Ranges, common_prefix
+from pager.records.hot import hot_pages
 from pager.records.plan import Plan
 from pager.records.state import BRANCHED
-from pager.records.view import Incoming, ViewSpec, blocks_of, hot_pages, pages_of
+from pager.records.view import Incoming, ViewSpec, blocks_of, pages_of, placed_pages
 
 
 def record_turn(
@@ -48,8 +49,9 @@ def record_turn(
 
 
 def _record_eviction(log: Log, plan: Plan, last: ViewSpec, unshown: Ranges) -> Ranges:
-    before = hot_pages(last, blocks_of(last, log), log) | pages_of(unshown, log)
-    evicted = (before & log.state.visible_pages) - hot_pages(plan.spec, plan.blocks, log)
+    before = placed_pages(last, blocks_of(last, log), log) | pages_of(unshown, log)
+    evicted = (before & log.state.visible_pages) - placed_pages(plan.spec, plan.blocks, log)
+    evicted -= hot_pages(plan, log, among=evicted)  # such as the ends of a message that is cut
     layout_stands = plan.reason == BRANCHED and plan.spec.layout == last.layout
     if layout_stands:  # what has gone, the caller has removed
         evicted -= pages_of(log.state.removed_by_caller & last.tail.as_set(), log)

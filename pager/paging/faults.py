@@ -17,11 +17,12 @@ from pager.paging.text import quotations
 from pager.quoting import notice
 from pager.ranges import IdSequence, Ranges
 from pager.records.conventions import own_words
+from pager.records.hot import hot_pages
 from pager.records.message import Entry, Page
 from pager.records.plan import Plan
 from pager.records.split import PAGE_TOKENS
 from pager.records.state import State
-from pager.records.view import LogReader, MemoryBlock, Section, hot_pages, pages_of
+from pager.records.view import LogReader, MemoryBlock, Section, pages_of
 from pager_retrieval import Match
 
 MATCHES = 150  # how many a search should give
@@ -157,7 +158,7 @@ def _density(page: Page, log: LogReader) -> float:
 
 
 def cold_among(pages: Sequence[Page], plan: Plan, log: LogReader) -> list[Page]:
-    hot = hot_pages(plan.spec, plan.blocks, log) if pages else Ranges()
+    hot = hot_pages(plan, log, among=Ranges.of(page.id for page in pages)) if pages else Ranges()
     return [page for page in pages if page.id not in hot]
 
 

@@ -24,7 +24,7 @@ from pager.records.groups import always_shown, find_task, open_request
 from pager.records.message import Page
 from pager.records.plan import Plan
 from pager.records.state import BRANCHED, State
-from pager.records.view import Layout, LogReader, MemoryBlock, ViewSpec, blocks_of, hot_pages, pages_in, pages_of
+from pager.records.view import Layout, LogReader, MemoryBlock, ViewSpec, blocks_of, pages_in, pages_of, placed_pages
 
 OVER_BUDGET = "the prompt outgrew the budget"
 CACHE_EXPIRED = "the cache had expired"
@@ -94,7 +94,7 @@ def evict(snapshot: Snapshot, reserve: int = 0) -> Plan | None:
         snapshot = dataclasses.replace(snapshot, settings=snapshot.settings.for_chat())
     if snapshot.signs_thinking:
         spec = replace(spec, thinking_stripped=snapshot.state.path.as_set())
-    resident = hot_pages(snapshot.last, blocks_of(snapshot.last, log), log, partly=True)
+    resident = placed_pages(snapshot.last, blocks_of(snapshot.last, log), log, partly=True)
     for share in SHRINKING_TRIES:
         slack = _SLACK if share > 0.5 else 0  # the last tries are for tiny budgets, which cannot spare it
         target = snapshot.room * share - slack

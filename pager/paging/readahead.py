@@ -11,7 +11,7 @@ from pager.ranges import IdSequence
 from pager.records import agents
 from pager.records.lines import SIGNIFICANT
 from pager.records.message import Page
-from pager.records.view import blocks_of, hot_pages
+from pager.records.view import blocks_of, placed_pages
 
 _BEHIND, _AHEAD = 1, 5  # pages around the edited one
 _NEW_MESSAGES = 16
@@ -25,7 +25,7 @@ def read_ahead(snapshot: Snapshot) -> Sequence[Page]:
     if not (step := next(filter(_reaches_back, reversed(steps)), None)):
         return ()
     pages, share = _needed(snapshot.story, snapshot.story.step_of.get(step.page, step))
-    hot, room = hot_pages(last, blocks_of(last, log), log, partly=True), share * snapshot.room
+    hot, room = placed_pages(last, blocks_of(last, log), log, partly=True), share * snapshot.room
     shown = (page for page in pages if page.quotable and page.message not in snapshot.overrides.omitted)
     return [page for page in shown if (room := room - page.tokens) >= 0 and page.id not in hot]
 

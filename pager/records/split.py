@@ -20,7 +20,7 @@ def split(
     parsed: Parsed, message: int, first: int, tokens: int, calls: Mapping[str, Call], recalls: frozenset[str]
 ) -> list[Page]:
     """Cut a message of `tokens` tokens into pages, at line ends where it has them. Every message gets a page."""
-    texts = [(part, argument, text) for part in parsed.parts for argument, text in _texts(part)]
+    texts = [(part, argument, text) for part in parsed.parts for argument, text in texts_of(part)]
     texts = [found for found in texts if found[2]] or texts[:1] or [(Part("text"), "", "")]
     # Sizes are shared out by length, which spares counting twice. The bounds discount media and hidden reasoning.
     characters = sum(len(text) for _, _, text in texts) or 1
@@ -38,7 +38,7 @@ def split(
     return pages
 
 
-def _texts(part: Part) -> Iterator[tuple[str, str]]:
+def texts_of(part: Part) -> Iterator[tuple[str, str]]:
     """A part as a reader wants it, as (argument, text). Arguments are unescaped, so that code keeps its spacing."""
     if part.kind != "call":
         yield "", f"[{part.kind}]" if part.kind in ("image", "file") else part.text

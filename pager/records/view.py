@@ -178,8 +178,11 @@ def blocks_of(spec: ViewSpec, log: LogReader) -> tuple[MemoryBlock, ...]:
     return tuple(map(log.block, spec.layout.blocks))
 
 
-def hot_pages(spec: ViewSpec, blocks: Sequence[MemoryBlock], log: LogReader, partly: bool = False) -> Ranges:
-    """The pages that a view shows word for word. With `partly`, also those that it shows some lines of."""
+def placed_pages(spec: ViewSpec, blocks: Sequence[MemoryBlock], log: LogReader, partly: bool = False) -> Ranges:
+    """The pages that paging has left whole in a view, and with `partly` those that it has chosen some lines of.
+
+    This needs no rendering. The caller or a repair may yet take text out, so only `hot_pages` says what is shown.
+    """
     whole = (spec.layout.shown + spec.tail).as_set() - Ranges.of(spec.clips)
     pieces = [piece for block in blocks for piece in block.pieces]
     quoted = [piece.hot for piece in pieces] + ([piece.excerpted for piece in pieces] if partly else [])

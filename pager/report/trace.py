@@ -3,6 +3,7 @@
 import json
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from enum import IntEnum
 
 from pager.engine.engine import Engine
@@ -13,9 +14,10 @@ from pager.log import tables
 from pager.log.log import Log
 from pager.paging.preamble import Preamble
 from pager.ranges import Ranges
+from pager.records.hot import hot_pages
 from pager.records.plan import Plan
 from pager.records.state import EventRecord
-from pager.records.view import hot_pages, pages_of
+from pager.records.view import ViewSpec, pages_of
 from pager.report.display import part_text
 from pager.report.texts import Texts, runs
 
@@ -117,29 +119,39 @@ class _Moves:
         shown = dict.fromkeys(
             (id for block in plan.blocks for piece in block.pieces for id in piece.excerpted), Place.PARTLY_HOT
         )
-        shown |= dict.fromkeys(hot_pages(spec, plan.blocks, log), Place.HOT)
-        shown |= dict.fromkeys((id for ids in spec.faults.values() for id in ids), Place.FAULTED)
+        faulted = {id for ids in spec.faults.values() for id in ids}
+        shown |= {id: Place.FAULTED if id in faulted else Place.HOT for id in hot_pages(plan, log)}
         moved = {id for id, _ in shown.items() ^ self._shown.items()}.union(known - self._known, self._known - known)
-        clipped = pages_of(Ranges.of(spec.clips), log)
+        losses = _losses(spec, log)
         for id in moved:
             place = shown.get(id, Place.COLD if id in known else Place.ABSENT)
-            self.of[id].append((turn, place, self._reason(turn, id, place, id in clipped)))
+            self.of[id].append((turn, place, self._reason(turn, id, place, losses)))
         self._known, self._shown = known, shown
 
-    def _reason(self, turn: int, id: int, place: Place, clipped: bool) -> str:
+    def _reason(self, turn: int, id: int, place: Place, losses: Mapping[str, Ranges]) -> str:
         if place is Place.ABSENT:
             return "left behind on another branch"
         if place is Place.FAULTED:
             return "faulted in: relevant to the new request"
-        if place is Place.COLD and clipped:
-            return "its message is cut down to a head and a tail"
         if place is Place.COLD:
-            return f"evicted: {self._evictions.get(turn, 'the prompt was rebuilt')}"
+            evicted = f"evicted: {self._evictions.get(turn, 'the prompt was rebuilt')}"
+            return next((reason for reason, pages in losses.items() if id in pages), evicted)
         if place is Place.PARTLY_HOT:
             return "some of its lines were chosen for the working set"
         if id not in self._known:
             return "its branch was taken up again" if self.of[id] else "arrived"
         return f"shown whole again: {self._evictions.get(turn, 'the prompt was rebuilt')}"
+
+
+def _losses(spec: ViewSpec, log: Log) -> dict[str, Ranges]:
+    """Why a page may be cold while its message is shown, and the pages of the messages that this concerns."""
+    shown = (spec.layout.shown + spec.tail).as_set()
+    messages = {
+        "its message is cut down to a head and a tail": Ranges.of(spec.clips),
+        "the caller has sent its message in other words": Ranges.of(spec.variants),
+        "thinking is not valid once the prompt before it has changed": spec.thinking_stripped,
+    }
+    return {reason: pages_of(ids & shown, log) for reason, ids in messages.items()}
 
 
 class _Bills:

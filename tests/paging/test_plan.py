@@ -5,7 +5,7 @@ import copy
 from pager.paging.plan import CACHE_EXPIRED, OVER_BUDGET, evict, extend
 from pager.paging.snapshot import ViewOptions
 from pager.ranges import Ranges
-from pager.records.view import hot_pages
+from pager.records.hot import hot_pages
 from support.conversations import Conversation, prose
 from support.listlog import ListLog, planned
 from support.sessions import every_format
@@ -61,11 +61,7 @@ def test_only_the_cold_ones_among_relevant_pages_are_faulted_in(format):
     chat, log = working(format, 40)
     first = planned(log.snapshot(6_000))
     log.add(chat.assistant("Done.").user("What was in the first file?").messages)
-    cold = next(
-        page
-        for page in log.all_pages
-        if page.kind == "result" and page.id not in hot_pages(first.spec, first.blocks, log)
-    )
+    cold = next(page for page in log.all_pages if page.kind == "result" and page.id not in hot_pages(first, log))
     plan = planned(log.snapshot(6_000, first), [log.all_pages[0], cold])
     assert (plan.faulted, plan.reason) == ((cold.id,), "") and cold.text in plan.items[-1].parsed.text
 
@@ -73,7 +69,7 @@ def test_only_the_cold_ones_among_relevant_pages_are_faulted_in(format):
 def test_pins_stay_hot_and_evicted_messages_cold():
     _, log = working("openai", 40)
     plan = planned(log.snapshot(3_000, pinned=Ranges.of([3]), evicted=Ranges.of([78, 79])))
-    hot = hot_pages(plan.spec, plan.blocks, log)
+    hot = hot_pages(plan, log)
     assert 3 in hot and log.entry(79).first_page not in hot and log.entry(81).first_page in hot
 
 
