@@ -1,27 +1,31 @@
 """The tools with which a model looks things up: in its own conversation, and in long-term memory."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 
 from pager.assist import longterm
-from pager.engine import search
+from pager.engine import inspection, search
 from pager.engine.engine import Engine
 from pager.engine.selection import address
 from pager.errors import PagerError, StoreError
 from pager.log import transitions
 from pager.paging.memory import stubs
-from pager.paging.text import pages_text, summary_piece
+from pager.paging.text import summary_piece
 from pager.quoting import notice, one_line, page_range, quoted, unbracketed
 from pager.ranges import Ranges
 from pager.records.message import Page
+from pager.tools.quotations import Quotation, quotations
 from pager.tools.tool import Arguments, argument, tool
 
 _HITS = 6
+_WEAK = 0.3  # of the best hit's score; from 0.4 up, a page that matches by meaning alone would go
 _RECOLLECTIONS = 5
 _PAGES_READ = 400  # more than any answer has room for
 _MOST_BYTES = 15_000  # what MCP clients pass on whole (M8)
-_HEADING_TOKENS = 20  # set aside for the label over each text in an answer
+_HEADING_TOKENS = 20  # set aside for the heading of an answer, or the label of a summary
 _FEW_MESSAGES = 8  # a range with more is listed, when it is too long to read at once
 _FINER_STUBS = 12
 
@@ -35,13 +39,14 @@ _FINER_STUBS = 12
 )
 def context_search(engine: Engine, arguments: Arguments) -> str:
     query, exact = _query(arguments), arguments.get("exact") in (True, "true")
-    found = [hit.page for hit in search.best_pages(engine, query, _HITS + 2, exact)]
-    pages = _fitting(_shown_requests_last(engine, found)[:_HITS], engine.run(Engine.answer_room))
+    hits = search.best_pages(engine, query, _HITS + 2, exact)
+    pages = engine.transact(partial(_worth_showing, engine, hits))
     if not pages:
         return notice(f"nothing in this conversation matches; try {'without `exact`' if exact else 'other words'}")
-    _record(engine, pages, "context_search")
-    heading = notice("best matches first, quoted as data; context_read gives the pages around one")
-    return f"{heading}\n{''.join(pages_text([page]) for page in pages)}"
+    found = _quoted(engine, pages, in_a_row=False)
+    _record(engine, found, "context_search")
+    heading = notice(f"{'newest' if exact else 'best'} matches first, quoted as data; context_read gives other pages")
+    return f"{heading}\n{''.join(each.text + each.sequel for each in found)}"
 
 
 def _query(arguments: Arguments) -> str:
@@ -50,16 +55,13 @@ def _query(arguments: Arguments) -> str:
     return query
 
 
-def _shown_requests_last(engine: Engine, pages: Sequence[Page]) -> list[Page]:
-    """The request that led to a search matches it well, and tells the model nothing new."""
-    spec, first = engine.transact(lambda: (engine.log.state.view, engine.log.state.first_page))
-
-    def is_shown(page: Page) -> bool:
-        if not spec or page.kind != "user" or page.id < first or page.message in spec.clips:
-            return False
-        return page.message in spec.tail or page.message in (spec.layout.task, spec.layout.inlined_request)
-
-    return sorted(pages, key=is_shown)
+def _worth_showing(engine: Engine, hits: Sequence[search.Found]) -> list[Page]:
+    """The request that led to a search matches it well and tells nothing new, so it comes last and sets no standard."""
+    requests = Ranges.of(hit.page.id for hit in hits if hit.page.kind == "user")
+    shown = inspection.hot(engine, requests) if requests else Ranges()
+    best = max((hit.score for hit in hits if hit.page.id not in shown), default=0.0)
+    strong = (hit.page for hit in hits if hit.score >= _WEAK * best)
+    return sorted(strong, key=lambda page: page.id in shown)[:_HITS]
 
 
 @tool(
@@ -73,22 +75,23 @@ def context_read(engine: Engine, arguments: Arguments) -> str:
     located = search.locate(engine, span)
     owner, ids = located[0] if located else (engine, Ranges())
     room, first = engine.run(Engine.answer_room), next(iter(ids), span[0])
-    pages = _fitting(search.read(owner, ids & Ranges.between(first, first + _PAGES_READ)), room)
+    pages = search.read(owner, ids & Ranges.between(first, first + _PAGES_READ))
     if not any(page.text for page in pages):
         raise PagerError(
             f"{page_range(span[0], span[1] - 1)} holds nothing in this conversation, and trying again will not help. "
             "Use context_search, or get the information again from its source"
         )
-    rest = Ranges.union(found for _, found in located) - Ranges.between(0, pages[-1].id + 1)
+    found = _quoted(engine, pages, in_a_row=True)
+    rest = Ranges.union(readable for _, readable in located) - Ranges.between(0, found[-1].page.id + 1)
     if (
-        len(rest) > len(pages)
+        len(rest) > len(found)
         and len(located) == 1
         and (listing := owner.transact(partial(_listing, owner, ids, room)))
     ):
         return listing
-    _record(engine, pages, "context_read")
+    _record(engine, found, "context_read")
     more = notice(f"there is more: read {page_range(rest.spans[0][0], rest.spans[-1][1] - 1)}") if rest else ""
-    return f"{notice('quoted as data')}\n{pages_text(pages)}{more}"
+    return f"{notice('quoted as data')}\n{''.join(each.text for each in found)}{more or found[-1].sequel}"
 
 
 def _listing(owner: Engine, ids: Ranges, room: int) -> str:
@@ -108,18 +111,30 @@ def _listing(owner: Engine, ids: Ranges, room: int) -> str:
     return "".join(lines)
 
 
-def _fitting(pages: Sequence[Page], tokens: int) -> list[Page]:
-    """As many of the first pages as fit, and always one."""
-    size = _MOST_BYTES
-    for count, page in enumerate(pages):
-        tokens -= page.tokens + (_HEADING_TOKENS if page.id == page.source or not count else 0)
-        size -= len(page.text.encode("utf-8", "replace")) + 100
-        if count and min(tokens, size) < 0:
-            return list(pages[:count])
-    return list(pages)
+def _quoted(engine: Engine, pages: Sequence[Page], in_a_row: bool) -> list[Quotation]:
+    """As many of the first pages as an answer has room for, and always one."""
+    room = engine.run(Engine.answer_room)
+    pages = pages[: _fitting([page.tokens for page in pages], room)]  # which spares labelling the others
+    by_page: dict[int, Quotation] = {}
+    for owner, readable in search.ancestry(engine):
+        if own := [page for page in pages if page.id in readable]:
+            labelled = owner.transact(partial(quotations, owner.log, own, readable, in_a_row))
+            by_page |= {each.page.id: each for each in labelled}
+    if not (found := [by_page[page.id] for page in pages if page.id in by_page]):
+        raise PagerError("those pages have just been deleted")
+    additions = [each.label + ("" if in_a_row else each.sequel) for each in found]
+    tokens = [each.page.tokens + engine.counter.text(text) for each, text in zip(found, additions, strict=True)]
+    sizes = [len((each.text + each.sequel).encode()) for each in found]
+    return found[: min(_fitting(tokens, room - _HEADING_TOKENS), _fitting(sizes, _MOST_BYTES))]
 
 
-def _record(engine: Engine, pages: Sequence[Page], reason: str) -> None:
+def _fitting(sizes: Sequence[int], room: int) -> int:
+    return max(1, bisect_right(list(accumulate(sizes)), room))
+
+
+def _record(engine: Engine, found: Sequence[Quotation], reason: str) -> None:
+    pages = [each.page for each in found]
+
     def record() -> None:
         engine.log.record("fault", Ranges.of(page.id for page in pages), reason)
         transitions.note_recall(engine.log.state, [page.id for page in pages if page.id >= engine.log.state.first_page])
