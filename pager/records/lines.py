@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 SIGNIFICANT = 24  # characters; shorter lines repeat by chance
 
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _NUMBERED = re.compile(r" *(\d{1,9})[→\t]")
 _PREFIX = re.compile(r"[\w./-]*?\d+[:-]|[a-z_]+(?:\.\w+)*: ")  # grep's place, or an argument's name
 _WORD = re.compile(r"[\w./~-]{8,}", re.ASCII)
@@ -21,32 +22,37 @@ _LONGEST_NAME = 200
 @dataclass(frozen=True, slots=True)
 class Lines:
     texts: list[str]  # each with its line end, if it has one, and without a tool's line number
-    numbers: list[int]  # in the file, where a tool gave them; else 0
-    keys: list[int]  # equal for lines that differ only in indentation or a diff's sign; 0 unless the line is telling
-    context_keys: list[int]  # equal only for lines with the same spacing after the same line; 0 unless telling
-    table: NDArray[np.int64]  # a row (key, length) for each telling line
-    context_table: NDArray[np.int64]  # and (place, length)
+    numbers: list[int | None]  # in the file, where a tool gave them
+    # Only significant lines have keys.
+    keys: list[int | None]  # equal for lines that differ only in indentation or a diff's sign
+    context_keys: list[int | None]  # equal only for lines with the same spacing after the same line
+    table: NDArray[np.int64]  # a row (key, length) for each significant line
+    context_table: NDArray[np.int64]  # the same, with its context key
 
     @classmethod
     def of(cls, text: str) -> "Lines":
-        *ended, last = text.split("\n")
-        texts = [f"{line}\n" for line in ended] + [last] * bool(last)
-        numbers = [0] * len(texts)
-        found = [_NUMBERED.match(line) for line in texts]
-        counted = [int(match[1]) for match in found if match]
-        # Only a run of rising numbers is a tool's numbering. Anything else is data, such as a table's first column.
-        if len(counted) > 1 and counted == list(range(counted[0], counted[0] + len(counted))):
-            numbers = [int(match[1]) if match else 0 for match in found]
-            texts = [line[match.end() :] if match else line for line, match in zip(texts, found, strict=True)]
-        cores = [core(line) if len(line) >= SIGNIFICANT else "" for line in texts]
-        keys = [hash(core) if len(core) >= SIGNIFICANT else 0 for core in cores]
-        context_keys, before = [], ""
-        for line, key in zip(map(str.rstrip, texts), keys, strict=True):
-            context_keys.append(key and hash((before, line)))
+        texts, numbers = _without_numbering(_LINE.findall(text))
+        keys, context_keys, rows, before = list[int | None](), list[int | None](), [], ""
+        for line in map(str.rstrip, texts):
+            key = context_key = None
+            if len(line) >= SIGNIFICANT and len(bare := core(line)) >= SIGNIFICANT:
+                key, context_key = hash(bare), hash((before, line))
+                rows.append((key, context_key, len(bare)))
+            keys.append(key)
+            context_keys.append(context_key)
             before = line or before
-        rows = [(key, len(core), place) for key, core, place in zip(keys, cores, context_keys, strict=True) if key]
         table = np.array(rows, np.int64).reshape(-1, 3)
-        return cls(texts, numbers, keys, context_keys, table[:, :2], table[:, :0:-1])
+        return cls(texts, numbers, keys, context_keys, table[:, ::2], table[:, 1:])
+
+
+def _without_numbering(lines: list[str]) -> tuple[list[str], list[int | None]]:
+    """Only a run of rising numbers is a tool's numbering. Anything else is data, such as a table's first column."""
+    found = [_NUMBERED.match(line) for line in lines]
+    counted = [int(match[1]) for match in found if match]
+    if len(counted) < 2 or counted != list(range(counted[0], counted[0] + len(counted))):
+        return lines, [None] * len(lines)
+    texts = [line[match.end() :] if match else line for line, match in zip(lines, found, strict=True)]
+    return texts, [int(match[1]) if match else None for match in found]
 
 
 def core(line: str) -> str:

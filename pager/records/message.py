@@ -14,6 +14,7 @@ from pager_retrieval import keywords
 KINDS = ("call", "result", "assistant", "user", "system", "thinking", "media", "recall")
 
 _SHORT_CALL = 80  # tokens
+_LINE_NUMBER_TOKENS = 3
 
 
 class Call(Struct, frozen=True, array_like=True):
@@ -85,6 +86,13 @@ class Page:
         return Names.of(self.text)
 
     @lazy
+    def density(self) -> float:
+        """Tokens a character, once a tool's line numbers are gone."""
+        numbered = sum(1 for number in self.lines.numbers if number is not None)
+        tokens = max(self.tokens - _LINE_NUMBER_TOKENS * numbered, self.tokens / 2)
+        return tokens / max(1, sum(map(len, self.lines.texts)))
+
+    @lazy
     def editable(self) -> bool:
         """Whether this is a file's content, which an edit may quote in one piece."""
         return bool(self.call and self.call.file and (self.call.writes or self.kind == "result"))
@@ -135,7 +143,7 @@ class Page:
         if self.kind == "call":  # its text shows its target, unless that is in another argument
             argument = f"{call.argument} (since replaced)" if call.replaced else call.argument
             return " ".join(filter(None, [call.tool, "call", argument and shortened(call.file, 44), argument]))
-        return " ".join(filter(None, [call.tool, shortened(call.target), "(failed)" * self.failed]))
+        return " ".join(filter(None, [call.tool, shortened(call.target), "(failed)" if self.failed else ""]))
 
 
 def shortened(target: str, width: int = 60) -> str:

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from pager.paging.story import Story
-from pager.paging.story.steps import cut
+from pager.paging.story.steps import Step, cut
 from pager.quoting import GAP, ended, label, quoted
 from pager.ranges import Ranges
 from pager.records import agents
@@ -13,6 +13,7 @@ from pager.records.message import Page
 from pager.records.view import Piece
 
 _GAP_TOKENS = 3
+_SHORT_CALL = 8  # lines; such a call is shown whole or not at all
 _REPEATED_RUN = 3  # fewer repeated lines stay, as a gap would cost as much and read worse
 
 
@@ -22,11 +23,8 @@ class Excerpt(NamedTuple):
 
     @property
     def tokens(self) -> float:
-        lines = self.page.lines
-        numbering = 3 * (len(lines.numbers) - lines.numbers.count(0))
-        density = max(self.page.tokens - numbering, self.page.tokens / 2) / sum(map(len, lines.texts))
-        kept = sum(len(line) for start, stop in self.runs for line in lines.texts[start:stop])
-        return density * kept + _GAP_TOKENS * len(self.runs)
+        kept = sum(len(line) for start, stop in self.runs for line in self.page.lines.texts[start:stop])
+        return self.page.density * kept + _GAP_TOKENS * len(self.runs)
 
 
 def whole(page: Page) -> Excerpt:
@@ -35,9 +33,9 @@ def whole(page: Page) -> Excerpt:
 
 def of(page: Page, held: Set[int], story: Story) -> Excerpt:
     texts, keys, step = page.lines.texts, page.lines.keys, story.step_of.get(page.id)
-    if any(keys) and all(key in held for key in keys if key):
+    if any(keys) and all(key in held for key in filter(None, keys)):
         return Excerpt(page, [])
-    if step and page.kind == "call" and len(texts) < 8:
+    if step and page.kind == "call" and len(texts) < _SHORT_CALL:
         return whole(page)
     header = agents.SHELL_HEADER.match(page.text) if page.id == page.source else None
     gone = {*story.replaced_lines(page), *range(header[0].count("\n") if header else 0)}
@@ -70,11 +68,7 @@ def _piece(story: Story, excerpts: Sequence[Excerpt]) -> Piece:
     if not last.ends or reached != (last.id + 1, 0):
         runs.append("")
 
-    heading = first.label
-    if step and first.kind == "call":
-        heading = f"you called {step.call.tool}{f' on {step.call.file}, {first.call.argument}' if first.call and first.call.argument and step.changes else ''}; {cut(step.outcome, 110)}"
-    elif step and step.commands:
-        heading = f"output of {cut(step.commands[0], 90) if len(step.commands) > 1 else cut(step.call.target, 90)}{', which failed' if step.failed else ''}"
+    heading = _heading(first, step)
     outdating = story.outdating([excerpt.page for excerpt in excerpts])
     heading += f"; {outdating[0]}" if outdating else ""
     ids = Ranges.of(excerpt.page.id for excerpt in excerpts)
@@ -82,3 +76,14 @@ def _piece(story: Story, excerpts: Sequence[Excerpt]) -> Piece:
     carried = Ranges.of([*(step.ends if step else ()), *(outdating[1].ends if outdating else ())])
     text = label(first.id, last.id, heading) + GAP.join(ended(quoted(run)) for run in runs)
     return Piece(text, ids | carried, hot, ids, carried=carried)
+
+
+def _heading(page: Page, step: Step | None) -> str:
+    """A call is never shown without its outcome, nor output without its command."""
+    if step and page.kind == "call":
+        target = f" on {step.call.file}, {page.call.argument}" if step.changes and page.call else ""
+        return f"you called {step.call.tool}{target.rstrip(', ')}; {cut(step.outcome, 110)}"
+    if step and step.commands:
+        command = cut(step.commands[0] if len(step.commands) > 1 else step.call.target, 90)
+        return f"output of {command}, which failed" if step.failed else f"output of {command}"
+    return page.label

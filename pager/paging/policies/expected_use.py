@@ -20,13 +20,14 @@ class ExpectedUse:
         reuse = scene.reuse
         held = np.fromiter(scene.held, np.int64, len(scene.held))
         recent = np.exp(-reuse.distance / REACH)
-        lines = _Unshown(reuse.lines, reuse.line_values, 0 * recent, held)
-        context_keys = _Unshown(reuse.context_keys, reuse.context_values, RECENT_FILE * recent * ~reuse.replaced, held)
+        lines = _Unshown(reuse.lines, reuse.line_values, held)
+        bonus = np.where(reuse.replaced, 0, RECENT_FILE * recent)[reuse.passages.page[reuse.passages.last]]
+        passages = _Unshown(reuse.passages, reuse.passage_values + bonus, held)
         density = reuse.tokens / (reuse.lines.by_page(reuse.lines.lengths) + 1)
         freshness = 1 + NEWER * np.linspace(0, 1, len(density))
 
-        lengths = np.where(reuse.editable, *(part.items.by_page(part.lengths) for part in (context_keys, lines)))
-        values = sum(part.items.by_page(part.values) for part in (context_keys, lines))
+        lengths = np.where(reuse.editable, *(part.items.by_page(part.lengths) for part in (passages, lines)))
+        values = sum(part.items.by_page(part.values) for part in (passages, lines))
         worth = freshness * values / (density * lengths + LABEL_TOKENS)
         candidates = (
             np.isin(reuse.ids, [page.id for page in scene.candidates if page.kind != "assistant"])
@@ -38,27 +39,27 @@ class ExpectedUse:
         heapq.heapify(queue)
         while queue:
             index = -heapq.heappop(queue)[1]
-            length = (context_keys if reuse.editable[index] else lines).length(index)
+            length = (passages if reuse.editable[index] else lines).length(index)
             now = (
                 freshness[index]
-                * (lines.value(index) + context_keys.value(index))
+                * (lines.value(index) + passages.value(index))
                 / (density[index] * length + LABEL_TOKENS)
             )
             if queue and 0 < now < -0.95 * queue[0][0]:
                 heapq.heappush(queue, (-round(now, 12), -index))
             elif now > 0:
                 lines.show(index)
-                context_keys.show(index)
+                passages.show(index)
                 yield int(reuse.ids[index])
 
 
 class _Unshown:
     """The worth and length of the items that the prompt lacks so far."""
 
-    def __init__(self, items: Items, values: Floats, bonus_by_page: Floats, held: np.ndarray) -> None:
+    def __init__(self, items: Items, values: Floats, held: np.ndarray) -> None:
         lacking = ~np.isin(items.keys, held)
-        self.items, self.lengths = items, items.lengths * lacking
-        self.values = (values + bonus_by_page[items.page[items.last]]) * lacking
+        self.items, self.lengths = items, np.where(lacking, items.lengths, 0)
+        self.values = np.where(lacking, values, 0)
 
     def value(self, page: int) -> float:
         return float(self.values[self.items.of_page(page)].sum())

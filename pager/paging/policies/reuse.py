@@ -69,7 +69,7 @@ class Reuse:
         """`pages` are in the order of the log, and there is at least one."""
         self.pages = pages
         self.lines = Items([page.lines.table for page in pages])
-        self.context_keys = Items([page.lines.context_table if page.editable else _NO_ROWS for page in pages])
+        self.passages = Items([page.lines.context_table if page.editable else _NO_ROWS for page in pages])
         self.names = Items([page.names.table for page in pages])
         rows = np.array([page.row for page in pages], np.int64).T
         self.ids, source, self.tokens, kind, self._file = rows[:5]
@@ -98,12 +98,12 @@ class Reuse:
         return self._predict("names")
 
     @lazy
-    def context_values(self) -> Floats:
+    def passage_values(self) -> Floats:
         """Of a file's lines in their place, as an edit would quote them."""
-        return self._predict("places")
+        return self._predict("passages")
 
     def items(self, kind: str) -> Items:
-        return {"lines": self.lines, "names": self.names, "places": self.context_keys}[kind]
+        return {"lines": self.lines, "names": self.names, "passages": self.passages}[kind]
 
     def _predict(self, kind: str) -> Floats:
         items, weights = self.items(kind), _model()[kind]
