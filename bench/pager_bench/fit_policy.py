@@ -16,7 +16,7 @@ from pager import Pager, transcripts
 from pager.paging.policies.reuse import Floats, Items, Reuse
 from pager.records.message import Page
 
-KINDS = ("lines", "names", "places")
+KINDS = ("lines", "names", "passages")
 HORIZON = 256_000  # tokens that the policy sees at a budget of 32,000
 TAIL = 2_500  # tokens that an eviction keeps anyway
 STRIDE = 4_000  # tokens between cuts
@@ -44,7 +44,7 @@ def samples(pages: Sequence[Page], random: np.random.Generator) -> Iterator[list
     """One sample of each of KINDS at each cut."""
     whole = Reuse(pages)
     ends, messages = np.cumsum(whole.tokens), np.array([page.message for page in pages])
-    worths = {k: _worth(whole.items(k), whole.replaced if k == "places" else whole.call, messages) for k in KINDS}
+    worths = {k: _worth(whole.items(k), whole.replaced if k == "passages" else whole.call, messages) for k in KINDS}
     turns = np.array([i for i in range(1, len(pages)) if pages[i - 1].kind == "result" != pages[i].kind], np.int64)
     cuts = np.searchsorted(ends[turns], np.arange(4 * STRIDE, ends[-1] - STRIDE, STRIDE))
     for cut in turns[np.unique(cuts[cuts < len(turns)])].tolist():

@@ -24,6 +24,7 @@ FILLED_SHARE = 0.8  # of what the kept messages and faults leave free, the most 
 STATEFUL_SHARE = 0.5  # messages that the provider needs to go on, such as its own compaction
 INSTRUCTIONS_SHARE = 0.2  # system messages amid the history, and context injected before the task
 LIVE_REQUEST_SHARE = 0.3  # a long request that is still being worked on, without which the work goes wrong
+NEWEST_NOTICE_SHARE = 1 / 7  # what a hook or a finished job has just reported, which the agent may be acting on
 STUBS_SHARE = 0.055  # about twenty tokens for each gap between quotes
 RULES_SHARE = 0.2  # skills and rules files, which are broken once they are out of sight
 KEPT_RESULTS_SHARE = 0.2  # the results that `keep_results` names

@@ -22,6 +22,5 @@ class Lru:
 
 
 def _keys(page: Page) -> Iterator[int]:
-    return (
-        key for key, text in zip(page.lines.keys, page.lines.texts, strict=True) if len(text.strip()) >= _SIGNIFICANT
-    )
+    lines = zip(page.lines.keys, page.lines.texts, strict=True)
+    return (key for key, text in lines if key is not None and len(text.strip()) >= _SIGNIFICANT)
