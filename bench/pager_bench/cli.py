@@ -55,6 +55,12 @@ def _rate(ctx: click.Context, param: click.Parameter, value: float) -> float:
 @options.budget_option
 @click.option("--row", "names", multiple=True, metavar="NAME", help=f"Only these rows: {', '.join(rows.ROWS)}.")
 @click.option("--policy", "policies", multiple=True, metavar="MODULE:CLASS", help="Add a row for your own policy.")
+@click.option(
+    "--probes",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help='Facts of your conversations to look for in the prompts: {"quotes": ["..."]} on each line.',
+)
 @click.option("--curve", is_flag=True, help="Also run the main rows at half and at twice the budget.")
 @click.option("--read-rate", default=Rates.read, callback=_rate, show_default=True, help="Price of a cached token.")
 @click.option("--write-rate", default=Rates.write, callback=_rate, show_default=True, help="Price of any other token.")
@@ -73,6 +79,7 @@ def eviction(
     budget: int | None,
     names: tuple[str, ...],
     policies: tuple[str, ...],
+    probes: Path | None,
     curve: bool,
     read_rate: float,
     write_rate: float,
@@ -82,17 +89,20 @@ def eviction(
     out: Path | None,
     as_json: bool,
 ) -> None:
-    """Measure misses, cost and time on recorded or generated conversations.
+    """Measure kept facts, misses, cost and time on recorded or generated conversations.
 
     Each PATH, a file or a folder, is one workload: transcripts, LoCoMo, LongMemEval, or messages with questions.
     Without one, three generated workloads are used.
     """
+    if probes and not paths:
+        raise click.UsageError("--probes needs the PATH of the conversations that it quotes")
     chosen = rows.choose([*(names or rows.installed()), *policies])
-    swept = rows.choose([*(names or rows.CURVE_ROWS), *policies])
+    swept = rows.choose([*(names or rows.installed(rows.CURVE_ROWS)), *policies])
     if out:  # fail before the long part
         plots = require("pager_bench.plots", "bench")
         out.mkdir(parents=True, exist_ok=True)
-    workloads = options.load(paths, budget, every) or [replace(w, budget=budget or w.budget) for w in generated(seed)]
+    workloads = options.load(paths, budget, every, probes)
+    workloads = workloads or [replace(workload, budget=budget or workload.budget) for workload in generated(seed)]
     jobs = [
         (replace(workload, budget=int(workload.budget * scale)), chosen if scale == 1 else swept)
         for workload in workloads

@@ -2,10 +2,11 @@
 
 # ruff: noqa: SIM905  (word lists read best as text)
 
-import json
+from dataclasses import replace
 from random import Random
 
-from pager_bench.workloads import Conversation, Message, Question, Workload
+from pager_bench.planting import planted
+from pager_bench.workloads import Conversation, Fact, Message, Question, Workload, tool_round
 
 NOUNS = (
     "account address balance basket batch carrier coupon customer discount entry invoice journal ledger "
@@ -50,8 +51,8 @@ ADVICE = (
 
 def generated(seed: int = 0) -> list[Workload]:
     return [
-        Workload("coding", [coding_loop(seed)], 6_000),
-        Workload("scan", [scan(seed)], 6_000),
+        Workload("coding", [planted(coding_loop(seed), seed)], 6_000),
+        Workload("scan", [planted(scan(seed), seed)], 6_000),
         Workload("chat", [chat(seed)], 2_000),
     ]
 
@@ -88,18 +89,23 @@ def chat(seed: int, exchanges: int = 100) -> Conversation:
     facts = min(len(FACTS), exchanges // 3)
     subjects = random.sample(list(FACTS), facts)
     statements = subjects + subjects[: facts // 3]
-    planted = dict(zip(sorted(random.sample(range(1, exchanges * 4 // 5), len(statements))), statements, strict=True))
+    places = dict(zip(sorted(random.sample(range(1, exchanges * 4 // 5), len(statements))), statements, strict=True))
     values = {subject: random.sample(FACTS[subject].split(), 2) for subject in subjects}
     messages: list[Message] = [{"role": "system", "content": "You are a helpful assistant. Answer briefly."}]
     questions: dict[str, Question] = {}
+    current: dict[str, Fact] = {}
+    corrected: list[Fact] = []
     for exchange in range(exchanges):
         topic = random.choice(TOPICS)
         text = random.choice(ASKS).format(topic)
-        if subject := planted.get(exchange):
+        if subject := places.get(exchange):
             value = values[subject].pop()
             lead = "I got something wrong earlier:" if subject in questions else "By the way,"
             text = f"{lead} {subject} is {value}. {text}"
             questions[subject] = Question(f"What is {subject}?", value, (len(messages),))
+            if subject in current:
+                corrected.append(replace(current[subject], replaced=len(messages)))
+            current[subject] = Fact("personal, user", (f"{subject} is {value}",), len(messages))
         advice = " ".join(line.format(topic=topic, n=random.randint(3, 40)) for line in random.sample(ADVICE, 3))
         messages += [{"role": "user", "content": text}, {"role": "assistant", "content": advice}]
         if exchange % 4 == 3:  # without some plain answers, a small model meets every question with advice
@@ -108,7 +114,8 @@ def chat(seed: int, exchanges: int = 100) -> Conversation:
                 {"role": "user", "content": f"What is the capital of {country}?"},
                 {"role": "assistant", "content": f"The capital of {country} is {CAPITALS[country]}."},
             ]
-    return Conversation("chat", messages, tuple(random.sample(list(questions.values()), facts)))
+    asked = tuple(random.sample(list(questions.values()), facts))
+    return Conversation("chat", messages, asked, (*corrected, *current.values()))
 
 
 class _Agent:
@@ -148,12 +155,7 @@ class _Agent:
         return Conversation(name, [*self.messages, {"role": "assistant", "content": "All done."}])
 
     def _call(self, tool: str, arguments: dict[str, str], result: str) -> None:
-        call_id = f"call_{len(self.messages)}"
-        call = {"id": call_id, "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
-        self.messages += [
-            {"role": "assistant", "content": None, "tool_calls": [call]},
-            {"role": "tool", "tool_call_id": call_id, "content": result},
-        ]
+        self.messages += tool_round(f"call_{len(self.messages)}", tool, arguments, result)
 
     def _function(self) -> list[str]:
         header = f"def {self._name()}({', '.join(self.random.sample(NOUNS, 3))}):"

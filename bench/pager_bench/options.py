@@ -12,6 +12,7 @@ from rich.progress import Progress
 
 from pager.errors import PagerError
 from pager_bench import datasets
+from pager_bench.probes import with_probes
 from pager_bench.workloads import Workload
 
 BUDGETS = click.IntRange(min=500)
@@ -25,7 +26,7 @@ every_option = click.option(
 )
 
 
-def load(paths: Sequence[str], budget: int | None, every: int) -> list[Workload]:
+def load(paths: Sequence[str], budget: int | None, every: int, probes: Path | None = None) -> list[Workload]:
     """A workload for each path. Those whose names would clash are named by their paths."""
     workloads: dict[str, Workload] = {}
     for given in dict.fromkeys(paths):
@@ -37,8 +38,9 @@ def load(paths: Sequence[str], budget: int | None, every: int) -> list[Workload]
             raise PagerError(f"{path}: no such file or folder")
         workload = datasets.load(path, own_budget)
         name = given if workload.name in workloads else workload.name
-        workloads[name] = replace(workload, name=name, conversations=workload.conversations[::every])
-    return list(workloads.values())
+        workloads[name] = replace(workload, name=name)
+    whole = with_probes(list(workloads.values()), probes) if probes else workloads.values()
+    return [replace(workload, conversations=workload.conversations[::every]) for workload in whole]
 
 
 def turns(workload: Workload) -> int:

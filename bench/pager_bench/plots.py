@@ -27,6 +27,7 @@ STYLES = {
     "halving": ("#d55e00", "v", 8),
     "masking": ("#e69f00", "^", 8),
     "bm25": ("#cc79a7", "P", 8),
+    "cliff": ("#8c564b", "X", 8),
     "langchain-trim": ("#777777", "x", 7),
     "langchain-clear": ("#777777", "+", 9),
 }

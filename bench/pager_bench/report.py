@@ -25,6 +25,7 @@ class Sheet(NamedTuple):
 
 
 COLUMNS = (
+    Column("facts_kept", "facts kept %", ".1f"),
     Column("lines_missed", "lines missed %", ".1f"),
     Column("edits_missed", "edits missed %", ".1f"),
     Column("names_missed", "names missed %", ".1f"),

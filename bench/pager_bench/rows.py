@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from pager.checks import require
@@ -17,8 +17,8 @@ from pager_bench.policies.clock import Clock
 from pager_bench.run import Row
 
 
-def _langchain(name: str, setting: Setting) -> Manager:
-    manager: Manager = getattr(require("pager_bench.managers.langchain", "bench"), name)(setting)
+def _peer(module: str, name: str, setting: Setting) -> Manager:
+    manager: Manager = getattr(require(f"pager_bench.managers.{module}", "bench"), name)(setting)
     return manager
 
 
@@ -35,15 +35,16 @@ ROWS: dict[str, Row] = {
     "halving": baselines.Halving,
     "masking": baselines.Masking,
     "bm25": baselines.Retrieval,
-    "langchain-trim": partial(_langchain, "TrimMessages"),
-    "langchain-clear": partial(_langchain, "ClearToolUses"),
+    "cliff": partial(_peer, "cliff", "Cliff"),
+    "langchain-trim": partial(_peer, "langchain", "TrimMessages"),
+    "langchain-clear": partial(_peer, "langchain", "ClearToolUses"),
 }
-CURVE_ROWS = ("ctxpager", "oracle", "window", "halving", "masking", "bm25")
+_PACKAGES = {"cliff": "cliffcompaction", "langchain-trim": "langchain", "langchain-clear": "langchain"}
+CURVE_ROWS = ("ctxpager", "oracle", "window", "halving", "masking", "bm25", "cliff")
 
 
-def installed() -> list[str]:
-    has_langchain = importlib.util.find_spec("langchain") is not None
-    return [name for name in ROWS if has_langchain or not name.startswith("langchain")]
+def installed(names: Iterable[str] = ROWS) -> list[str]:
+    return [name for name in names if name not in _PACKAGES or importlib.util.find_spec(_PACKAGES[name])]
 
 
 def choose(names: Sequence[str]) -> dict[str, Row]:
@@ -51,8 +52,8 @@ def choose(names: Sequence[str]) -> dict[str, Row]:
     for name in names:
         if name not in ROWS and ":" not in name:
             raise PagerError(f"there is no row {name!r}; give module:Class or one of {', '.join(ROWS)}")
-        if name.startswith("langchain-"):
-            require("langchain", "bench")
+        if name in _PACKAGES:
+            require(_PACKAGES[name], "bench")
     return {name: ROWS.get(name) or _own_policy(name) for name in names}
 
 

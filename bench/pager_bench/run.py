@@ -14,7 +14,7 @@ from pager_bench.meter import Meter
 from pager_bench.needs import needs_of
 from pager_bench.scoring import Quality
 from pager_bench.validity import flaw
-from pager_bench.workloads import Conversation, Workload
+from pager_bench.workloads import Conversation, Message, Workload
 from pager_retrieval import Embedder
 
 Row = Callable[[Setting], Manager]
@@ -29,6 +29,8 @@ class Result:
     row: str
     turns: int
     faults: int
+    facts_kept: float | None
+    facts_by_kind: dict[str, float | None]
     lines_missed: float | None
     edits_missed: float | None
     names_missed: float | None
@@ -79,6 +81,8 @@ class _Tally:
             row=row,
             turns=turns,
             faults=self.quality.faults,
+            facts_kept=self.quality.facts_kept.percent,
+            facts_by_kind={kind: share.percent for kind, share in sorted(self.quality.facts_by_kind.items())},
             lines_missed=self.quality.lines_missed.percent,
             edits_missed=self.quality.edits_missed.percent,
             names_missed=self.quality.names_missed.percent,
@@ -123,5 +127,11 @@ class _Replay:
                 tally.invalid += flaw(prompt) is not None
                 if turn.question or (whole.tokens > self.budget and (needs.lines or needs.names or needs.edits)):
                     question = turn.question.question if turn.question else None
-                    tally.quality.add("\n".join(map(text.whole, prompt)), needs, question, manager.search)
+                    tally.quality.add(_shown(prompt), needs, question, manager.search)
+                if whole.tokens > self.budget and (facts := self.conversation.facts_at(turn)):
+                    tally.quality.add_facts(_shown(prompt), facts)
                 on_turn()
+
+
+def _shown(prompt: list[Message]) -> str:
+    return "\n".join(map(text.whole, prompt))

@@ -1,10 +1,12 @@
 """Scores the prompts that a manager builds for one conversation after another."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pager_bench import text
 from pager_bench.needs import Needs
+from pager_bench.workloads import Fact
 
 Search = Callable[[str], list[str] | None]
 
@@ -39,6 +41,8 @@ class Quality:
     names_missed: Share = field(default_factory=Share)
     edits_missed: Share = field(default_factory=Share)
     evidence: Share = field(default_factory=Share)
+    facts_kept: Share = field(default_factory=Share)
+    facts_by_kind: defaultdict[str, Share] = field(default_factory=lambda: defaultdict(Share))
     found_first: Share = field(default_factory=Share)
     found_in_five: Share = field(default_factory=Share)
 
@@ -63,6 +67,13 @@ class Quality:
         elif any(names):
             name = needs.names[names.index(True)]
             self._look_for([name], search(text.half_remembered(name)))
+
+    def add_facts(self, shown: str, facts: Sequence[Fact]) -> None:
+        shown = text.flat(shown)
+        kept = [any(text.flat(quote) in shown for quote in fact.quotes) for fact in facts]
+        self.facts_kept.count(kept)
+        for fact, there in zip(facts, kept, strict=True):
+            self.facts_by_kind[fact.kind].count([there])
 
     def _look_for(self, wanted: list[str], hits: list[str] | None) -> None:
         if hits is not None:

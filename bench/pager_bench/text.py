@@ -40,6 +40,11 @@ def whole(message: Message) -> str:
     return "\n".join([content(message), *(value for _, value in arguments(message))])
 
 
+def flat(text: str) -> str:
+    """With one space for each run of white space, so that a quote is the same however it is wrapped."""
+    return " ".join(text.split())
+
+
 def lines(text: str) -> set[str]:
     """The long lines, without margins and indentation."""
     bare = (_MARGIN.sub("", line, count=1).strip() for line in text.split("\n") if len(line) >= SHORTEST_LINE)

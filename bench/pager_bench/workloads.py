@@ -1,5 +1,6 @@
 """What the benchmark replays: conversations in Chat Completions form, some with questions at the end."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,24 @@ Message = dict[str, Any]
 
 # Stands for the reply to a question. The real answer would give away the evidence of later questions.
 FILLER_REPLY: Message = {"role": "assistant", "content": "Let me think about that."}
+
+
+def tool_round(call_id: str, tool: str, arguments: dict[str, str], result: str) -> list[Message]:
+    call = {"id": call_id, "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+    return [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call_id, "content": result},
+    ]
+
+
+@dataclass(frozen=True)
+class Fact:
+    """Something about the past that whoever carries on should know."""
+
+    kind: str
+    quotes: tuple[str, ...]  # any one of them states it
+    stated: int  # the index of the first message that holds a quote
+    replaced: int | None = None  # the index of the message that ends it
 
 
 @dataclass(frozen=True)
@@ -30,6 +49,12 @@ class Conversation:
     name: str
     messages: list[Message]
     questions: tuple[Question, ...] = ()
+    facts: tuple[Fact, ...] = ()
+
+    def facts_at(self, turn: Turn) -> list[Fact]:
+        """Those that the turn's history has stated and not replaced."""
+        stated = (fact for fact in self.facts if fact.stated < turn.end)
+        return [fact for fact in stated if fact.replaced is None or fact.replaced >= turn.end]
 
     @cached_property
     def script(self) -> list[Message]:

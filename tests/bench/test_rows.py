@@ -1,7 +1,10 @@
 """Golden counts on the generated workloads. A change that moves one must say why."""
 
+import sys
+
 import pytest
 
+from pager.errors import PagerError
 from pager_bench import rows, text
 from pager_bench.generated import chat, coding_loop, generated, scan
 from pager_bench.managers.base import Setting
@@ -12,10 +15,10 @@ from pager_bench.workloads import Workload
 
 # Faults and bill, on coding, scan and chat.
 GOLDEN = {
-    "window": [(131, 577892), (101, 378465), (11, 248896)],
-    "halving": [(145, 119747), (142, 92518), (12, 33537)],
-    "masking": [(128, 598011), (53, 453520), (11, 248896)],
-    "bm25": [(122, 703220), (99, 434903), (0, 245099)],
+    "window": [(147, 642866), (115, 459987), (11, 248896)],
+    "halving": [(205, 133949), (127, 106859), (12, 33537)],
+    "masking": [(131, 716941), (64, 566535), (11, 248896)],
+    "bm25": [(139, 800098), (106, 534809), (0, 245099)],
 }
 
 
@@ -45,6 +48,24 @@ def test_langchain_trims_like_a_window_and_clearing_spares_the_calls():
     assert trim.invalid > 0  # it drops the only user message
     assert clear.faults < 0.7 * trim.faults
     assert trim.over == clear.over == 0
+
+
+def test_cliff_compacts_now_and_then_and_keeps_the_dialogue_that_halving_drops():
+    pytest.importorskip("cliffcompaction")
+    workload = generated()[1]
+    halving, cliff = run(workload, rows.choose(["halving", "cliff"]))
+    assert cliff.invalid == 0
+    assert 0 < cliff.rewrites < 25
+    assert cliff.cost < 0.5
+    assert cliff.facts_by_kind["decision, user"] > halving.facts_by_kind["decision, user"]
+    assert workload == generated()[1]
+
+
+def test_a_peer_that_is_not_installed_is_left_out_unless_it_is_asked_for(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cliffcompaction", None)
+    assert rows.installed(["window", "cliff"]) == ["window"]
+    with pytest.raises(PagerError, match="needs the bench extra"):
+        rows.choose(["cliff"])
 
 
 def test_every_policy_fits_and_keeps_the_cache_warm_and_none_beats_the_oracle():
