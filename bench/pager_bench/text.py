@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,8 +42,8 @@ def whole(message: Message) -> str:
 
 
 def flat(text: str) -> str:
-    """With one space for each run of white space, so that a quote is the same however it is wrapped."""
-    return " ".join(text.split())
+    """The form in which quotes are compared: the same however they are wrapped, or their accents encoded."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def lines(text: str) -> set[str]:

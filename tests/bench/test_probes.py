@@ -56,6 +56,11 @@ def test_a_probe_starts_at_its_first_quote_and_ends_where_it_says(runs, content)
     assert facts(runs) == [(Fact("finding", tuple(CAUSE["quotes"]), 0), Fact("other", ("port 80",), 0, 2)), ()]
 
 
+def test_a_quote_is_found_however_its_accents_are_encoded(runs):
+    runs.write_text(json.dumps({"quotes": ["Cafe\u0301 totals"]}))
+    assert [[fact.stated for fact in found] for found in facts(runs)] == [[0], []]
+
+
 def test_without_a_name_a_probe_is_of_every_conversation_that_holds_it(runs):
     runs.write_text(lines({"quotes": ["port 80"]}))
     assert [[fact.stated for fact in found] for found in facts(runs)] == [[0], [1]]
