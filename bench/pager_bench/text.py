@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,6 +39,11 @@ def arguments(message: Message) -> list[tuple[str, str]]:
 
 def whole(message: Message) -> str:
     return "\n".join([content(message), *(value for _, value in arguments(message))])
+
+
+def flat(text: str) -> str:
+    """The form in which quotes are compared: the same however they are wrapped, or their accents encoded."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def lines(text: str) -> set[str]:
