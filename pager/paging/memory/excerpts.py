@@ -5,13 +5,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from pager.paging.story import Story
-from pager.paging.story.steps import Step, cut
+from pager.paging.story.steps import cut
 from pager.quoting import GAP, ended, label, quoted
 from pager.ranges import Ranges
 from pager.records import agents
 from pager.records.message import Page
 from pager.records.view import Piece
 
+_REMINDERS = ("<system-reminder>", "<environment_details>")
 _GAP_TOKENS = 3
 _SHORT_CALL = 8  # lines; such a call is shown whole or not at all
 _REPEATED_RUN = 3  # fewer repeated lines stay, as a gap would cost as much and read worse
@@ -39,7 +40,7 @@ def of(page: Page, held: Set[int], story: Story) -> Excerpt:
         return whole(page)
     header = agents.SHELL_HEADER.match(page.text) if page.id == page.source else None
     gone = {*story.replaced_lines(page), *range(header[0].count("\n") if header else 0)}
-    reminder = next((index for index, text in enumerate(texts) if text.startswith("<system-reminder>")), len(texts))
+    reminder = next((index for index, text in enumerate(texts) if text.startswith(_REMINDERS)), len(texts))
     gone.update(range(reminder, len(texts)))
     for is_new, numbered in groupby((pair for pair in enumerate(keys) if pair[1]), lambda pair: pair[1] not in held):
         indexes = [index for index, _ in numbered]
@@ -68,7 +69,7 @@ def _piece(story: Story, excerpts: Sequence[Excerpt]) -> Piece:
     if not last.ends or reached != (last.id + 1, 0):
         runs.append("")
 
-    heading = _heading(first, step)
+    heading = _heading(first, story)
     outdating = story.outdating([excerpt.page for excerpt in excerpts])
     heading += f"; {outdating[0]}" if outdating else ""
     ids = Ranges.of(excerpt.page.id for excerpt in excerpts)
@@ -78,12 +79,13 @@ def _piece(story: Story, excerpts: Sequence[Excerpt]) -> Piece:
     return Piece(text, ids | carried, hot, ids, carried=carried)
 
 
-def _heading(page: Page, step: Step | None) -> str:
+def _heading(page: Page, story: Story) -> str:
     """A call is never shown without its outcome, nor output without its command."""
+    step = story.step_of.get(page.id)
     if step and page.kind == "call":
         target = f" on {step.call.file}, {page.call.argument}" if step.changes and page.call else ""
         return f"you called {step.call.tool}{target.rstrip(', ')}; {cut(step.outcome, 110)}"
     if step and step.commands:
         command = cut(step.commands[0] if len(step.commands) > 1 else step.call.target, 90)
         return f"output of {command}, which failed" if step.failed else f"output of {command}"
-    return page.label
+    return "a tool's output" if story.speaker_of(page) == "output" else page.label

@@ -1,7 +1,9 @@
 """Which of the words said in the cold part stand in the account: the user's first, then the assistant's conclusions."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from pager.paging.memory import prose
 from pager.paging.memory.draft import Draft
@@ -22,6 +24,9 @@ _BRIEF = 25  # tokens; a reply this short leans on what it answers
 _HALF_LIFE = 9_000  # tokens of later dialogue, after which words are worth half
 _LONGEST_AGEING = 1_000  # tokens; one pasted log does not make everything before it old
 _DENSEST = 0.3  # tokens a character in ASCII prose
+
+_SPEAKERS = {"harness": "harness, not the user", "output": "a tool's output", "agent": "a sub-agent's report"}
+_GO_ON = re.compile(r"\W*(?:please )?(?:continue|go on|keep going|proceed|next)\W*", re.IGNORECASE)
 
 # The worth of a paragraph, where 1 is the start of the assistant's newest answer.
 _LEAST_WORTH = 0.13
@@ -63,15 +68,23 @@ class _Quote:
 def chosen(draft: Draft, summarised: Ranges) -> list[Piece]:
     snapshot = draft.snapshot
     dialogue, quotable = draft.story.dialogue, draft.cold - snapshot.overrides.omitted
-    newest = {said.text: said for said in dialogue}  # what is said again and again stands once
-    quotes = [_Quote.of(said) for said in dialogue if said.message in quotable and newest[said.text] is said]
+    newest = {said.text: said for said in dialogue}
+    # What is said again and again stands once, but each "No." answers another question.
+    distinct = (said for said in dialogue if newest[said.text] is said or _is_an_answer(said))
+    quotes = [_Quote.of(said) for said in distinct if said.message in quotable]
     room = min(snapshot.settings.dialogue * draft.room, snapshot.settings.dialogue_of_block * draft.aim)
 
     used = _take_users(draft, [quote for quote in quotes if quote.said.speaker == "user"], room)
-    used += _take_notices(draft, [quote for quote in quotes if quote.said.speaker in ("harness", "output")], room / 10)
     own = [quote for quote in quotes if quote.said.speaker in ("assistant", "agent")]
+    reports = {quote.said.pages[0].id for quote in own}  # a notification that brings one needs no quote of its own
+    notices = [quote for quote in quotes if quote.said.speaker in ("harness", "output")]
+    used += _take_notices(draft, [quote for quote in notices if quote.said.pages[0].id not in reports], room / 10)
     _take_conclusions(own, dialogue, summarised, max(room - used, room / 3))
     return list(_pieces([quote for quote in quotes if quote.chosen]))
+
+
+def _is_an_answer(said: Said) -> bool:
+    return said.speaker == "user" and len(said.text) < 4 * _BRIEF and not _GO_ON.fullmatch(said.text)
 
 
 def _take_users(draft: Draft, quotes: Sequence[_Quote], room: float) -> float:
@@ -183,11 +196,20 @@ def _pieces(quotes: Sequence[_Quote]) -> Iterator[Piece]:
 
 def _speaker(said: Said) -> str:
     if not (step := said.step) or said.speaker not in ("user", "agent"):
-        return {"harness": "harness, not the user", "output": "a tool's output"}.get(said.speaker, said.speaker)
+        return _SPEAKERS.get(said.speaker, said.speaker)
     if said.speaker == "agent":
         subject = cut(str(step.arguments.get("description") or step.call.target), 60)
         return f"a sub-agent's report: {subject}" if subject else "a sub-agent's report"
     if not step.is_named(agents.QUESTION_TOOLS):
         return "user, refusing that" if step.was_refused else "user, while you worked"
-    asked = next((value for value in step.arguments.values() if isinstance(value, str)), "")
+    asked = " ".join(_questions(step.arguments))
     return f"user, asked “{cut(asked, 200)}”" if asked and asked not in said.text else "user, answering your question"
+
+
+def _questions(arguments: Mapping[str, Any]) -> Iterator[str]:
+    """A question tool takes one text, or a list of questions with their options."""
+    listed = arguments.get("questions")
+    if isinstance(listed, list):
+        yield from (str(each.get("question", "") if isinstance(each, dict) else each) for each in listed)
+    else:
+        yield next((value for value in arguments.values() if isinstance(value, str)), "")

@@ -11,6 +11,7 @@ from pager.quoting import counted
 from pager.records.message import shortened
 
 _VERBS = {"write": "wrote", "delete": "deleted"}
+_SHORT_PATH = 24  # characters; a longer one loses its folders
 _SHORTEST_PHRASE = 15  # characters
 _LEAST_WIDTH = 60  # characters that the most important phrase may always take
 
@@ -127,7 +128,8 @@ def _command(step: Step, width: int) -> str:
 def _files(paths: Sequence[str], most: int) -> str:
     names = list(dict.fromkeys(map(_name, paths)))
     if len(names) <= most:
-        return ", ".join(names)
+        short = (path if len(path) <= _SHORT_PATH else _name(path) for path in paths)
+        return ", ".join(dict.fromkeys(short))
     folder = posixpath.commonprefix([f"{posixpath.dirname(path)}/" for path in paths]).rpartition("/")[0]
     return f"{len(names)} files in {shortened(folder, 30)}/" if folder else f"{len(names)} files"
 

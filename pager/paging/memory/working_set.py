@@ -77,7 +77,7 @@ def _scene(draft: Draft, current: Mapping[int, Page], quoted: Ranges, room: int)
 
 def _is_spent(page: Page, story: Story) -> bool:
     """Whether a picture, a later run of the same step or another section says all that this page does."""
-    if page.id in story.files.absorbed:
+    if page.id in story.files.absorbed or story.speaker_of(page) in ("harness", "system"):
         return True
     if not (step := story.step_of.get(page.id)):
         return False

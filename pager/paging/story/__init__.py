@@ -1,6 +1,8 @@
-"""What has happened in a conversation, read from its own words: who said what, which steps were taken, and the files."""
+"""What has happened in a conversation, read from its own words: who said what, the steps taken, and the files."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from typing import Literal, NamedTuple
@@ -21,7 +23,13 @@ _PAGES_OF_A_MESSAGE = 160
 _MESSAGE_TOKENS = 10  # so that a run of empty messages also reaches the horizon
 _SHORTEST_LINE = 5  # characters that can tell a line from the others of its file
 _MESSAGES_SOUGHT = 4_000  # for what has replaced an old page
+_OPENING = 80  # characters that tell a text from the others of its message
+_SHORTEST_REPORT = 40  # characters; less is a status
 _DIALOGUE_REACH = 4  # horizons; a message without tools is cheap to read
+
+_REPORT = re.compile(
+    r'<[\w-]+[-_]notification>.*?(?:<result>|"completed": ?")(.+?)(?:</result>|"\s*}+\s*</)', re.DOTALL
+)
 
 Speaker = Literal["user", "assistant", "agent", "harness", "system", "output"]  # "agent" is a sub-agent
 
@@ -88,6 +96,21 @@ class Story:
         said += [found for step in self.steps for found in _said_in(step)]
         return sorted(said, key=lambda found: found.pages[0].id)
 
+    def speaker_of(self, page: Page) -> Speaker | None:
+        """Whose words a page starts with. Harnesses put their own text and tools' output in the user's messages."""
+        said = self._said_by_page.get(page.id, ())
+        start = page.text.strip()[:_OPENING]
+        holders = (found for found in said if start in found.text or start.startswith(found.text[:_OPENING]))
+        return next((found.speaker for found in (*holders, *said)), None)
+
+    @lazy
+    def _said_by_page(self) -> Mapping[int, list[Said]]:
+        by_page = defaultdict(list)
+        for said in (said for said in self.dialogue if not said.step):
+            for page in said.pages:
+                by_page[page.id].append(said)
+        return by_page
+
     def replaced_lines(self, page: Page) -> dict[int, int]:
         """For each line of a page that a later edit took out, the page of that edit."""
         step = self.step_of.get(page.id)
@@ -133,7 +156,10 @@ class Story:
         else:
             texts = [pages for pages in texts if pages[0].kind != "result" or not entry.results]
             for author, text in voices(map(text_of, texts)):
-                yield Said(author, text, next((p for p in texts if text[:200] in text_of(p)), texts[0]))
+                pages = next((pages for pages in texts if text[:_OPENING] in text_of(pages)), texts[0])
+                yield Said(author, text, pages)
+                if author == "harness" and (report := _REPORT.match(text)):
+                    yield Said("agent", report[1].strip(), pages)
 
 
 def _said_in(step: Step) -> Iterator[Said]:
@@ -145,12 +171,12 @@ def _said_in(step: Step) -> Iterator[Said]:
         return
     if step.is_named(agents.QUESTION_TOOLS):
         yield Said("user", step.output, step.result_pages, step)
-    elif step.is_named(agents.DELEGATING_TOOLS) and len(step.output) > 200 and not step.handle:
+    elif step.is_named(agents.DELEGATING_TOOLS) and len(step.output) >= _SHORTEST_REPORT and not step.handle:
         yield Said("agent", step.output, step.result_pages, step)
-    elif step.is_named(agents.FINISHING_TOOLS) and (
-        texts := [v for v in step.arguments.values() if isinstance(v, str)]
-    ):
-        yield Said("assistant", max(texts, key=len).strip(), step.call_pages, step, ends_turn=True)
+    elif step.is_named(agents.FINISHING_TOOLS):
+        texts = [value.strip() for value in step.arguments.values() if isinstance(value, str)]
+        if answer := max(texts, key=len, default=""):
+            yield Said("assistant", answer, step.call_pages, step, ends_turn=True)
 
 
 def text_of(pages: Iterable[Page]) -> str:
