@@ -39,9 +39,13 @@ INTERRUPTION = re.compile(r"\[Request interrupted by user[^\]]*\]\s*")
 IDLE_NOTICE = re.compile(
     r"Tool loaded|<(?:local-command|command-name|ide_|recommended_plugins)|Caveat:|# task_progress|Called the"
 )
+RESUMPTION = re.compile(r"\[TASK RESUMPTION\]")  # the harness's text, which may quote the user
+# Where the content of a file that the user has mentioned starts. It runs to the end of its text.
+ATTACHMENT = _any(r"\n<(?:file|folder|url)_content \w+=", r"\A<path>[^\n]*</path>\n<type>", r"\A<file>\n\d+\|")
+RESULT_HEADER = re.compile(r"\[(?P<tool>[\w.-]+)(?: (?:for|in|to) [^\n]*)?\] Result:\s*")
 # A text that starts like this is a tool's output, and so is the rest of its message.
 OUTPUT_TEXT = _any(
-    r"\[[\w.-]+(?: (?:for|in|to) [^\n]*)?\] Result:",
+    RESULT_HEADER.pattern,
     r"(?:OBSERVATION|Observation|EXECUTION RESULT of \[\w+\]|Tool (?:result|output)):",
     r"<(?:returncode|tool_response|tool_result|tool_output|function_results|observation)\b",
 )
@@ -52,7 +56,9 @@ OUTPUT_TEXT = _any(
 USER_IN_RESULT = _any(
     r"\AThe user doesn't want to [^\n]*?the user said:\s*(.+)",
     r"\A(?:Error: )?The user rejected [^\n]*?with the following feedback:\s*(.+)",
-    r"\AThe user (?:denied this operation|provided the following feedback)[^<]*<feedback>\s*(.+?)\s*</feedback>",
+    r"\AThe user (?:(?:denied|approved) this operation|has provided feedback)[^<]*<feedback>\s*(.+?)\s*</feedback>",
+    r"\ACommand is still running .*\nThe user provided the following feedback:"
+    r"\s*<feedback>\s*(.+?)\s*</feedback>\Z",
     flags=re.DOTALL,
 )
 USER_IN_REMINDER = re.compile(
@@ -60,14 +66,16 @@ USER_IN_REMINDER = re.compile(
     re.DOTALL,
 )
 REFUSAL = _any(
-    r"The user (?:doesn't want to|rejected|denied)",
+    r"(?:Error: )?The user (?:doesn't want to|rejected|denied)",
     r"\[Request interrupted",
     r"(?:exec command |patch )?rejected by user",
+    r"user (?:rejected|cancelled) MCP tool call",
+    r"Permission to use [^\n]* has been denied",
 )
 UNCHANGED = re.compile(r"\W*(?:file )?(?:is |has )?(?:unchanged|not changed|not been modified) since", re.IGNORECASE)
 # The lines that a shell tool puts before a command's own output.
 SHELL_HEADER = re.compile(
-    r"(?:(?:Chunk ID:|Wall time|Original token count:|Process (?:exited|running)|Exit code:? \d|Script (?:completed|running))"
+    r"(?:(?:Chunk ID:|Wall time|Original token count:|Exit code:? \d|(?:Process|Script) (?:exited|completed|running))"
     r"[^\n]*\n)+Output:\n+"
 )
 # The handle of work that goes on after the call has returned.
@@ -75,12 +83,14 @@ RUNNING = _any(
     r"running (?:in (?:the )?background )?with (?:\w+ )?ID:? ?([\w-]+)",
     r"[Aa]sync agent launched.{0,200}?agentId: ?([\w-]+)",
     r'\A\{\s*"(?:agent_id|task_name)": ?"([\w/-]+)"(?!.*"(?:completed|status)")',
-    r'\A(?=.{0,300}\b(?:running|queued|pending|started|in.progress|submitted)\b).{0,300}?\b(?:job|run|task|process|session)[_ ]?id"?[:=]? ?"?([\w-]{2,})',
+    r"\A(?=.{0,300}\b(?:running|queued|pending|started|in.progress|submitted)\b)"
+    r'.{0,300}?\b(?:job|run|task|process|session)[_ ]?id"?[:=]? ?"?([\w-]{2,})',
     flags=re.DOTALL | re.IGNORECASE,
 )
 
 # --- What stays in force until the harness says it anew: the topic, and the part of the text to keep
 
+_OPENING = r"\A\W*(?:\w+ ){0,6}"  # a text that sets a mode names it in its first words
 TOPICS = {
     "skill": re.compile(
         r"\A(?:Base directory for this skill: \S*?|<skill>\s*<name>)(?P<name>[^/\s<]+)/?[\s<].*", re.DOTALL
@@ -90,9 +100,10 @@ TOPICS = {
     ),
     "mode": _any(
         r"# Current Mode\n[^<]*",
-        r"\A(?=.{0,200}\b(?:[Pp]lan [Mm]ode|[Aa]uto [Mm]ode|operational mode|collaboration_mode)\b).*",
+        rf"{_OPENING}(?:[Pp]lan [Mm]ode|operational mode|collaboration_mode)\b.*",
         flags=re.DOTALL,
     ),
+    "auto mode": re.compile(rf"{_OPENING}[Aa]uto [Mm]ode\b.*", re.DOTALL),
     "permissions": re.compile(r"\A<permissions instructions>.*", re.DOTALL),
     "environment": re.compile(r"\A<environment_context>.*", re.DOTALL),
     "date": re.compile(r"(?:The date has changed\. )?Today's date is[^\n.]*"),

@@ -49,7 +49,7 @@ def describe_call(part: Part) -> Call:
     file = next((texts[key] for key in _FILE_KEYS if texts.get(key)), "")
     target = next((texts[key] for key in _TARGET_KEYS if texts.get(key)), "")
     writes = bool(file and _WRITE_KEYS & arguments.keys())
-    if patched := _PATCHED_FILE.search(part.text[:2_000]):
+    if not writes and (patched := _PATCHED_FILE.search(part.text[:2_000])):  # a written file may hold a patch
         target, file, writes = patched[1], patched[1], True
     elif file:
         target = f"{target} {file}" if texts.get("pattern") or texts.get("query") else file

@@ -12,7 +12,8 @@ _BLOCK = re.compile(rf"<({agents.HARNESS_TAGS})(?: [^<>\n]*)?>.*?</\1>\s*", re.D
 _LAST_BLOCK = re.compile(r"</(system[-_]reminder|environment_details)>\s*\Z")
 _USERS_BLOCK = re.compile(rf"<({agents.USER_TAGS})>\s*(.*?)\s*</\1>", re.DOTALL)
 _ANY_BLOCK = re.compile(r"<([a-z]+(?:[-_][a-z]+)+)(?: [^<>\n]*)?>.*</\1>", re.DOTALL)
-_ASKING_TOOL = re.compile(r"\[(?:ask_followup_question|attempt_completion|plan_mode_respond)\b")
+_ASKING_TOOLS = ("ask_followup_question", "attempt_completion", "plan_mode_respond")
+_CLOSING_TAG = 60  # characters at a text's end that are searched for one
 
 
 class Voice(NamedTuple):
@@ -23,12 +24,16 @@ class Voice(NamedTuple):
 def voices(texts: Iterable[str]) -> list[Voice]:
     """The texts of one message, divided among their authors."""
     found: list[Voice] = []
-    header = ""  # of a tool's output, whose text may come in the next block
-    for text in texts:
-        text, after = without_last_blocks(text.strip())
+    is_output, tool = False, ""  # a tool's output may come in the blocks after its header
+    for whole in texts:
+        text, after = without_last_blocks(whole.strip())
         if agents.OUTPUT_TEXT.match(text):
-            header = text[:200]
-        found += _in_output(header, text) if header and not agents.HARNESS_TEXT.match(text) else _in_text(text)
+            header = agents.RESULT_HEADER.match(text)
+            is_output, tool = True, header["tool"] if header else ""
+        if is_output and not agents.HARNESS_TEXT.match(text):
+            found.append(_in_output(tool, text))
+        else:
+            found += _in_text(text)
         found += map(_harness, after)
     return [voice for voice in found if voice.text]
 
@@ -36,7 +41,9 @@ def voices(texts: Iterable[str]) -> list[Voice]:
 def without_last_blocks(text: str) -> tuple[str, list[str]]:
     """A text, and the reminders that a harness has added to its end."""
     blocks: list[str] = []
-    while (end := _LAST_BLOCK.search(text, max(0, len(text) - 60))) and (start := text.rfind(f"<{end[1]}>")) >= 0:
+    while (end := _LAST_BLOCK.search(text, max(0, len(text) - _CLOSING_TAG))) and (
+        start := text.rfind(f"<{end[1]}>")
+    ) >= 0:
         blocks.insert(0, text[start:].rstrip())
         text = text[:start].rstrip()
     return text, blocks
@@ -45,8 +52,19 @@ def without_last_blocks(text: str) -> tuple[str, list[str]]:
 def in_result(text: str) -> list[Voice]:
     """What the user or the harness says inside a tool's result."""
     text, after = without_last_blocks(text)
-    refusal = agents.USER_IN_RESULT.match(text)
-    return [*([Voice("user", refusal[refusal.lastindex or 0].strip())] if refusal else []), *map(_harness, after)]
+    said = _users_words(text)
+    return [*([said] if said else []), *map(_harness, after)]
+
+
+def without_header(result: str) -> str:
+    """Without the lines that a harness puts before a tool's own output."""
+    header = agents.SHELL_HEADER.match(result) or agents.RESULT_HEADER.match(result)
+    return result[header.end() :] if header else result
+
+
+def _users_words(result: str) -> Voice | None:
+    found = agents.USER_IN_RESULT.match(without_header(result))
+    return Voice("user", found[found.lastindex or 0].strip()) if found else None
 
 
 def _in_text(text: str) -> Iterator[Voice]:
@@ -54,22 +72,30 @@ def _in_text(text: str) -> Iterator[Voice]:
     while block := _BLOCK.match(text, position) or agents.INTERRUPTION.match(text, position):
         yield _harness(block[0].rstrip())
         position = block.end()
-    rest = text[position:]
-    is_wrapped = _ANY_BLOCK.fullmatch(rest) and not _USERS_BLOCK.search(rest)
-    yield Voice("harness" if is_wrapped or agents.HARNESS_TEXT.match(rest) else "user", rest)
+    rest, attached = text[position:], ""
+    if attachment := agents.ATTACHMENT.search(rest):
+        rest, attached = rest[: attachment.start()].rstrip(), rest[attachment.start() :].lstrip()
+    said = _USERS_BLOCK.search(rest)
+    if said and agents.RESUMPTION.match(rest):
+        yield Voice("harness", rest[: said.start()].rstrip())
+        yield Voice("user", said[2])
+    elif agents.HARNESS_TEXT.match(rest) or (_ANY_BLOCK.fullmatch(rest) and not said):
+        yield Voice("harness", rest)
+    else:
+        yield Voice("user", rest)
+    yield Voice("output", attached)
 
 
-def _in_output(header: str, text: str) -> list[Voice]:
+def _in_output(tool: str, text: str) -> Voice:
     """A file may hold the tags that mark the user's words, so they count only where a tool has asked the user."""
-    body = text.partition("Result:")[2].lstrip() if text.startswith(header) else text
-    if (_ASKING_TOOL.match(header) or agents.USER_IN_RESULT.match(body)) and (said := _USERS_BLOCK.search(text)):
-        return [Voice("user", said[2])]
-    return [Voice("output", text)]
+    if tool in _ASKING_TOOLS and (said := _USERS_BLOCK.search(text)):
+        return Voice("user", said[2])
+    return _users_words(text) or Voice("output", text)
 
 
 def _harness(block: str) -> Voice:
-    queued = agents.USER_IN_REMINDER.search(unwrapped(block))
-    return Voice("user", queued[1]) if queued and queued.start() == 0 else Voice("harness", block)
+    queued = agents.USER_IN_REMINDER.match(unwrapped(block))
+    return Voice("user", queued[1]) if queued else Voice("harness", block)
 
 
 def unwrapped(text: str) -> str:

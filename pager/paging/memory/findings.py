@@ -15,6 +15,17 @@ from pager_retrieval.words import query_terms, terms
 _LINES_A_RESULT = 4
 _WIDTH = 260  # characters of a line
 _CHARACTERS_A_TOKEN = 3.3
+_LABEL_CHARACTERS, _GAP_CHARACTERS = 15, 4
+_SHORT_LABEL = 25  # characters
+_TARGET_WIDTH = 100
+_REQUEST_CHARACTERS = 4_000
+_LATEST_REQUESTS = 3  # which say what is wanted, with the first
+_FULL_SHARE_FROM = 2 / 3  # of the steps are sources, for findings to get all of their share
+# The score of a line, where a word of the request that no other line has gives 1.
+_AMOUNT_SCORE, _FIGURE_SCORE, _SHORT_RESULT_SCORE, _LEAST_SCORE = 0.6, 0.3, 0.5, 0.3
+_SHORT_RESULT = 3  # lines
+_BOILERPLATE_FACTOR = 0.1
+_LEAST_OF_THE_BEST = 0.25
 _BOUNDARY = re.compile(r"\n+|\\n|(?<=[.!?])\s+(?=[A-Z])|(?<=[。！？])|(?<=\}),\s*(?=\{)")
 _AMOUNT = re.compile(r"[$€£¥₹] ?\d|\d ?(?:[$€£¥%]|USD|EUR|GBP)")
 _DOCUMENT = re.compile(r"\.(?:txt|md|html?|csv|tsv|eml|pdf|docx?|xlsx?|json)\Z")
@@ -30,17 +41,19 @@ def chosen(draft: Draft, told: Ranges) -> list[Piece]:
     if not steps:
         return []
     requests = [said.text for said in story.dialogue if said.speaker == "user"]
-    wanted = set(query_terms(" ".join([*requests[:1], *requests[-3:]])[:4_000]))
+    wanted = set(query_terms(" ".join([*requests[:1], *requests[-_LATEST_REQUESTS:]])[:_REQUEST_CHARACTERS]))
     lines = {step: _lines(step) for step in steps}
     everywhere = Counter(text for own in lines.values() for text in set(own))
     ranked = {step: _best(own, wanted, everywhere, len(steps)) for step, own in lines.items()}
 
-    room = FINDINGS_SHARE * draft.aim * _CHARACTERS_A_TOKEN * min(1, 1.5 * len(steps) / len(cold))
+    room = FINDINGS_SHARE * draft.aim * _CHARACTERS_A_TOKEN * min(1, len(steps) / len(cold) / _FULL_SHARE_FROM)
     taken: dict[Step, list[int]] = {}
     for rank in range(_LINES_A_RESULT):
         for step in (step for step in reversed(steps) if rank < len(ranked[step])):
-            cost = len(lines[step][ranked[step][rank]]) + 4 + (0 if rank else len(_heading(step)) + 15)
-            if cost <= room and (step in taken or not rank):
+            cost = len(lines[step][ranked[step][rank]]) + _GAP_CHARACTERS
+            if rank == 0:
+                cost += len(_heading(step)) + _LABEL_CHARACTERS
+            if cost <= room and (rank == 0 or step in taken):
                 room -= cost
                 taken.setdefault(step, []).append(ranked[step][rank])
     return [_piece(step, lines[step], sorted(indexes)) for step, indexes in taken.items()]
@@ -56,17 +69,24 @@ def _is_source(step: Step, writes_code: bool) -> bool:
 
 
 def _lines(step: Step) -> list[str]:
+    """Kept with the first page, as every eviction asks again."""
+    derived = step.result_pages[0].derived
+    if list not in derived:
+        derived[list] = list(_sentences(step.output))
+    return list(derived[list])
+
+
+def _sentences(text: str) -> Iterator[str]:
     """Lines or sentences. A short label keeps the value on the next line."""
-    if (known := step.result_pages[0].derived.get(list)) is None:
-        known, held = list[str](), ""
-        for line in filter(None, map(str.strip, _BOUNDARY.split(step.output))):
-            line, held = f"{held} {line}".lstrip(), ""
-            if len(line) < 25 and not re.search(r"[\d.]", line):
-                held = line
-            else:
-                known += re.findall(rf"\S.{{0,{_WIDTH}}}(?=[\s,]|\Z)|\S.{{0,{_WIDTH}}}", line)
-        known = step.result_pages[0].derived[list] = [*known, held] if held else known
-    return list(known)
+    held = ""
+    for part in filter(None, map(str.strip, _BOUNDARY.split(text))):
+        line, held = f"{held} {part}".lstrip(), ""
+        if len(line) < _SHORT_LABEL and not re.search(r"[\d.]", line):
+            held = line
+        else:
+            yield from re.findall(rf"\S.{{0,{_WIDTH}}}(?=[\s,]|\Z)|\S.{{0,{_WIDTH}}}", line)
+    if held:
+        yield held
 
 
 def _best(lines: Sequence[str], wanted: set[int], everywhere: Counter[str], results: int) -> list[int]:
@@ -77,17 +97,25 @@ def _best(lines: Sequence[str], wanted: set[int], everywhere: Counter[str], resu
     def score(index: int) -> float:
         line = lines[index]
         words = sum(1 / counts[term] ** 0.5 for term in shared[index])
-        figures = 0.6 if _AMOUNT.search(line) else 0.3 if re.search(r"\d", line) else 0
-        value = (words + figures) * (2 if words and figures else 1) + (0.5 if len(lines) <= 3 else 0)
-        return value * (0.1 if everywhere[line] > max(2, results / 2) else 1)
+        figures = _figures_score(line)
+        value = 2 * (words + figures) if words and figures else words + figures
+        if len(lines) <= _SHORT_RESULT:
+            value += _SHORT_RESULT_SCORE
+        return value * _BOILERPLATE_FACTOR if everywhere[line] > max(2, results / 2) else value
 
     scores = list(map(score, range(len(lines))))
     best = sorted(range(len(lines)), key=lambda index: -scores[index])[:_LINES_A_RESULT]
-    return [index for index in best if scores[index] >= max(0.3, scores[best[0]] / 4)]
+    return [index for index in best if scores[index] >= max(_LEAST_SCORE, _LEAST_OF_THE_BEST * scores[best[0]])]
+
+
+def _figures_score(line: str) -> float:
+    if _AMOUNT.search(line):
+        return _AMOUNT_SCORE
+    return _FIGURE_SCORE if re.search(r"\d", line) else 0.0
 
 
 def _heading(step: Step) -> str:
-    return f"{step.tool.rpartition('__')[2]} {cut(step.call.target, 100)}".rstrip() + " gave"
+    return f"{step.tool.rpartition('__')[2]} {cut(step.call.target, _TARGET_WIDTH)}".rstrip() + " gave"
 
 
 def _piece(step: Step, lines: Sequence[str], indexes: Sequence[int]) -> Piece:

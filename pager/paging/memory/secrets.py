@@ -6,11 +6,14 @@ from msgspec.structs import replace
 
 from pager.paging.story import Story
 from pager.ranges import Ranges
-from pager.redaction.patterns import Patterns, secret_span
 from pager.records.view import Piece, pages_in
+from pager.redaction.patterns import Patterns, secret_span
 
 # Besides the shapes that redaction knows. A wrong guess costs little here, as the page can still be read.
-_ASSIGNED = r"(?m)^\W*(?:export )?[A-Z0-9_]*(?:SECRET|PASSWORD|PASSWD|TOKEN|_KEY|_PASS)[A-Z0-9_]*=[\"']?(?P<secret>[^\s\"'$]{8,})"
+_ASSIGNED = (
+    r"(?m)^\W*(?:export )?[A-Z0-9_]*(?:SECRET|PASSWORD|PASSWD|TOKEN|_KEY|_PASS)[A-Z0-9_]*=[\"']?"
+    r"(?![\w.]+[(\[])(?P<secret>[^\s\"'$]{8,})"  # not a call or a subscript, which is code
+)
 _PATTERNS = Patterns([_ASSIGNED])
 
 
@@ -27,8 +30,11 @@ def _is_used(secret: str, story: Story) -> bool:
 
 
 def without_unused(piece: Piece, story: Story) -> Piece:
+    """Notes, summaries and pages that were asked for stay as they are: they carry no page and are no stub."""
+    if not (piece.carried or piece.remainder):
+        return piece
     text, hot = piece.text, piece.hot
-    for secret in sorted(unused_in(text, story), key=len, reverse=True) if piece.carried else ():
+    for secret in sorted(unused_in(text, story), key=len, reverse=True):
         text = text.replace(secret, "[a secret, left out]")
         hot -= Ranges.of(page.id for page in pages_in(hot, story.log) if secret in page.text)
     return replace(piece, text=text, hot=hot)

@@ -1,9 +1,10 @@
-"""Each file as it now stands, as far as the conversation shows: the newest read of each line, with later edits applied."""
+"""Each file as far as the conversation shows it: the newest read of each line, with later edits applied."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -20,6 +21,14 @@ _TRUNCATION = re.compile(
     re.MULTILINE,
 )
 _SMALL_INSERTION = 600  # characters; more belong to the edit's own pages, so that no page grows without bounds
+_SHORT_PAGE = 500  # characters
+_START = 600  # characters, within which a tool or a harness says what it has done to a file
+_COMMAND_WIDTH, _VAGUE_COMMAND_WIDTH = 160, 50
+_SAMPLED_LINES = 20  # of a written text, to find its first page
+_UNNUMBERED_LINES = 6  # that a tool may put around a listing
+_BREAKS = 4  # in the numbering of a listing
+_SURE_OVERLAP = 8  # lines in common, which is no longer chance
+_SCRAP = 3  # lines between two cuts, too few to be of use
 
 
 class Line(NamedTuple):
@@ -79,7 +88,7 @@ class Files:
         for step in steps:
             self._follow(step)
         for notice in notices:
-            if (found := agents.MODIFIED_FILE.search(notice.text[:600])) and (file := self.find(found[1])):
+            if (found := agents.MODIFIED_FILE.search(notice.text[:_START])) and (file := self.find(found[1])):
                 file.doubts.append(Doubt(notice.pages[0].id, "the user or a linter"))
 
     def find(self, path: str) -> File | None:
@@ -102,8 +111,9 @@ class Files:
 
     def _follow(self, step: Step) -> None:
         if step.changes:
-            self.absorbed.update(page.id for page in (*step.call_pages, *(() if step.failed else step.result_pages)))
-        if step.was_refused or not step.result_pages or (step.failed and not step.commands):
+            spent = step.call_pages if step.failed else [*step.call_pages, *step.result_pages]
+            self.absorbed.update(page.id for page in spent)
+        if step.was_refused or not step.answer or (step.failed and not step.commands):
             return
         if step.changes and not step.failed:
             self._edit(step)
@@ -117,44 +127,51 @@ class Files:
             for command in step.commands:
                 self._doubt(step, command)
 
+    def _matching(self, paths: Iterable[str]) -> list[File]:
+        """The known files among those that a command names."""
+        found: list[File | None] = []
+        for path in paths:
+            pattern = f"*/{path.removeprefix('./').lstrip('/')}"
+            found += (
+                [file for file in self.all if fnmatch(f"/{file.path}", pattern)] if "*" in path else [self.find(path)]
+            )
+        return list({file.path: file for file in found if file}.values())
+
     def _doubt(self, step: Step, command: str) -> None:
-        text = cut(shell.bare(command), 160)
-        named = [file for path in shell.written_paths(command) if (file := self.find(path))]
+        """Note what a command has done to the files, or may have."""
+        text, paths = cut(shell.bare(command), _COMMAND_WIDTH), shell.written_paths(command)
+        named = self._matching(paths)
         for file in named:
             file.doubts.append(Doubt(step.page, text))
-            if re.match(r"(?:git )?rm ", shell.bare(command)) and "&&" not in shell.bare(command) and not step.failed:
-                file.runs, file.fate = [], "deleted"
-                file.edits.append(step)
-        for file in self.all if shell.moves_the_tree(command) and not step.failed else ():
-            file.doubts.append(Doubt(step.page, cut(text, 50), is_certain=False))
-        for file in (named or self.all) if shell.reverts(command) and not step.failed else ():
-            edits = [edit for edit in file.edits if file.fate == "changed" and edit not in self.undone]
+        if step.failed:
+            return
+        for file in self._matching(path for path in shell.removed_paths(command) if "*" not in path):
+            file.runs, file.fate = [], "deleted"
+            file.edits.append(step)
+        changes_any, formats = shell.changes_unnamed_files(command), shell.formats_unnamed_files(command)
+        for file in self.all:
+            if changes_any or (formats and file.edits):  # the other files were most likely in good form already
+                file.doubts.append(Doubt(step.page, cut(text, _VAGUE_COMMAND_WIDTH), is_certain=False))
+        if shell.reverts(command):
+            for file in named if paths else self.all:
+                self._undo(file, step)
+
+    def _undo(self, file: File, step: Step) -> None:
+        """What is known of the file may now be wrong anywhere, and the edits are what is worth showing."""
+        edits = [edit for edit in file.edits if self.undone.get(edit, step) is step]
+        if edits and file.fate == "changed":
+            file.runs = []
             self.undone |= dict.fromkeys(edits, step)
-            if edits:  # what is known of the file may be wrong anywhere, and the edits are what is worth showing
-                file.runs = []
-                self.absorbed.difference_update(page.id for edit in edits for page in edit.call_pages)
+            self.absorbed.difference_update(page.id for edit in edits for page in edit.call_pages)
 
     def _edit(self, step: Step) -> None:
         for change in step.changes:
-            is_new = self.find(change.path) is None
+            fate = _fate(self.find(change.path), change, step)
             file = self._file(change.path)
+            file.fate = fate
             if step not in file.edits[-1:]:
                 file.edits.append(step)
-            created = (
-                change.how == "write"
-                and (is_new or file.fate == "deleted")
-                and "updated" not in step.output[:300].lower().partition("the following")[0]
-            )
-            file.fate = (
-                "deleted" if change.how == "delete" else "created" if created or file.fate == "created" else "changed"
-            )
-            before = (
-                [line.text for run in file.runs for line in run.lines] if change.how == "write" else _split(change.old)
-            )
-            after = set(map(str.strip, _split(change.new)))
-            self.replaced |= dict.fromkeys(set(map(str.strip, before)) - after, step.page)
-            for line in after:
-                self.replaced.pop(line, None)
+            self._note_replaced(file, change, step)
             if change.how in ("write", "delete"):
                 file.runs = [Run(1, _written(change.new, step))] if change.new else []
             elif change.how == "unknown":
@@ -164,9 +181,28 @@ class Files:
         if len({change.path for change in step.changes}) == 1:  # a tool may echo the lines around an edit
             self._show(file, [run for run in _runs_read(step, None) if run.first is not None])
 
+    def _note_replaced(self, file: File, change: Change, step: Step) -> None:
+        before = _split(change.old)
+        if change.how == "write":
+            before = [line.text for run in file.runs for line in run.lines]
+        after = set(map(str.strip, _split(change.new)))
+        self.replaced |= dict.fromkeys(set(map(str.strip, before)) - after, step.page)
+        for line in after:
+            self.replaced.pop(line, None)
+
     def _show(self, file: File, runs: Iterable[Run]) -> None:
         for run in runs:
             file.runs = _merged(file.runs, run)
+
+
+def _fate(known: File | None, change: Change, step: Step) -> str:
+    if change.how == "delete":
+        return "deleted"
+    if known and known.fate == "created":
+        return "created"
+    was_absent = known is None or known.fate == "deleted"
+    says_updated = "updated" in step.output[:_START].lower().partition("the following")[0]  # said of new files too
+    return "created" if change.how == "write" and was_absent and not says_updated else "changed"
 
 
 def _split(text: str) -> list[str]:
@@ -188,33 +224,35 @@ def _owned(texts: Sequence[str], pages: Sequence[Page], seen: int) -> Iterator[L
 def _written(text: str, step: Step) -> list[Line]:
     """Text that a call wrote, with the pages of the call that hold it."""
     texts = _split(text)
-    sample = max(texts[:20], key=len, default="").strip()
+    sample = max(texts[:_SAMPLED_LINES], key=len, default="").strip()
     first = next((page for page in reversed(step.call_pages) if sample in page.text), step.call_pages[-1])
-    pages = [
-        page
-        for page in step.call_pages
-        if page.source == first.source and (page.id >= first.id or len(step.changes) == 1)
-    ]
-    return list(_owned(texts, pages[: 1 + len(text) // 500] if len(step.changes) > 1 else pages, step.page))
+    pages = [page for page in step.call_pages if page.source == first.source]
+    if len(step.changes) > 1:  # the other changes have their share of these pages
+        pages = [page for page in pages if page.id >= first.id][: 1 + len(text) // _SHORT_PAGE]
+    return list(_owned(texts, pages, step.page))
 
 
 def _runs_read(step: Step, first: int | None) -> list[Run]:
     """The lines that a result shows. Without line numbers, they count only if nothing was left out."""
     raw = _split(step.output)
     matches = list(map(_NUMBERED.match, raw))
-    numbers = [int(found[1]) for found in matches if found]
-    rising = sum(later == number + 1 for number, later in pairwise(numbers))
     lines = list(_owned(raw, step.result_pages, step.result_pages[0].id)) if raw else []
-    if not (rising and 2 * rising >= len(raw) - 6 and rising >= len(numbers) - 4):
+    if not _is_numbering([int(found[1]) for found in matches if found], len(raw)):
         is_text = step.is_whole and all(page.kind == "result" for page in step.result_pages)
         return [Run(first, lines)] if lines and is_text and not _TRUNCATION.search(step.output) else []
     runs: list[Run] = []
     for line, found in zip(lines, matches, strict=True):
-        if found and not (len(line.text) > 40 and "truncated" in line.text and _TRUNCATION.search(line.text)):
+        if found and not ("truncated" in line.text and _TRUNCATION.search(line.text)):
             if not runs or runs[-1].stop != int(found[1]):
                 runs.append(Run(int(found[1]), []))
             runs[-1].lines.append(Line(line.text[found.end() :], line.page, line.seen))
     return runs
+
+
+def _is_numbering(numbers: Sequence[int], lines: int) -> bool:
+    """Whether the numbers that start some of the lines are a tool's: at least half have one, and they count up."""
+    rising = len([number for number, later in pairwise(numbers) if later == number + 1])
+    return rising > 0 and 2 * rising >= lines - _UNNUMBERED_LINES and rising >= len(numbers) - _BREAKS
 
 
 def _merged(runs: Sequence[Run], new: Run) -> list[Run]:
@@ -254,8 +292,8 @@ def _covered(run: Run, new: Run, anchors: dict[str, int]) -> tuple[int, int, boo
             return (start, start + len(new.lines), False) if touches else None
     elif not _agree(shifts, run, new):
         return None
-    common = [shift for shift in shifts if shifts.count(shift) > 1 or len(shifts) == 1] if len(shifts) < 50 else shifts
-    common = common or shifts
+    counts = Counter(shifts)
+    common = [shift for shift in shifts if counts[shift] > 1] or shifts  # a shift that only one line shows is chance
     start, stop = common[0], common[-1] + len(new.lines)
     edges = ((start, new.lines[0]), (stop - 1, new.lines[-1]))
     return start, stop, all(not 0 <= at < len(run.lines) or run.lines[at].text == line.text for at, line in edges)
@@ -267,7 +305,8 @@ def _agree(shifts: Sequence[int], run: Run, new: Run) -> bool:
         return False
     shift, count = Counter(shifts).most_common(1)[0]
     pairs = list(zip(run.lines[max(shift, 0) :], new.lines[max(-shift, 0) :], strict=False))
-    return count >= 8 or 2 * sum(old.text == line.text for old, line in pairs) > len(pairs)
+    equal = [line for old, line in pairs if old.text == line.text]
+    return count >= _SURE_OVERLAP or 2 * len(equal) > len(pairs)
 
 
 def _apply(file: File, change: Change, step: Step) -> bool:
@@ -278,10 +317,11 @@ def _apply(file: File, change: Change, step: Step) -> bool:
         return False
     shift = 0
     for run, text in zip(file.runs, texts, strict=True):
-        run.first, length = None if run.first is None else run.first + shift, len(run.lines)
-        for start in reversed(
-            [found.start() for found in re.finditer(re.escape(change.old), text)] if change.old in text else []
-        ):
+        length = len(run.lines)
+        if run.first is not None:
+            run.first += shift
+        starts = [found.start() for found in re.finditer(re.escape(change.old), text)] if change.old in text else []
+        for start in reversed(starts):
             _replace(run, text, start, change, step)
             text = text[:start] + change.new + text[start + len(change.old) :]
         shift += len(run.lines) - length
@@ -312,7 +352,7 @@ def _set_apart(file: File, change: Change, step: Step) -> None:
         ]
         edges = zip([0, *(hit + 1 for hit in hits)], [*hits, len(run.lines)], strict=True)
         parts = [run.part(start, stop) for start, stop in edges]
-        runs += [part for index, part in enumerate(parts) if len(part.lines) > 3 or index in (0, len(parts) - 1)]
+        runs += [part for index, part in enumerate(parts) if len(part.lines) > _SCRAP or index in (0, len(parts) - 1)]
     file.runs = [Run(run.first, run.lines, is_exact=False) for run in runs if run.lines]
     if change.new.strip():
         file.runs.append(Run(None, _written(change.new, step)))

@@ -18,18 +18,27 @@ _LOOKING = re.compile(
     r"(?:rg|e?grep|find|fd|ls|tree|cat|nl|head|tail|wc|sort|uniq|cut|echo|printf|pwd|which|file|stat|cd|true|jq|sed -n"
     r"|git (?:-C \S+ |--no-pager )?(?:log|status|diff|show|grep|blame|rev-parse|ls-files|merge-base))\b"
 )
-_CHECKING = re.compile(r"test|lint|build|check|\bvet\b|\btsc\b|\bmake\b|mypy|ruff|cargo|python|\bnode\b|\brun\b")
+_CHECKING = re.compile(r"test|lint|build|check(?!out)|\bvet\b|\btsc\b|\bmake\b|mypy|ruff|cargo|python|\bnode\b|\brun\b")
+_SEPARATOR = re.compile(r"&&|\|\||[;|\n]")
+_FILE_NAME = re.compile(r"[\w./~@+*-]*[\w*]\.[A-Za-z]\w{0,5}\b(?![(./])")
+_IN_PLACE = re.compile(r"\b(?:sed|perl) (?:-\w+ )*-\w*i")
+_FORMATTING = re.compile(
+    r"--(?:write|fix|in-place)\b|\b(?:gofmt|goimports)(?: -\w)* -w"
+    r"|\b(?:black|rustfmt|ruff format|(?:cargo|go) fmt)\b(?!.* --(?:check|diff))"
+)
 _REWRITING = re.compile(
-    r"\b(?:sed|perl) (?:-\w+ )*-\w*i|\btee\b|\b(?:mv|cp|rm|patch|truncate)\b|\bgit (?:checkout|restore|apply|mv|rm)\b"
-    r"|--(?:write|fix|in-place)\b|\b(?:gofmt|goimports)(?: -\w)* -w|\b(?:black|rustfmt|ruff format)\b"
-    r"""|\.write(?:_text|lines)?\(|writeFile"""
+    rf"{_IN_PLACE.pattern}|{_FORMATTING.pattern}|\b(?:tee|mv|cp|rm|patch|truncate)\b"
+    r"|\bgit (?:checkout|restore|apply)\b|\.write(?:_text|lines)?\(|writeFile"
 )
 _REDIRECTION = re.compile(rf"(?<![\d&=<-])>>? *{_PATH}")
 _MOVING_THE_TREE = re.compile(
-    r"\bgit (?:checkout (?!-b|--|.* -- )|switch (?!-c)|pull|merge |rebase|reset --hard|stash(?! list| show)|cherry-pick|revert|apply(?! --check| --stat))"
+    r"\bgit (?:checkout (?!-b|--|.* -- )|(?:checkout --|restore) \.(?!\S)|switch (?!-c)|pull|merge |rebase"
+    r"|reset --hard|stash(?! list| show)|cherry-pick|revert|apply(?! --check| --stat))"
 )
 _REVERTING = re.compile(
-    r"\bgit (?:reset --hard|restore (?!--staged)|checkout (?:\S+ )?(?:-- |\.(?!\S))|stash(?: push| save|\s*(?:\Z|[&;])))"
+    rf"\bgit (?:reset --hard|restore (?!--staged)|checkout (?!-b)(?:\S+ )?(?:-- |\.(?!\S)|{_FILE_NAME.pattern})"
+    r"|stash(?: push| save|\s*(?:\Z|[&;]))(?!.*git stash (?:pop|apply)))",
+    re.DOTALL,
 )
 _PUBLISHING = re.compile(
     r"\bgit (?:commit|push|tag \S)|\bgh \w+ (?:create|merge|comment|close|edit|review|ready)\b"
@@ -53,11 +62,9 @@ def commands_in(arguments: dict[str, Any]) -> list[str]:
     if isinstance(command, str):
         return [command]
     script = arguments.get("input")
-    return (
-        [unquoted(found) for found in _SCRIPTED.findall(script)]
-        if isinstance(script, str) and "*** Begin Patch" not in script
-        else []
-    )
+    if isinstance(script, str) and "*** Begin Patch" not in script:
+        return [unquoted(found) for found in _SCRIPTED.findall(script)]
+    return []
 
 
 def unquoted(literal: str) -> str:
@@ -82,9 +89,7 @@ def listing(command: str) -> Listing | None:
 
 
 def only_looks(command: str) -> bool:
-    plain = _QUOTED.sub("", bare(command))
-    parts = filter(None, map(str.strip, re.split(r"&&|\|\||[;|\n]", plain)))
-    return all(map(_LOOKING.match, parts)) and not written_paths(command)
+    return all(map(_LOOKING.match, _parts(bare(command)))) and not written_paths(command)
 
 
 def checks(command: str) -> bool:
@@ -93,20 +98,29 @@ def checks(command: str) -> bool:
 
 
 def written_paths(command: str) -> list[str]:
-    """The files that it may change."""
-    plain = _QUOTED.sub(
-        lambda found: found[0] if re.fullmatch(_PATH, found[0]) else "''",
-        command.partition("<<")[0] + command.partition("<<")[2].partition("\n")[0],
-    )
-    paths = [path for path in _REDIRECTION.findall(plain) if not path.startswith("/dev/")]
-    for part in [command] if "<<" in command or " -c " in command else re.split(r"&&|\|\||[;\n]", plain):
+    """The files that it may change, as it names them: perhaps with wildcards."""
+    paths = [path for path in _REDIRECTION.findall(_plain(command)) if not path.startswith("/dev/")]
+    holds_a_script = "<<" in command or " -c " in command
+    for part in [command] if holds_a_script else _parts(command):
         if _REWRITING.search(part if ".write" in part else part.partition("<<")[0]):
-            paths += re.findall(r"[\w./~@+-]*\w\.[A-Za-z]\w{0,5}\b(?![(.])", part)
+            named = _FILE_NAME.findall(part)
+            paths += _FILE_NAME.findall(part.split()[-1]) if part.startswith("cp ") else named
     return paths
 
 
-def moves_the_tree(command: str) -> bool:
-    return _MOVING_THE_TREE.search(_QUOTED.sub("", command)) is not None
+def removed_paths(command: str) -> list[str]:
+    removals = (part for part in _parts(command) if re.match(r"(?:git )?rm (?!.*--cached)", part))
+    return [path for part in removals for path in _FILE_NAME.findall(part)]
+
+
+def changes_unnamed_files(command: str) -> bool:
+    """Whether it may change any file at all, as a change of branch does."""
+    unnamed = (part for part in _parts(command) if not _FILE_NAME.search(part))
+    return any(_IN_PLACE.search(part) or _MOVING_THE_TREE.search(part) for part in unnamed)
+
+
+def formats_unnamed_files(command: str) -> bool:
+    return any(_FORMATTING.search(part) and not _FILE_NAME.search(part) for part in _parts(command))
 
 
 def reverts(command: str) -> bool:
@@ -118,3 +132,15 @@ def publishing(command: str) -> str | None:
     """The command from its first part on that leaves a lasting mark elsewhere."""
     found = _PUBLISHING.search(command)
     return command[found.start() :] if found and not only_looks(command) else None
+
+
+def _plain(command: str) -> str:
+    """Without the body of a here-document, and with nothing in its quotes unless that is a path."""
+    start, _, document = command.partition("<<")
+    line = start + document.partition("\n")[0]
+    return _QUOTED.sub(lambda found: found[0] if re.fullmatch(_PATH, found[0]) else "''", line)
+
+
+def _parts(command: str) -> list[str]:
+    """The simple commands of a list or a pipeline."""
+    return [part.strip() for part in _SEPARATOR.split(_plain(command)) if part.strip()]

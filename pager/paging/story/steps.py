@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 from pager.formats import FORMATS
 from pager.formats.base import arguments_object
-from pager.paging.story import shell
+from pager.paging.story import failures, shell
 from pager.paging.story.changes import Change, changes_in
 from pager.quoting import one_line
 from pager.records import agents
 from pager.records.conventions import RECALL_TOOLS
 from pager.records.message import Call, Entry, Page, call_key
 from pager.records.view import LogReader
-from pager.records.voices import without_last_blocks
+from pager.records.voices import without_header, without_last_blocks
 from pager.threads import lazy
 
 # A lookup only gets information. An action may change something outside the conversation.
@@ -28,22 +28,36 @@ _LOOKING = frozenset(
 )
 _DOING = frozenset("send create update delete add write set post remove save append submit reply cancel".split())  # noqa: SIM905
 _WAITING = re.compile(
-    r"wait\w*|writestdin|sleep|think|sequentialthinking|bashoutput|toolsearch|task(?:get|list)|todoread"
+    r"wait\w*|writestdin|sleep|think|sequentialthinking|bashoutput|toolsearch|task(?:get|list|stop)|todoread"
+    r"|kill(?:shell|bash)"
 )
-_FAILING = re.compile(
-    r"^\s*(?:--- FAIL|FAIL(?:ED)?\b|E {2,}\S|panic: |npm ERR!|fatal: |[\w.]*(?:Error|Exception)(?:\[\w+\])?: |error(?:\[\w+\])?: )"
-    r"|^\S+:\d+:\d+: (?!warning|note)|\b[1-9]\d* (?:failed|failing)\b",
-    re.MULTILINE,
+_PLANNING = re.compile(r"task(?:create|update)|todo(?!read)\w*|updateplan|writetodos|updatetodolist")
+_ASIDES = (
+    _WAITING,
+    agents.QUESTION_TOOLS,
+    agents.SKILL_TOOLS,
+    agents.MODE_TOOLS,
+    agents.DELEGATING_TOOLS,
+    agents.FINISHING_TOOLS,
 )
-_ITEM_TEXT, _ITEM_STATE = (
-    ("content", "step", "text", "title", "subject", "task", "description"),
-    ("status", "state", "done"),
-)
+_PART_OF_A_FILE = re.compile("offset|limit|line|range|page", re.IGNORECASE)  # in the name of an argument
+_RESULT_START = 600  # characters, within which a tool names the work that it has started
+_OUTCOME_WIDTH = 130
 
 
 class Step:
-    def __init__(self, call: Call, arguments: dict[str, Any], call_pages: Sequence[Page], result_pages: Sequence[Page]):
-        self.call, self.arguments, self.call_pages, self.result_pages = call, arguments, call_pages, result_pages
+    """A result may be empty, and then has no pages. `answer` is its message."""
+
+    def __init__(
+        self,
+        call: Call,
+        arguments: dict[str, Any],
+        call_pages: Sequence[Page],
+        result_pages: Sequence[Page],
+        answer: Entry | None,
+    ) -> None:
+        self.call, self.arguments, self.answer = call, arguments, answer
+        self.call_pages, self.result_pages = call_pages, result_pages
         scripted = re.search(r"\btools\.(\w+)\(", str(arguments.get("input", "")))  # a script that calls a tool
         self.tool = scripted[1] if scripted else call.tool
         self.name = re.sub(r"[\W_]", "", self.tool.rpartition("__")[2]).lower()
@@ -58,7 +72,13 @@ class Step:
     @property
     def ends(self) -> list[int]:
         """The first pages of the call and of its result, which is enough to carry the step or to drop its traces."""
-        return [pages[0].id for pages in (self.call_pages, self.result_pages) if pages]
+        if self.result_pages:
+            return [self.page, self.result_pages[0].id]
+        return [self.page, self.answer.first_page] if self.answer else [self.page]
+
+    @property
+    def succeeded(self) -> bool:
+        return self.answer is not None and not self.failed
 
     @lazy
     def is_whole(self) -> bool:
@@ -67,23 +87,18 @@ class Step:
 
     @lazy
     def result(self) -> str:
-        return "".join(
-            page.text + ("\n" if page.ends and page is not self.result_pages[-1] else "") for page in self.result_pages
-        )
+        texts = [f"{page.text}\n" if page.ends else page.text for page in self.result_pages[:-1]]
+        return "".join([*texts, *(page.text for page in self.result_pages[-1:])])
 
     @lazy
     def output(self) -> str:
         """The result without what the harness has put around it."""
-        header = agents.SHELL_HEADER.match(self.result)
-        return without_last_blocks(self.result[header.end() if header else 0 :])[0]
+        return without_last_blocks(without_header(self.result))[0]
 
     @lazy
     def commands(self) -> list[str]:
-        return (
-            []
-            if self.call.file and self.call.target == self.call.file and "path" in self.arguments
-            else shell.commands_in(self.arguments)
-        )
+        is_editor = self.call.file and self.call.target == self.call.file and "path" in self.arguments
+        return [] if is_editor else shell.commands_in(self.arguments)  # an editor's "command" is such as "view"
 
     @lazy
     def changes(self) -> list[Change]:
@@ -97,23 +112,8 @@ class Step:
         reads = _READING.search(self.name) or self.arguments.get("command") == "view"
         if not (reads and self.call.file) or self.call.writes or agents.UNCHANGED.match(self.output):
             return None
-        is_whole = not any(
-            value for name, value in self.arguments.items() if re.search("offset|limit|line|range|page", name, re.I)
-        )
+        is_whole = not any(value for name, value in self.arguments.items() if _PART_OF_A_FILE.search(name))
         return shell.Listing(self.call.file, 1 if is_whole else None, is_whole)
-
-    @lazy
-    def todo(self) -> list[dict[str, str]] | None:
-        """The items of a to-do list that the call sets: their text, state and perhaps id."""
-        for value in self.arguments.values():
-            if isinstance(value, list) and value and all(map(_is_item, value)) and not self.call.writes:
-                return [_item(item) for item in value] if re.search("todo|plan|task|check", self.name) else None
-            if isinstance(value, str) and re.match(r"\s*(?:- )?\[[ xX-]\] ", value) and not self.call.writes:
-                return [
-                    {"text": text, "state": "done" if box in "xX" else "pending"}
-                    for box, text in re.findall(r"\[([ xX-])\] (.+)", value)
-                ]
-        return None
 
     @lazy
     def kind(self) -> Kind:
@@ -125,68 +125,50 @@ class Step:
             return "search" if all(map(shell.only_looks, self.commands)) else "command"
         if self.is_named(_SEARCHING):
             return "search"
-        if re.fullmatch(
-            r"task(?:create|update)|todo\w*|updateplan|writetodos|updatetodolist", self.name
-        ) and not self.is_named(_WAITING):
+        if self.is_named(_PLANNING):
             return "plan"
-        known = (
-            _WAITING,
-            agents.QUESTION_TOOLS,
-            agents.SKILL_TOOLS,
-            agents.MODE_TOOLS,
-            agents.DELEGATING_TOOLS,
-            agents.FINISHING_TOOLS,
-        )
-        if self.call.tool.endswith(RECALL_TOOLS) or self.name.startswith("context") or any(map(self.is_named, known)):
+        if self.call.tool.endswith(RECALL_TOOLS) or self.name.startswith("context") or any(map(self.is_named, _ASIDES)):
             return "aside"
         words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.tool).lower()))
         return "lookup" if words & _LOOKING and not words & _DOING else "action"
 
     @lazy
     def was_refused(self) -> bool:
-        return agents.REFUSAL.match(self.result) is not None
+        return agents.REFUSAL.match(self.output) is not None
 
     @lazy
     def failed(self) -> bool:
-        if not self.result_pages:
+        if not self.answer:
             return False
-        if self.result_pages[0].failed or self.was_refused:
-            return not (self.kind == "search" and self.commands and not self.output.strip())  # grep found nothing
+        if self.call.id in self.answer.failed or self.was_refused:
+            found_nothing = self.kind == "search" and self.commands and not self.output.strip()  # as grep reports it
+            return not found_nothing
         if self.kind == "edit":
-            return (
-                re.match(
-                    r"(?i)[^\n]{0,120}\b(?:failed|error|not found|no replacement|could not|did not|invalid)\b",
-                    re.sub(r"\S*/\S+", "", self.output[:400]),
-                )
-                is not None
-            )
-        return self.kind == "command" and self._failing_line is not None and shell.checks(self.commands[-1])
-
-    @lazy
-    def _failing_line(self) -> str | None:
-        found = list(_FAILING.finditer(self.output[-20_000:]))
-        if not found:
-            return None
-        best = found[-1] if "Traceback (" in self.output else found[0]
-        text = best.string
-        return text[text.rfind("\n", 0, best.end()) + 1 :].partition("\n")[0]
+            return failures.of_an_edit(self.output)
+        if self.kind == "command":
+            own_errors = shell.checks(self.commands[-1]) or shell.publishing(self.commands[-1])
+            return bool(own_errors and failures.failing_line(self.output))
+        return self.kind == "action" and failures.of_an_action(self.output)
 
     @lazy
     def outcome(self) -> str:
         """How it ended, in a few words."""
-        if not self.result_pages:
+        if not self.answer:
             return "no result"
         if self.was_refused:
             return "refused by the user"
         if self.failed:
             lines = re.sub(r"</?tool_use_error>|\AExit code \d+", "", self.output).strip().split("\n")
-            return f"failed: {cut(self._failing_line or lines[-1 if self.commands else 0], 130)}".rstrip(": ")
+            reason = failures.failing_line(self.output) or (lines[-1] if self.commands else lines[0])
+            return f"failed: {cut(reason, _OUTCOME_WIDTH)}".rstrip(": ")
         return "still running then" if self.handle else "ok"
 
     @lazy
     def handle(self) -> str | None:
         """What names work that goes on after this step."""
-        found = agents.RUNNING.search(self.result[:600]) if self.kind not in ("read", "edit", "search") else None
+        if self.kind in ("read", "edit", "search"):
+            return None
+        found = agents.RUNNING.search(self.result[:_RESULT_START])
         return found[found.lastindex or 0] if found else None
 
     @lazy
@@ -197,22 +179,31 @@ class Step:
 
 def steps_in(log: LogReader, entries: Iterable[Entry], pages: Mapping[int, Sequence[Page]]) -> Iterator[Step]:
     """The steps of these messages, in the order of their calls. `pages` has those of each message."""
-    calls: list[tuple[Entry, Call, list[Page]]] = []
-    results: dict[str, list[Page]] = {}
+    calls: list[tuple[Entry, Call]] = []
+    latest: dict[str, int] = {}  # where an id is used again, a result answers the latest call
+    answers: dict[int, Entry] = {}
     for entry in entries:
         for call in entry.calls:
-            results[call.id] = []  # where an id is used again, a result answers the latest call
-            calls.append((entry, call, results[call.id]))
-        for page in pages[entry.id] if entry.results else ():
-            if page.call and page.call.id in results and page.text:
-                results[page.call.id].append(page)
-    for entry, call, result_pages in calls:
-        if call_pages := [page for page in pages[entry.id] if page.call and page.call.id == call.id]:
-            # A step is kept with its first page, so it is read once for as long as the log caches that.
-            step = call_pages[0].derived.get(Step)
-            if step is None or step.result_pages != result_pages:
-                step = call_pages[0].derived[Step] = Step(call, _arguments(log, entry, call), call_pages, result_pages)
-            yield step
+            latest[call.id] = len(calls)
+            calls.append((entry, call))
+        answers |= {latest[id]: entry for id in entry.results if id in latest}
+
+    def pages_of(call: Call, entry: Entry) -> list[Page]:
+        return [page for page in pages[entry.id] if page.call and page.call.id == call.id and page.text]
+
+    for index, (entry, call) in enumerate(calls):
+        if not (call_pages := pages_of(call, entry)):
+            continue
+        answer = answers.get(index)
+        result_pages = pages_of(call, answer) if answer else []
+        if answer and answer.erased and not result_pages:
+            answer = None  # nothing is known of a result that was dropped
+        # A step is kept with its first page, so it is read once for as long as the log caches that.
+        step = call_pages[0].derived.get(Step)
+        if step is None or (step.result_pages, step.answer) != (result_pages, answer):
+            step = Step(call, _arguments(log, entry, call), call_pages, result_pages, answer)
+            call_pages[0].derived[Step] = step
+        yield step
 
 
 def _arguments(log: LogReader, entry: Entry, call: Call) -> dict[str, Any]:
@@ -220,21 +211,8 @@ def _arguments(log: LogReader, entry: Entry, call: Call) -> dict[str, Any]:
     return next((arguments_object(part.text) for part in parts if call_key(part.call) == call.id), {})
 
 
-def _is_item(item: Any) -> bool:
-    return (
-        isinstance(item, dict)
-        and any(key in item for key in _ITEM_STATE)
-        and ("id" in item or any(key in item for key in _ITEM_TEXT))
-    )
-
-
-def _item(item: dict[str, Any]) -> dict[str, str]:
-    state = next(item[key] for key in _ITEM_STATE if key in item)
-    text = next((str(item[key]) for key in _ITEM_TEXT if key in item), "")
-    return {"id": str(item.get("id", "")), "text": text, "state": "done" if state is True else str(state or "pending")}
-
-
 def cut(text: str, width: int) -> str:
     """One line of at most `width` characters, with a mark if that is not all."""
     line = one_line(text, width + 1)
-    return line if len(line) <= width and len(text) <= 4 * (width + 1) else f"{line[: width - 1]}…"
+    is_all = len(line) <= width and len(text) <= 4 * (width + 1)  # `one_line` reads no further than that
+    return line if is_all else f"{line[: width - 1]}…"
