@@ -59,10 +59,10 @@ def test_the_task_is_not_what_an_agent_injected_before_it(chat, checked):
     assert view.messages[0] == chat.messages[0] and "Port the billing code." in json.dumps(view.messages[1])
 
 
-def test_the_newer_request_comes_last_and_the_old_one_is_known_to_be_answered(chat, checked):
+def test_the_newer_request_comes_last_and_the_old_one_keeps_its_answer(chat, checked):
     chat.user("Rename the module.").work(5).assistant("Renamed.").user("Now write the changelog.").work(40)
     text = text_of(checked().fit(chat.messages))
-    assert text.index("Rename the module.") < text.index("answered") < text.rindex("Now write the changelog.")
+    assert text.index("Rename the module.") < text.index("Renamed.") < text.rindex("Now write the changelog.")
 
 
 @only("anthropic")
@@ -75,7 +75,8 @@ def test_a_request_beside_a_large_result_is_kept_whole_without_it(chat, checked)
 
 
 def test_a_history_that_arrives_all_at_once_gets_its_faults(chat, checked):
-    chat.talk(5).user("Hello.").assistant("The vault code is 7391.").talk(60).user("What is the vault code?")
+    answer = f"{prose(100)}\nThe vault code is 7391."  # too long to stay in the account
+    chat.talk(5).user("Hello.").assistant(answer).talk(60).user("What is the vault code?")
     assert "7391" in json.dumps(checked(policy="fifo").fit(chat.messages).messages[-1])
 
 
