@@ -60,6 +60,18 @@ def test_a_page_is_hot_exactly_if_its_text_is_in_the_prompt(pager, format, seed,
     assert {row.hot for row in session.pages()} == {True, False}
 
 
+def test_a_page_is_cold_if_its_secret_was_left_out_or_an_edit_was_applied_to_it(pager):
+    session = pager.session("s", budget=4_000, policy="lru", keep_results=["env"])
+    chat = Conversation("openai").user("Start.").round("env", {}, f"REGION=north\nDB_PASSWORD={SECRET}\n").work(30)
+    for name in ("kept", "edited"):
+        chat.round("Read", {"file_path": f"{name}.py"}, f"     1\tdef {name}():\n     2\t    return '{name} before'\n")
+    chat.round("Edit", {"file_path": "edited.py", "old_string": "before", "new_string": "after"}, "Edited.")
+    text = text_of(session.fit(chat.work(3).messages))
+    assert "REGION=north" in text and SECRET not in text and not hit(session, SECRET).hot
+    assert "edited after" in text and not hit(session, "edited before").hot
+    assert "def kept():\n    return 'kept before'" in text and hit(session, "kept before").hot
+
+
 def test_thinking_that_an_eviction_stripped_is_cold(pager):
     session = pager.session("s", budget=4_000, format="anthropic")
     chat = Conversation("anthropic").user("Start.").work(1, thinking=True)
