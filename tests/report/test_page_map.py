@@ -22,7 +22,7 @@ HOSTILE = '</script><img src="missing.png" onerror="window.ran=1"><script>window
 
 def paged(pager, format="openai", rounds=30, id="talk", task="Audit the shop."):
     talk = Conversation(format).system("Be careful.").user(task)
-    talk.round("read", {"path": "vault.txt"}, "The vault's combination is zebra-7731.").work(rounds)
+    talk.round("bash", {"command": "./vault"}, "The vault's combination is zebra-7731.").work(rounds)
     talk.assistant("Done.").user("What was the vault's combination?")
     session = pager.session(id, budget=BUDGET, format=format, policy="fifo")
     views, hot = [], []
