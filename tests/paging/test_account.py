@@ -1,6 +1,7 @@
 """The account keeps what the user said and what the agent concluded, each under its true author and in order."""
 
 import json
+import re
 
 import pytest
 
@@ -272,6 +273,8 @@ def test_summaries_take_the_place_of_the_oldest_ranges_and_not_of_the_users_word
     plain = text_of(session.fit(chat.assistant("Yes.").user("Go on.").work(60).messages))
     session.flush()
     text = text_of(session.fit(chat.work(30).messages))
-    assert "module_1.py" in plain and "SUMMARY" not in plain
+    assert re.search(r"(?m)^\[p2-p\d+\] read", plain) and "SUMMARY" not in plain
+    summaries = re.findall(r"\[p(\d+)-p(\d+) summary\]", text)
+    stubs = [int(first) for first in re.findall(r"(?m)^\[p(\d+)(?:-p\d+)?\]", text)]
+    assert int(summaries[0][0]) <= 2 and min(stubs) > int(summaries[-1][1])
     assert text.index("SUMMARY") < text.index("Go on.") and is_the_users(text, WORDS)
-    assert "read module_1.py" not in text and "marker1\n" not in text

@@ -71,6 +71,11 @@ DERIVED = {
     "a finding": lambda chat: chat.round("fetch", {"url": "https://shop.example"}, f"The {WORD} cart costs $12."),
     "a file's name": lambda chat: chat.round("Write", {"file_path": f"{WORD}.py", "content": "x = 1\n"}, "Created."),
     "an applied edit": lambda chat: chat.round("Edit", EDIT, "Updated."),
+    "an edited rule": lambda chat: chat.round(
+        "Read", {"file_path": "AGENTS.md"}, numbered(["# Rules", "Be brief."])
+    ).round(
+        "Edit", {"file_path": "AGENTS.md", "old_string": "brief.", "new_string": f"brief.\nSay {WORD}."}, "Updated."
+    ),
     "a doubt": lambda chat: chat.round("Bash", {"command": f"sed -i s/a/{WORD}/ cart.py"}, ""),
 }
 

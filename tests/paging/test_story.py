@@ -37,6 +37,7 @@ def test_a_command_lists_a_file_only_if_it_does_nothing_else(command, listing):
     [
         ("sed -i 's/a.b/c/' x.py && pytest y.py", ["x.py"]),
         ("cat a.txt | tee b.txt", ["b.txt"]),
+        ("ls *.diff *.patch a.py", []),
         ("cp a.py b.py", ["b.py"]),
         ("make > build.log 2>&1", ["build.log"]),
         ("grep '>' a.py > /dev/null", []),

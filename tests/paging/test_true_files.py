@@ -98,6 +98,7 @@ def test_an_edit_that_leaves_a_lint_error_is_applied():
         f"git checkout main -- {PATH}",
         "git checkout main",
         "git restore .",
+        "git apply tuning.diff",
     ],
 )
 def test_a_change_that_cannot_be_followed_is_named_beside_the_old_text(command):
@@ -129,6 +130,20 @@ def test_a_formatter_casts_doubt_on_the_files_that_were_edited():
 @pytest.mark.parametrize("command", ["git checkout -- yarn.lock", "git stash && pytest; git stash pop"])
 def test_an_edit_stands_when_it_is_not_what_was_taken_back(command):
     assert WHOLE in later(opened().round(*EDITS["Edit"]).round("Bash", {"command": command}, ""))
+
+
+def test_edits_that_were_stashed_come_back_in_place_of_what_was_read_meanwhile():
+    chat = read(opened().round(*EDITS["Edit"]).round("Bash", {"command": "git stash"}, "Saved."), PATH, BEFORE)
+    text = later(chat.round("Bash", {"command": "git stash pop"}, "Dropped refs/stash"))
+    assert WHOLE in text and OLD not in text and "put back" not in text
+
+
+@pytest.mark.parametrize("commands", [[f"rm {PATH} && ./make.sh > {PATH}"], [f"rm {PATH}", f"./make.sh > {PATH}"]])
+def test_a_file_that_was_made_again_is_not_called_deleted(commands):
+    chat = opened()
+    for command in commands:
+        chat.round("Bash", {"command": command}, "")
+    assert "deleted" not in later(chat)
 
 
 def test_an_empty_result_beside_another_is_a_result():

@@ -28,6 +28,7 @@ _SAMPLED_LINES = 20  # of a written text, to find its first page
 _UNNUMBERED_LINES = 6  # that a tool may put around a listing
 _BREAKS = 4  # in the numbering of a listing
 _SURE_OVERLAP = 8  # lines in common, which is no longer chance
+_FEW_IN_COMMON = 50  # lines, among which a shift that only one of them shows is chance
 _SCRAP = 3  # lines between two cuts, too few to be of use
 
 
@@ -84,6 +85,7 @@ class Files:
         self.absorbed: set[int] = set()  # the pages whose text is in a picture, or has been replaced
         self.replaced: dict[str, int] = {}  # a line that an edit took out, stripped -> the page of that edit
         self.undone: dict[Step, Step] = {}  # an edit -> the command that may have put its file back
+        self._stashed: list[tuple[Step, list[tuple[File, list[Run]]]]] = []  # each stash, with what it took away
         self._by_name: dict[str, list[File]] = defaultdict(list)
         for step in steps:
             self._follow(step)
@@ -145,6 +147,9 @@ class Files:
             file.doubts.append(Doubt(step.page, text))
         if step.failed:
             return
+        for file in named:
+            if file.fate == "deleted":  # it is there again, unless this removes it too
+                file.fate = "changed"
         for file in self._matching(path for path in shell.removed_paths(command) if "*" not in path):
             file.runs, file.fate = [], "deleted"
             file.edits.append(step)
@@ -152,7 +157,11 @@ class Files:
         for file in self.all:
             if changes_any or (formats and file.edits):  # the other files were most likely in good form already
                 file.doubts.append(Doubt(step.page, cut(text, _VAGUE_COMMAND_WIDTH), is_certain=False))
-        if shell.reverts(command):
+        if shell.stashes(command):
+            self._stashed.append((step, [(file, file.runs) for file in self.all]))
+        if shell.unstashes(command) and self._stashed:
+            self._redo(*self._stashed.pop())
+        elif shell.reverts(command):
             for file in named if paths else self.all:
                 self._undo(file, step)
 
@@ -163,6 +172,14 @@ class Files:
             file.runs = []
             self.undone |= dict.fromkeys(edits, step)
             self.absorbed.difference_update(page.id for edit in edits for page in edit.call_pages)
+
+    def _redo(self, stash: Step, pictures: Iterable[tuple[File, list[Run]]]) -> None:
+        for file, runs in pictures:
+            edits = [edit for edit in file.edits if self.undone.get(edit) is stash]
+            if edits and edits[-1] is file.edits[-1]:
+                file.runs = runs
+                self.absorbed.update(page.id for edit in edits for page in edit.call_pages)
+        self.undone = {edit: undoing for edit, undoing in self.undone.items() if undoing is not stash}
 
     def _edit(self, step: Step) -> None:
         for change in step.changes:
@@ -292,8 +309,8 @@ def _covered(run: Run, new: Run, anchors: dict[str, int]) -> tuple[int, int, boo
             return (start, start + len(new.lines), False) if touches else None
     elif not _agree(shifts, run, new):
         return None
-    counts = Counter(shifts)
-    common = [shift for shift in shifts if counts[shift] > 1] or shifts  # a shift that only one line shows is chance
+    repeated = [shift for shift in shifts if shifts.count(shift) > 1] if len(shifts) < _FEW_IN_COMMON else []
+    common = repeated or shifts
     start, stop = common[0], common[-1] + len(new.lines)
     edges = ((start, new.lines[0]), (stop - 1, new.lines[-1]))
     return start, stop, all(not 0 <= at < len(run.lines) or run.lines[at].text == line.text for at, line in edges)

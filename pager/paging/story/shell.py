@@ -27,7 +27,7 @@ _FORMATTING = re.compile(
     r"|\b(?:black|rustfmt|ruff format|(?:cargo|go) fmt)\b(?!.* --(?:check|diff))"
 )
 _REWRITING = re.compile(
-    rf"{_IN_PLACE.pattern}|{_FORMATTING.pattern}|\b(?:tee|mv|cp|rm|patch|truncate)\b"
+    rf"{_IN_PLACE.pattern}|{_FORMATTING.pattern}|(?<![\w.-])(?:tee|mv|cp|rm|patch|truncate) "
     r"|\bgit (?:checkout|restore|apply)\b|\.write(?:_text|lines)?\(|writeFile"
 )
 _REDIRECTION = re.compile(rf"(?<![\d&=<-])>>? *{_PATH}")
@@ -109,14 +109,24 @@ def written_paths(command: str) -> list[str]:
 
 
 def removed_paths(command: str) -> list[str]:
-    removals = (part for part in _parts(command) if re.match(r"(?:git )?rm (?!.*--cached)", part))
-    return [path for part in removals for path in _FILE_NAME.findall(part)]
+    """The files that are gone when it ends."""
+    removed: list[str] = []
+    for part in _parts(command):
+        written = written_paths(part)
+        is_removal = re.match(r"(?:git )?rm (?!.*--cached)", part)
+        removed = [*removed, *written] if is_removal else [path for path in removed if path not in written]
+    return removed
 
 
 def changes_unnamed_files(command: str) -> bool:
     """Whether it may change any file at all, as a change of branch does."""
-    unnamed = (part for part in _parts(command) if not _FILE_NAME.search(part))
-    return any(_IN_PLACE.search(part) or _MOVING_THE_TREE.search(part) for part in unnamed)
+    for part in _parts(command):
+        names_files = _FILE_NAME.search(part)
+        if _IN_PLACE.search(part) and not names_files:
+            return True
+        if _MOVING_THE_TREE.search(part) and not (names_files and reverts(part)):
+            return True
+    return False
 
 
 def formats_unnamed_files(command: str) -> bool:
@@ -126,6 +136,16 @@ def formats_unnamed_files(command: str) -> bool:
 def reverts(command: str) -> bool:
     """Whether it puts files back as they were before some edits."""
     return _REVERTING.search(_QUOTED.sub("", command)) is not None
+
+
+def stashes(command: str) -> bool:
+    return reverts(command) and any(part.startswith("git stash") for part in _parts(command))
+
+
+def unstashes(command: str) -> bool:
+    """Whether it brings back the edits that an earlier command has stashed."""
+    stashing = [part for part in _parts(command) if part.startswith("git stash")]
+    return bool(stashing) and stashing[0].startswith(("git stash pop", "git stash apply"))
 
 
 def publishing(command: str) -> str | None:

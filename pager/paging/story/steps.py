@@ -41,6 +41,7 @@ _ASIDES = (
     agents.FINISHING_TOOLS,
 )
 _PART_OF_A_FILE = re.compile("offset|limit|line|range|page", re.IGNORECASE)  # in the name of an argument
+_FAILURE_WRAPPING = re.compile(r"</?tool_use_error>|\AExit code \d+|\AScript failed\n.*\nOutput:")
 _RESULT_START = 600  # characters, within which a tool names the work that it has started
 _OUTCOME_WIDTH = 130
 
@@ -158,8 +159,9 @@ class Step:
         if self.was_refused:
             return "refused by the user"
         if self.failed:
-            lines = re.sub(r"</?tool_use_error>|\AExit code \d+", "", self.output).strip().split("\n")
-            reason = failures.failing_line(self.output) or (lines[-1] if self.commands else lines[0])
+            lines = _FAILURE_WRAPPING.sub("", self.output).strip().split("\n")
+            telling = lines[-1] if self.commands else " ".join(lines)  # the first line of JSON says nothing
+            reason = failures.failing_line(self.output) or telling
             return f"failed: {cut(reason, _OUTCOME_WIDTH)}".rstrip(": ")
         return "still running then" if self.handle else "ok"
 
