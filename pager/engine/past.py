@@ -29,7 +29,7 @@ class PastViews:
         renderer.sweep()
         renderer.sent = views.stored_variants(log, spec.variants)
         blocks = blocks_of(spec, log)
-        return Plan(spec, blocks, renderer.items(spec, blocks) or []), preamble
+        return Plan(spec, blocks, renderer.items(spec, blocks) or [], deferred=preamble.deferred), preamble
 
     @property
     def renderer(self) -> Renderer:

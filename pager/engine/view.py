@@ -45,6 +45,6 @@ def _stable_ends(renderer: Renderer, plan: Plan) -> list[BlockIndex]:
     if not plan.blocks:
         return [(index, -1) for index, item in enumerate(plan.items) if item.parsed.role == "user"][:1]
     task = plan.spec.layout.task
-    index = next(index for index, item in enumerate(plan.items) if not task or task in item.entries)
-    task_blocks = len(renderer.task_content(plan.spec))
-    return [(index, count - 1) for count in (task_blocks + len(plan.blocks), task_blocks) if count]
+    holders = (task in item.entries if task else item.parsed.role == "user" for item in plan.items)
+    index, memory = list(holders).index(True), renderer.memory_span(plan.spec)
+    return [(index, count - 1) for count in (memory.stop, memory.start) if count]

@@ -8,8 +8,9 @@ from typing import Any
 from pager import models
 from pager.errors import MessageError
 from pager.formats import cache
-from pager.formats.base import BlockIndex, Parsed, Part, Role, arguments_object, identifier, listed, string
+from pager.formats.base import BlockIndex, Parsed, Part, Role, TextCounter, arguments_object, identifier, listed, string
 from pager.formats.plain import Message, Place
+from pager.formats.typed.counting import data_tokens
 from pager.formats.typed.fields import THINKING_TYPES
 from pager.formats.typed.format import TypedFormat
 from pager.formats.typed.parts import block_part, content_parts
@@ -27,17 +28,21 @@ class Anthropic(TypedFormat):
     tools_framing = 350  # the hidden instructions for tool use (T2)
     results_share_a_message = True
     system_in_messages = False
+    reads_from_compaction = True
 
     def parse(self, message: Message) -> Parsed:
         if "role" not in message and "type" in message:
             raise MessageError(f"a {message['type']!r} item has no 'role'; is the format 'responses'?")
         if string(message, "role") == "tool" or message.get("tool_calls"):
             raise MessageError("it is a Chat Completions tool message or call; is the format 'openai'?")
-        if message.get("content") is None:
+        configures = _configures(message)
+        if message.get("content") is None and not configures:
             raise MessageError(f"a {message['role']!r} message has no 'content'")
         role = _ROLES.get(message["role"], "user")
-        if isinstance(message["content"], str):
-            return Parsed(role, list(content_parts(message, "content")))
+        turn_scoped = role == "system" and message.get("clear_at") == "next_user_message"
+        if isinstance(message.get("content"), str):
+            text = list(content_parts(message, "content")) if message["content"] or not configures else []
+            return Parsed(role, text, configures=configures, turn_scoped=turn_scoped)
         parts: list[Part] = []
         blocks = listed(message, "content")
         for index, block in enumerate(blocks):
@@ -55,8 +60,22 @@ class Anthropic(TypedFormat):
                 parts.append(Part("thinking", str(block.get("thinking") or "")))
             else:
                 parts.append(block_part(block, place))
-        continues = role == "assistant" and any(_dependent(blocks))
-        return Parsed(role, parts, any(block.get("type") in _STATEFUL for block in blocks), continues)
+        return Parsed(
+            role,
+            parts,
+            stateful=any(block.get("type") in _STATEFUL for block in blocks),
+            continues=role == "assistant" and any(_dependent(blocks)),
+            compacts=any(map(_compacts, blocks)),
+            loads=tuple(_referenced_tools(blocks)),
+            configures=configures,
+            turn_scoped=turn_scoped,
+        )
+
+    def count_preamble(self, system: Any, tools: Sequence[Message] | None, counter: TextCounter) -> int:
+        return super().count_preamble(system, [tool for tool in tools or () if not tool.get("defer_loading")], counter)
+
+    def deferred_tokens(self, tools: Sequence[Message], counter: TextCounter) -> dict[str, int]:
+        return {str(tool.get("name")): data_tokens(tool, counter) for tool in tools if tool.get("defer_loading")}
 
     def read_call(self, call: Message, place: Place = ()) -> Part:
         arguments = json.dumps(call.get("input", {}), ensure_ascii=False)
@@ -104,7 +123,9 @@ class Anthropic(TypedFormat):
     def set_cache_markers(
         self, messages: list[Message], system: Any, tools: Any, ends: Sequence[BlockIndex] | None, model: str | None
     ) -> None:
-        wanted = [(-1, -1), *ends] if messages and ends is not None else []  # the whole prompt comes first
+        markable = (index for index in reversed(range(len(messages))) if _takes_a_marker(messages[index]))
+        last = next(markable, None)
+        wanted = [] if last is None or ends is None else [(last, -1), *ends]  # the whole prompt comes first
         preamble = [*(system if isinstance(system, list) else ()), *(tools or ())]
         cache.settle(messages, preamble, list(self.blocks_at(messages, wanted)))
 
@@ -114,12 +135,20 @@ class Anthropic(TypedFormat):
     def repaired(self, message: Message) -> Message | None:
         blocks = self.content(message)
         kept = sorted(_without_blanks(blocks), key=lambda block: block["type"] != "tool_result")  # A2, A7
+        if not kept and _configures(message):
+            return message | {"content": []} if blocks else message
         if not kept:  # without the user's turn, the assistant's would be last, and be taken for a prefill
             return message | {"content": self.notices.empty_message} if message["role"] == "user" else None
         return message if kept == blocks else message | {"content": kept}
 
     def without_thinking(self, message: Message) -> Message:
         return message | {"content": [block for block in self.content(message) if block["type"] not in THINKING_TYPES]}
+
+    def split_compaction(self, message: Message) -> tuple[Message, Message | None]:
+        blocks = self.content(message)
+        rest = [block for block in blocks if block["type"] != "compaction"]
+        alone = {"role": "assistant", "content": list(filter(_compacts, blocks))[-1:]}
+        return alone, message | {"content": rest} if rest else None
 
     def detached(self, message: Message) -> Message | None:
         blocks, kept = self.content(message), []
@@ -159,6 +188,30 @@ class Anthropic(TypedFormat):
         if isinstance(inner, list) and any(block["type"] in ("tool_reference", "search_result") for block in inner):
             return None  # these cannot be mixed with text
         return ("content", len(blocks) - 1, "content")
+
+
+def _configures(message: Message) -> bool:
+    return message["role"] == "system" and bool(message.get("output_config"))
+
+
+def _compacts(block: Message) -> bool:
+    """A compaction that failed has no content, and the provider passes over it."""
+    return block.get("type") == "compaction" and block.get("content") is not None
+
+
+def _takes_a_marker(message: Message) -> bool:
+    return bool(message.get("content")) and message.get("clear_at") != "next_user_message"
+
+
+def _referenced_tools(value: Any) -> Iterator[str]:
+    """The tools that a search has found, or that a change of tools adds."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _referenced_tools(item)
+    elif isinstance(value, dict) and value.get("type") == "tool_reference":
+        yield str(value.get("tool_name") or value.get("name"))
+    elif isinstance(value, dict) and value.get("type") != "tool_removal":
+        yield from _referenced_tools([value.get(key) for key in ("content", "tool_references", "tool", "tool_changes")])
 
 
 def _dependent(blocks: list[Message]) -> Iterator[bool]:

@@ -50,6 +50,10 @@ class Parsed:
     parts: list[Part]
     stateful: bool = False  # carries state that later turns rely on (R7, A20)
     continues: bool = False  # cannot be parted from the assistant message before it (A6)
+    compacts: bool = False  # holds the provider's own summary of all that came before (A20, R7)
+    loads: tuple[str, ...] = ()  # the deferred tools that it makes available (A8)
+    configures: bool = False  # sets how the model replies, until another message does (A23)
+    turn_scoped: bool = False  # the model reads it only until the next user message (A22)
     calls: list[Part] = field(init=False)
     results: list[str] = field(init=False)
 
@@ -61,6 +65,11 @@ class Parsed:
     def text(self) -> str:
         """What the speaker wrote, without calls, results or thinking."""
         return "\n".join(part.text for part in self.parts if part.kind == "text")
+
+    @property
+    def only_configures(self) -> bool:
+        """Such a message says nothing, and may stand anywhere (A23)."""
+        return self.configures and not self.parts
 
     @property
     def own_parts(self) -> list[Part]:
@@ -79,6 +88,8 @@ class Format(ABC):
     results_share_a_message = False  # all results of a turn go in the one message after it
     turns_span_messages = False  # an assistant turn is a run of items, and its results may come late
     system_in_messages = True
+    joins_system_messages = False
+    reads_from_compaction = False  # what precedes the last compaction takes no room
     notices = NOTICES
 
     def with_notices(self, notices: Notices) -> Self:
@@ -218,6 +229,10 @@ class Format(ABC):
         """These tools, with any that they or the leading messages hold."""
         return tools
 
+    def deferred_tokens(self, tools: Sequence[Message], counter: TextCounter) -> dict[str, int]:
+        """By name, what each tool that `count_preamble` leaves out takes wherever a message loads it."""
+        return {}
+
     def without_credentials(self, tool: Message) -> Message:
         """A tool's definition as it may be stored."""
         return tool
@@ -255,6 +270,10 @@ class Format(ABC):
 
     def without_thinking(self, message: Message) -> Message:
         return message
+
+    def split_compaction(self, message: Message) -> tuple[Message, Message | None]:
+        """A message that compacts, as the compaction alone and whatever else it holds."""
+        return message, None
 
     def detached(self, message: Message) -> Message | None:
         """An assistant message without what depends on the one before it (A6)."""

@@ -1,6 +1,6 @@
 """Turning a run of messages into one that a provider accepts (invariant 2). A valid run passes unchanged."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pager.formats.base import Format, Parsed, Role
@@ -20,6 +20,10 @@ class Item:
     altered: bool = False
     joins: bool = False  # did not arrive as a message of its own, so it may merge with a neighbour of its role
 
+    def tokens_with(self, deferred: Mapping[str, int]) -> int:
+        """With the definitions of the tools that it loads, given their sizes."""
+        return self.tokens + sum(deferred.get(name, 0) for name in self.parsed.loads) if deferred else self.tokens
+
 
 # Builds an item from (a key to remember it under, its message, its entries, whether it joins).
 Make = Callable[[tuple[object, ...], Callable[[], Message], tuple[int, ...], bool], Item]
@@ -31,6 +35,9 @@ class Repair:
     def __init__(self, format: Format, make: Make) -> None:
         self._format, self._make = format, make
         self._items: list[Item] = []
+        self._settings: list[
+            Item
+        ] = []  # messages that only configure; their neighbours are repaired as if they touched
         self._gap = False
         self._severed = True  # what a continuing assistant message depends on is not shown (A6)
         self._open: list[tuple[str, Item]] = []  # calls that await a result; some servers give several one id
@@ -49,6 +56,8 @@ class Repair:
         for item in run:
             if item is None:
                 self._gap = True
+            elif item.parsed.only_configures:
+                self._settings.append(item)
             elif item.parsed.results:
                 self._add_results(item)
             else:
@@ -56,7 +65,7 @@ class Repair:
         last = self._last
         if self._strays or (last and last.parsed.role != "assistant" and last.parsed.text):
             self._end_turn()
-        return self._items
+        return self._items + self._settings
 
     @property
     def settled(self) -> bool:
@@ -159,6 +168,8 @@ class Repair:
             key, entries = ("joined", last, item), (*last.entries, *item.entries)
             self._items[-1] = self._make(key, lambda: format.joined(last.message, item.message), entries, item.joins)
             return
+        self._items += self._settings
+        self._settings = []
         if (gap or self._misplaces_system(last, item)) and (role := _missing_role(last, item)):
             self._items.append(self._make(("gap", role), lambda: format.say(role, format.notices.left_out), (), False))
         self._items.append(item)
@@ -167,7 +178,9 @@ class Repair:
         role = item.message.get("role")
         if role != last.message.get("role") or self._format.turns_span_messages:
             return False
-        if self._format.results_share_a_message and (item.parsed.results or role == "system"):
+        if role == "system":
+            return self._format.joins_system_messages
+        if self._format.results_share_a_message and item.parsed.results:
             return True
         return (last.joins or item.joins) and role in ("user", self._format.assistant_role)
 

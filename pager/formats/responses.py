@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from pager.errors import MessageError
-from pager.formats.base import Parsed, Part, Role, identifier, listed, string
+from pager.formats.base import Parsed, Part, Role, TextCounter, identifier, listed, string
 from pager.formats.openai import OpenAIFormat, as_json, openai_parts
 from pager.formats.plain import Message, Place
 from pager.formats.typed.parts import content_parts, opaque
@@ -47,7 +48,11 @@ class Responses(OpenAIFormat):
             return Parsed("tool", [Part("result", opaque({"": message.get("output")}).text, call=call_id)])
         if kind in (*_OUTPUTS, "mcp_approval_response"):
             return Parsed("tool", [opaque(message)])
-        return Parsed("assistant", [opaque(message)], stateful=kind not in (*_SERVED, "mcp_approval_request"))
+        stateful = kind not in (*_SERVED, "mcp_approval_request")
+        return Parsed("assistant", [opaque(message)], stateful, compacts=kind == "compaction")
+
+    def count_preamble(self, system: Any, tools: Sequence[Message] | None, counter: TextCounter) -> int:
+        return super().count_preamble(system, list(map(_before_loading, tools or ())), counter)
 
     def read_call(self, call: Message, place: Place = ()) -> Part:
         call_id, kind = identifier(call, "call_id"), call.get("type", "function_call")
@@ -104,6 +109,17 @@ class Responses(OpenAIFormat):
         if message.get("type") in _TEXT_OUTPUTS:
             return ("output",)
         return ("content",) if _kind(message) == "message" else None
+
+
+def _before_loading(tool: Message) -> Message:
+    """What the model reads of a tool from the start. The item that loads a deferred one holds all of it (R10)."""
+    if tool.get("defer_loading"):
+        return {key: item for key, item in tool.items() if key in ("name", "description")}
+    if tool.get("type") == "namespace" and isinstance(members := tool.get("tools"), list):
+        return tool | {
+            "tools": [each for each in members if not (isinstance(each, dict) and each.get("defer_loading"))]
+        }
+    return tool
 
 
 def _kind(item: Message) -> str:

@@ -8,7 +8,9 @@ from pager.formats import FORMATS, Format, Message
 
 
 def is_system(message: Any) -> bool:
-    """It may be an SDK's object, or no message at all."""
+    """Whether it is system text. It may be an SDK's object, or no message at all."""
+    if isinstance(message, Mapping) and message.get("output_config") and not message.get("content"):
+        return False  # it has no text, and holds only among the messages (A23)
     role = message.get("role") if isinstance(message, Mapping) else getattr(message, "role", None)
     return role in ("system", "developer")
 

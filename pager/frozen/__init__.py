@@ -7,11 +7,14 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from pager.formats import FORMATS, Format, Parsed
+from pager.frozen import messages
 from pager.ranges import Ranges
 from pager.records.message import Call, Entry, Page
 from pager.records.split import describe
 
 Describe = Callable[[Parsed, Entry, Mapping[str, Call]], tuple[Entry, list[Page], Ranges | None]]
+
+_FIRST_ANTHROPIC = messages.FirstAnthropic()
 
 
 class Rules(NamedTuple):
@@ -20,5 +23,6 @@ class Rules(NamedTuple):
 
 
 def rules(version: int) -> Rules:
-    """Version 2 changed the memory block alone, which frozen/memory.py converts."""
+    if version == 1:
+        return Rules(FORMATS | {_FIRST_ANTHROPIC.name: _FIRST_ANTHROPIC}, messages.describe)
     return Rules(FORMATS, describe)

@@ -81,8 +81,9 @@ def stored_spec(log: Log, turn: int) -> ViewSpec:
     if not data:
         raise PagerError(f"there is no turn {turn}; this session has had {log.state.turn}")
     spec, dropped = unpack(data, ViewSpec), log.state.dropped
-    task, request = (None if id and id in dropped else id for id in (spec.layout.task, spec.layout.inlined_request))
-    layout = replace(spec.layout, kept=spec.layout.kept.without(dropped), task=task, inlined_request=request)
+    named = {name: getattr(spec.layout, name) for name in ("task", "inlined_request", "compaction")}
+    gone = {name: None for name, id in named.items() if id and id in dropped}
+    layout = replace(spec.layout, kept=spec.layout.kept.without(dropped), **gone)
     gaps = spec.gaps | Ranges.of(stop for _, stop in dropped.spans)
     return replace(spec, layout=layout, tail=spec.tail.without(dropped), gaps=gaps)
 

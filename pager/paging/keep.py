@@ -1,30 +1,33 @@
 """Which messages an eviction keeps as messages (invariant 4)."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pager.paging.anchors import Anchors
 from pager.paging.settings import (
+    COMPACTION_SHARE,
     INSTRUCTIONS_SHARE,
     LEAST_REQUESTS_SHARE,
     NEWEST_GROUP_SHARE,
     NEWEST_GROUP_SHARE_OF_BUDGET,
+    OPENING_SHARE,
     REQUESTS_SHARE,
     RESERVED_SHARE,
     STATEFUL_SHARE,
 )
 from pager.paging.sizes import Sizes
 from pager.paging.snapshot import Snapshot
-from pager.ranges import START, IdSequence, Ranges
-from pager.records.conventions import has_reminder
+from pager.ranges import IdSequence, Ranges
 from pager.records.groups import find_task, groups, open_request
 from pager.records.message import Entry
-from pager.records.view import Layout, LogReader, ViewSpec
+from pager.records.view import Layout, ViewSpec
 
 _LEAST_MEMORY = 200  # tokens: the smallest full memory block, and the notices around it
-_NEAR = 64  # how many messages may belong with one that carries state
+_LEAST_CUT = 150  # tokens; less of a message only misleads
+_STATEFUL_STEP = 300  # tokens shown of a step that stays only for its state, such as the tools that it loads
 _HUGE = 4  # times the room; a message this large is not worth measuring
 
 
@@ -36,23 +39,40 @@ class KeptMessages:
     unshown_step: tuple[int, ...] = ()  # the newest group, if it could not be made to fit
 
 
+class _Wanted(NamedTuple):
+    candidates: Sequence[Sequence[int]]  # best first; the messages of each stay or go together
+    share: float  # of the room, for all of them
+    unbroken: bool = False  # none stays after one that did not fit
+
+
 def keep(snapshot: Snapshot, spec: ViewSpec, target: int) -> KeptMessages:
     """Keep the task, the open request, the newest group, older groups and what carries state, in `target` tokens."""
     log, live = snapshot.log, snapshot.live
     (task, injected), request = find_task(log, live), open_request(log, live)
     requests = list(dict.fromkeys(filter(None, [task, request])))
     omitted = snapshot.overrides.omitted - Ranges.of(requests)
-    newest_first = groups(log, live.after(task or START).without(omitted), snapshot.format)
+    anchors = Anchors(snapshot)
+    opening, start = anchors.opening(task)
+    newest_first = groups(log, live.after(start).without(omitted), snapshot.format)
     newest = _ids(next(newest_first, []))
     for_memory = _LEAST_MEMORY + snapshot.counter.text(snapshot.overrides.all_notes)
     spare = target - min(for_memory, int(target * RESERVED_SHARE))
-    sizes = Sizes(snapshot, replace(spec, clips={}))
+    compaction, compaction_tokens = _compaction(snapshot, spec, anchors.compaction, spare)
+    spare -= compaction_tokens
+    sizes = Sizes(snapshot, replace(spec, layout=Layout(compaction=compaction), clips={}))
 
     def outside(tail: Sequence[int]) -> list[int]:
         return [id for id in requests if id not in tail]
 
+    # The system messages that open the conversation are paid for first, like the preamble.
+    needed = sizes.offload_and_measure(newest) + sizes.without_results(outside(newest)) if opening else 0
+    for_opening = max(OPENING_SHARE * spare, spare - needed)
+    sizes.shrink(opening, for_opening, sizes.offload_and_measure)
+    opening = opening if sizes.offload_and_measure(opening) <= for_opening else []
+    spare -= sizes.offload_and_measure(opening)
+
     most = _room_for_newest(snapshot, target, spare, sizes.without_results(outside(newest)))
-    tail = newest if _may_follow_the_task(snapshot, newest, task) and sizes.fit_group(newest, request, most) else []
+    tail = newest if _may_follow(snapshot, newest, start) and sizes.fit_group(newest, request, most) else []
     for_requests = min(spare - sizes.offload_and_measure(tail), REQUESTS_SHARE * snapshot.room)
     sizes.shrink(outside(tail), for_requests, sizes.without_results)
 
@@ -63,12 +83,13 @@ def keep(snapshot: Snapshot, spec: ViewSpec, target: int) -> KeptMessages:
         limit = min(spare, snapshot.settings.tail * snapshot.room + sizes.without_results(outside(tail)))
         tail = _older_groups(snapshot, sizes, newest_first, request, limit - used()) + tail
     before_tail = live.through(live.before(tail[0])) if tail else live
-    in_place = _in_place(snapshot, sizes, _stateful_messages(snapshot, before_tail, injected), task, spare - used())
-    kept = sorted(filter(None, [task, *in_place]), key=before_tail.rank)
+    paid, wanted = [task, *opening] if task else [], _wanted(sizes, anchors, before_tail, requests, injected)
+    in_place = _in_place(snapshot, sizes, wanted, paid, spare - used())
+    kept = anchors.in_order([*paid, *in_place], task)
 
     inlined = None if request in (*kept, *tail) else request
-    layout = Layout(IdSequence.of(kept), task, (), inlined, before_tail.last, omitted)
-    tokens = used() + sizes.offload_and_measure(in_place)
+    layout = Layout(IdSequence.of(kept), task, (), inlined, before_tail.last, omitted, compaction=compaction)
+    tokens = compaction_tokens + used() + sizes.offload_and_measure([*opening, *in_place])
     clips = {id: clip for id, clip in sizes.spec.clips.items() if id in layout.shown or id in tail}
     spec = snapshot.with_tail(replace(spec, layout=layout, clips=clips))
     return KeptMessages(spec, tokens, request, () if tail else tuple(newest))
@@ -98,16 +119,41 @@ def _older_groups(
     return kept
 
 
-def _in_place(
-    snapshot: Snapshot, sizes: Sizes, wanted: Iterable[tuple[list[int], float]], task: int | None, free: int
-) -> list[int]:
-    """The `wanted` messages that fit. Each comes with the share that it and all those before it may take."""
+def _compaction(snapshot: Snapshot, spec: ViewSpec, id: int | None, spare: int) -> tuple[int | None, int]:
+    """The message whose compaction opens the view, if there is room for that, and its size."""
+    tokens = snapshot.renderer.compaction(id, spec).tokens_with(snapshot.preamble.deferred) if id else 0
+    return (id, tokens) if tokens <= COMPACTION_SHARE * spare else (None, 0)
+
+
+def _wanted(
+    sizes: Sizes, anchors: Anchors, cold: IdSequence, requests: Sequence[int], injected: Sequence[int]
+) -> list[_Wanted]:
+    """Old messages that should stay in place, best first (docs/reference/provider-rules.md: R7, A20, G7)."""
+    states = list(anchors.states(cold))
+    for ids in states:
+        sizes.shrink([id for id in ids if id not in requests], _STATEFUL_STEP, sizes.without_tools)
+    return [
+        _Wanted([[id] for id in anchors.settings(cold.as_set())], STATEFUL_SHARE),
+        _Wanted(states, STATEFUL_SHARE),
+        # An instruction must not outlive a newer one, which may revoke it. The block quotes those that find no place.
+        _Wanted([[id] for id in anchors.instructions(cold.as_set())], INSTRUCTIONS_SHARE, unbroken=True),
+        _Wanted([[id] for id in injected], INSTRUCTIONS_SHARE),
+    ]
+
+
+def _in_place(snapshot: Snapshot, sizes: Sizes, wanted: Iterable[_Wanted], paid: Sequence[int], free: int) -> list[int]:
+    """The `wanted` messages that fit, cut short if need be, besides those that are `paid` for."""
     kept: list[int] = []
-    for ids, share in wanted:
-        extra = [id for id in ids if id != task and id not in kept]
-        allowance = min(free, share * snapshot.room) - sizes.offload_and_measure(kept)
-        if sum(entry.tokens for entry in snapshot.log.entries(extra)) <= allowance:
-            kept += extra
+    for candidates, share, unbroken in wanted:
+        left = min(free - sizes.offload_and_measure(kept), share * snapshot.room)
+        for ids in candidates:
+            extra = [id for id in ids if id not in paid and id not in kept]
+            if left >= _LEAST_CUT:
+                sizes.shrink(extra, left, sizes.offload_and_measure)
+            if (tokens := sizes.offload_and_measure(extra)) <= left:
+                kept, left = kept + extra, left - tokens
+            elif unbroken:
+                break
     return kept
 
 
@@ -115,45 +161,6 @@ def _ids(entries: Iterable[Entry]) -> list[int]:
     return [entry.id for entry in entries]
 
 
-def _may_follow_the_task(snapshot: Snapshot, group: Sequence[int], task: int | None) -> bool:
-    """Results without their assistant turn may do so only if they did in the history."""
-    return bool(group) and (
-        snapshot.log.entry(group[0]).role != "tool" or snapshot.live.before(group[0]) == (task or START)
-    )
-
-
-def _stateful_messages(
-    snapshot: Snapshot, cold: IdSequence, injected: Sequence[int]
-) -> Iterator[tuple[list[int], float]]:
-    """Old messages that should stay in place, best first (docs/reference/provider-rules.md: R7, A20, G7)."""
-    log, members = snapshot.log, cold.as_set()
-    anchors = list(log.entries(id for id in log.anchors() if id in members))
-    for entry in _distinct(entry for entry in anchors if entry.stateful and entry.format == snapshot.format.name):
-        yield _with_neighbours(snapshot, entry, cold), STATEFUL_SHARE
-    yield from (([id], INSTRUCTIONS_SHARE) for id in injected)
-    for entry in _distinct(anchors) if snapshot.format.system_in_messages else ():  # else the block quotes them
-        if not (entry.stateful or is_reminder(log, entry)):
-            yield [entry.id], INSTRUCTIONS_SHARE
-
-
-def is_reminder(log: LogReader, entry: Entry) -> bool:
-    return any(has_reminder(page.text) for page in log.pages(entry.first_page, entry.first_page + 1))
-
-
-def _distinct(entries: Iterable[Entry]) -> Iterator[Entry]:
-    seen = set()
-    for entry in entries:
-        if entry.digest not in seen:
-            seen.add(entry.digest)
-            yield entry
-
-
-def _with_neighbours(snapshot: Snapshot, entry: Entry, cold: IdSequence) -> list[int]:
-    """A message that carries state, with what a provider wants beside it."""
-    log, position = snapshot.log, len(cold.through(entry.id))
-    if snapshot.format.results_share_a_message:  # roles alternate, so it needs its whole group
-        nearby = groups(log, cold.slice(position - _NEAR, position + _NEAR), snapshot.format)
-        group = next(group for group in nearby if entry in group)
-        return _ids(group) if group[0].role == "assistant" else []
-    earlier = log.entries(reversed(cold.slice(position - _NEAR, position)))
-    return _ids(takewhile(lambda entry: entry.stateful or entry.reasoning, earlier))  # its call and reasoning (R3)
+def _may_follow(snapshot: Snapshot, group: Sequence[int], start: int) -> bool:
+    """Results without their assistant turn may follow the task and its opening only if they did in the history."""
+    return bool(group) and (snapshot.log.entry(group[0]).role != "tool" or snapshot.live.before(group[0]) == start)

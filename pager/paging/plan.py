@@ -7,6 +7,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from pager.paging import faults
+from pager.paging.anchors import Anchors
 from pager.paging.keep import KeptMessages, keep
 from pager.paging.memory import LEAST_FULL_BLOCK, build_blocks
 from pager.paging.memory.draft import Draft
@@ -31,6 +32,7 @@ CACHE_EXPIRED = "the cache had expired"
 _CHAT = 100  # so many messages without a tool call make a conversation a chat
 _SLACK = 40  # tokens for the notices that repairs and the end of the memory block add
 _HOPELESS = 1.5  # times the room; rendering gives up on a view that is this large before its repair
+_UNREAD = 8  # times the room; what precedes a compaction takes none, but a turn's cost must stay bounded
 
 
 def take_snapshot(
@@ -142,8 +144,10 @@ def _if_it_fits(
     fault_block: MemoryBlock | None = None,
 ) -> Plan | None:
     items = snapshot.renderer.items(spec, blocks, fault_block, ceiling=_HOPELESS * snapshot.room)
-    plan = None if items is None else Plan(spec, blocks, items, reason, fault_block=fault_block)
-    return plan if plan and plan.tokens <= snapshot.room else None
+    if items is None or sum(item.tokens for item in items) > _UNREAD * snapshot.room:
+        return None
+    plan = Plan(spec, blocks, items, reason, fault_block=fault_block, deferred=snapshot.preamble.deferred)
+    return plan if plan.tokens <= snapshot.room else None
 
 
 def rearrange(snapshot: Snapshot) -> Plan | None:
@@ -165,6 +169,8 @@ def rearrange(snapshot: Snapshot) -> Plan | None:
 def _with_small_block(snapshot: Snapshot, spec: ViewSpec, omitted: Ranges) -> Plan | None:
     """All but the `omitted` messages, and a memory block with the notes and what stands for those."""
     log, live, state = snapshot.log, snapshot.live, snapshot.state
+    if Anchors(snapshot).needs_eviction(omitted):
+        return None
     task, _ = find_task(log, live)
     opening = live.through(task or START).without(omitted)
     first = next(iter(opening), None)
@@ -186,6 +192,8 @@ def _still_stands(snapshot: Snapshot, layout: Layout, block: MemoryBlock) -> boo
     """Whether a change of branch has left the cold part, and what the layout keeps of it, as it was."""
     live = snapshot.live
     if layout.last_cold not in live or not (tail := live.after(layout.last_cold)):
+        return False
+    if layout.compaction != Anchors(snapshot).compaction:
         return False
     request, kept = open_request(snapshot.log, live), layout.shown.as_set()
     shows_request = request is None or request in tail or request == (layout.inlined_request or layout.task)

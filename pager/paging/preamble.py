@@ -15,6 +15,7 @@ class Preamble:
     system: Any
     tools: list[Message] | None
     tokens: int
+    deferred: dict[str, int]  # the size of each tool that counts only where a message loads it
     read_tool: str  # the name under which context_read is on offer, if it is
     compress_tool: str
     keys: tuple[bytes, ...]  # under which the log holds the system text, the tools and the leading messages
@@ -36,6 +37,7 @@ class Preamble:
             system=system,
             tools=tools,
             tokens=format.count_preamble(system, tools, counter) + head_tokens,
+            deferred=format.deferred_tokens(tools or (), counter),
             read_tool=_offered("context_read", format.tool_names(format.all_tools(tools or (), messages))),
             compress_tool=_offered("context_compress", format.tool_names(tools or ())),
             keys=keys,

@@ -67,11 +67,14 @@ class Renderer:
         self._extended = bool(items)
         return items or self._whole(spec, blocks, fault_block, ceiling)
 
-    def _format_of(self, spec: ViewSpec, name: str | None = None) -> Format:
-        """The view's format, or another, with the rules and notices that the view was laid out with."""
-        key = (name or self.format.name, spec.version, spec.notices)
+    def _format_of(self, spec: ViewSpec, name: str | None = None, version: int = 1) -> Format:
+        """The view's format, or another, with the rules and notices that the view was laid out with.
+
+        A message of a later `version` was in no view of the earlier release, so it gets its own rules.
+        """
+        key = (name or self.format.name, max(spec.version, version), spec.notices)
         if key not in self._formats:
-            format = frozen.rules(spec.version).formats[key[0]]
+            format = frozen.rules(key[1]).formats[key[0]]
             self._formats[key] = format.with_notices(self._log.notices(spec.notices))
         return self._formats[key]
 
@@ -113,6 +116,8 @@ class Renderer:
             total += sum(item.tokens for item in shown)
             if total > ceiling:
                 return None
+            if self.format.reads_from_compaction and any(item.parsed.compacts for item in shown):
+                ceiling = math.inf
         if layout.last_cold not in (START, layout.kept.last):
             run.append(None)
         for id in reversed(layout.kept):
@@ -120,6 +125,8 @@ class Renderer:
             run += [self._task(spec, blocks)] if holds_memory else reversed(self.shown(id, spec))
         if blocks and not layout.task:
             run.append(self._task(spec, blocks))
+        if layout.compaction:
+            run += [None, self.compaction(layout.compaction, spec)]
         repair = self._repair(spec)
         items = repair.run(run[::-1])
         if spec.faults or spec.remarks:
@@ -129,6 +136,13 @@ class Renderer:
             calls = {part.call for item in filter(None, run) for part in item.parsed.parts}
             self._last = _Rendering(spec, blocks, ids, list(map(self.sent.get, ids)), items, calls)
         return items
+
+    def compaction(self, id: int, spec: ViewSpec) -> Item:
+        """The compaction in a message, as a message of its own."""
+        format = self._format_of(spec)
+        return self._make(
+            format, ("compaction", id), lambda: format.split_compaction(self._log.message(id))[0], (), False
+        )
 
     def tokens(self, id: int, spec: ViewSpec) -> int:
         return sum(item.tokens for item in self.shown(id, spec))
@@ -151,12 +165,23 @@ class Renderer:
         strips_thinking = bool(spec.thinking_stripped.spans) and message in spec.thinking_stripped
         # The value holds `sent`, which keeps its identity from being reused.
         key = (message, id(sent), clip, strips_thinking, clip and spec.read_tool, spec.version, spec.notices)
-        return self._remembered(key, lambda: (self._show(message, sent, spec, strips_thinking), sent))[0]
+        items = self._remembered(key, lambda: (self._show(message, sent, spec, strips_thinking), sent))[0]
+        if spec.layout.compaction and message <= spec.layout.compaction and items and items[0].parsed.compacts:
+            return self._without_compaction(items[0], spec)
+        return items
+
+    def _without_compaction(self, item: Item, spec: ViewSpec) -> tuple[Item, ...]:
+        """The newest compaction opens the view, and has replaced the older ones."""
+        format = self._format_of(spec)
+        if not (rest := format.split_compaction(item.message)[1]):
+            return ()
+        return (self._make(format, ("after compaction", item), lambda: rest, item.entries, False),)
 
     def _show(self, id: int, sent: Incoming | None, spec: ViewSpec, strips_thinking: bool) -> tuple[Item, ...]:
-        entry, format = self._log.entry(id), self._format_of(spec)
+        entry = self._log.entry(id)
+        format = self._format_of(spec, version=entry.version)
         original, known = sent or (self._log.message(id), entry.digest)
-        own, message = format if sent else self._format_of(spec, entry.format), original
+        own, message = format if sent else self._format_of(spec, entry.format, entry.version), original
         parsed = own.parse(message)
         if clip := spec.clips.get(id):
             message = clipped(parsed, message, entry, clip, own, self._log, spec.read_tool)
@@ -197,10 +222,16 @@ class Renderer:
         entries = tuple(filter(None, (layout.inlined_request, layout.task)))
         return self._make(format, ("task", *task, *earlier, *request, *later), build, entries, False)
 
-    def task_content(self, spec: ViewSpec) -> list[Message]:
-        """What stands before the memory block in its message."""
-        task = self.shown(spec.layout.task, spec)[-1:] if spec.layout.task else ()
-        return [block for item in task for block in self._own_blocks(item)]
+    def memory_span(self, spec: ViewSpec) -> range:
+        """The content blocks of its message from the first of the memory to the last, with any request amid them."""
+        layout = spec.layout
+
+        def length(id: int | None) -> int:
+            return sum(len(self._own_blocks(item)) for item in self.shown(id, spec)[-1:]) if id else 0
+
+        is_divided = layout.request_after and layout.blocks[layout.request_after :]
+        start, between = length(layout.task), 1 + length(layout.inlined_request) if is_divided else 0
+        return range(start, start + len(layout.blocks) + between)
 
     def _own_blocks(self, item: Item) -> list[Message]:
         """A user message's content without the tool results in it."""

@@ -31,6 +31,11 @@ class Sizes:
         return self._shown(ids)
 
     def _shown(self, ids: Sequence[int]) -> int:
+        renderer, deferred = self._snapshot.renderer, self._snapshot.preamble.deferred
+        return sum(item.tokens_with(deferred) for id in ids for item in renderer.shown(id, self.spec))
+
+    def without_tools(self, ids: Sequence[int]) -> int:
+        """The size of messages without the definitions that they load."""
         return sum(self._snapshot.renderer.tokens(id, self.spec) for id in ids)
 
     def without_results(self, ids: Sequence[int]) -> int:

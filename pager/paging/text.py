@@ -57,7 +57,7 @@ def heading_of_run(run: Sequence[Page], story: Story | None) -> str:
 
 
 def _runs(pages: Sequence[Page]) -> Iterator[list[Page]]:
-    for _, numbered in groupby(enumerate(pages), lambda pair: (pair[1].source, pair[1].id - pair[0])):
+    for _, numbered in groupby(enumerate(pages), lambda pair: (pair[1].source, pair[1].kind, pair[1].id - pair[0])):
         yield [page for _, page in numbered]
 
 

@@ -23,7 +23,8 @@ def tidied(snapshot: Snapshot, kept: KeptMessages) -> KeptMessages:
         items = (item for entry in group for item in snapshot.renderer.shown(entry.id, spec))
         calls = {call.call: (call.tool, call.text) for item in items for call in item.parsed.calls}
         failed = {call_id for entry in group for call_id in entry.failed}
-        if calls and age >= _FAILURES_KEPT and failed >= calls.keys() and not any(e.request for e in group):
+        lasts = any(entry.request or entry.stateful or entry.role == "system" for entry in group)
+        if calls and age >= _FAILURES_KEPT and failed >= calls.keys() and not lasts:
             omitted += [entry.id for entry in group]
             continue
         for entry in group:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from typing import Any
 
-from pager.formats import FORMATS, Message
+from pager.formats import FORMATS, Format, Message, Parsed
 from pager.formats.plain import plain
-from pager.records.conventions import is_request
+from pager.formats.system import is_system
+from pager.records.conventions import is_request, lasts
 from pager.records.groups import starts_turn
 from pager.tokens import Counter
 
@@ -41,14 +42,38 @@ def legal_window(
     cuts = [index for index in range(task + 1, len(history)) if starts_turn(parsed[index - 1], parsed[index], wire)]
     if not cuts:
         return history
-    head = [*takewhile(lambda index: parsed[index].role == "system", range(task)), task]
-    room -= sum(sizes[index] for index in head)
+    head = [*takewhile(lambda index: is_system(history[index]), range(task)), task]
+    compaction, history = _compaction_apart(history, parsed, wire)
+    room -= sum(sizes[index] for index in head) + sum(wire.count(message, counter) for message in compaction)
+    systems = _system_messages(parsed, sizes, len(head) - 1, room // 2)
+    room -= sum(sizes[index] for index in systems)
     cut, tail_tokens = cuts[0], sum(sizes[cuts[0] :])
     for later in cuts[1:]:
         if tail_tokens + (sizes[request] if task < request < cut else 0) <= room:
             break
         cut, tail_tokens = later, tail_tokens - sum(sizes[cut:later])
-    start = [history[index] for index in head]
+    start = [*(history[index] for index in head[:-1]), *compaction, history[task]]
     if task < request < cut:  # it joins the task, so that roles still alternate
         start[-1] = wire.extended(start[-1], wire.content(history[request]))
-    return start + list(filter(None, (wire.repaired(wire.without_thinking(message)) for message in history[cut:])))
+    rest = filter(None, [*(history[index] for index in systems if index < cut), *history[cut:]])
+    return start + list(filter(None, (wire.repaired(wire.without_thinking(message)) for message in rest)))
+
+
+def _compaction_apart(
+    history: list[Message], parsed: Sequence[Parsed], wire: Format
+) -> tuple[list[Message], list[Message]]:
+    """The newest compaction, which must precede the task (A20), and the history with none. Indexes still hold."""
+    newest, rest = [], list(history)
+    for index in (index for index, message in enumerate(parsed) if message.compacts):
+        alone, others = wire.split_compaction(history[index])
+        newest, rest[index] = [alone], others or {}
+    return newest, rest
+
+
+def _system_messages(parsed: Sequence[Parsed], sizes: Sequence[int], start: int, room: int) -> list[int]:
+    """From `start` on, the newest that still hold and fit, and in any case the last that configures."""
+    newest = [index for index in reversed(range(start, len(parsed))) if parsed[index].role == "system"]
+    lasting = [index for index in newest if lasts(parsed[index])]
+    totals = accumulate(sizes[index] for index in lasting)
+    fitting = (index for index, total in zip(lasting, totals, strict=True) if total <= room)
+    return sorted({*fitting, *[index for index in newest if parsed[index].configures][:1]})

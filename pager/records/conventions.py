@@ -8,7 +8,7 @@ from pager.formats.base import arguments_object
 from pager.quoting import one_line
 from pager.records import agents
 from pager.records.message import Call, call_key
-from pager.records.voices import voices
+from pager.records.voices import topic, voices
 
 REMINDER, REMINDER_END = "<system-reminder>", "</system-reminder>"
 RECALL_TOOLS = ("context_search", "context_read", "context_ask", "context_outline")  # their answers quote pages
@@ -37,6 +37,11 @@ def is_request(parsed: Parsed) -> bool:
     return bool(own_words(parsed)) or (
         not is_output and any(p.kind in ("image", "file") and not p.call for p in parsed.parts)
     )
+
+
+def lasts(parsed: Parsed) -> bool:
+    """Whether a system message outlasts its turn. A reminder does only if it sets something, such as a mode."""
+    return not parsed.turn_scoped and not (has_reminder(parsed.text) and not topic(parsed.text))
 
 
 def has_failed(part: Part) -> bool:

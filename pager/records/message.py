@@ -11,7 +11,14 @@ from pager.records.lines import Lines, Names, base_key
 from pager.threads import lazy
 from pager_retrieval import keywords
 
-KINDS = ("call", "result", "assistant", "user", "system", "thinking", "media", "recall")
+KINDS = (
+    *("call", "result", "assistant", "user", "system", "thinking", "media", "recall"),
+    *("harness", "output"),  # what others have put into a message with the user's role
+    "turn-scoped",  # a system message that holds for one turn
+    "compaction",  # the provider's summary
+)
+# Thinking is sealed, a recall tool's answer is itself a quotation, and the last two hold only in their place.
+UNQUOTED = ("thinking", "media", "recall", "turn-scoped", "compaction")
 
 _SHORT_CALL = 80  # tokens
 
@@ -124,8 +131,7 @@ class Page:
 
     @lazy
     def quotable(self) -> bool:
-        """Thinking is not for quoting, and a recall tool's answer is itself a quotation."""
-        return self.kind not in ("thinking", "media", "recall") and not self.text.isspace() and bool(self.text)
+        return self.kind not in UNQUOTED and not self.text.isspace() and bool(self.text)
 
     @property
     def label(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from pager.formats import FORMATS
 from pager.formats.repair import Item
 from pager.records.view import Incoming, MemoryBlock, ViewSpec
 
@@ -19,7 +20,14 @@ class Plan:
     nudged_at: float | None = None  # how full the context was, if this turn adds a nudge
     ends_nudging: bool = False  # it is so empty again that the next nudge starts afresh
     variants: Mapping[int, Incoming] = field(default_factory=dict)  # the wordings that `spec.variants` names
+    deferred: Mapping[str, int] = field(default_factory=dict)  # the size of each tool that a message may load
 
     @property
     def tokens(self) -> int:
-        return sum(item.tokens for item in self.items)
+        """Of what the model reads."""
+        total, ends_at_compaction = 0, FORMATS[self.spec.format].reads_from_compaction
+        for item in reversed(self.items):
+            total += item.tokens_with(self.deferred)
+            if item.parsed.compacts and ends_at_compaction:
+                break
+        return total

@@ -1,7 +1,8 @@
 """Cutting a message into pages."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,29 +13,34 @@ from pager.quoting import cited_pages, one_line
 from pager.ranges import Ranges
 from pager.records.conventions import RECALL_TOOLS, describe_call, has_failed, is_request
 from pager.records.message import Call, Entry, Page, call_key
+from pager.records.voices import voices
 
 PAGE_TOKENS = 200
 
+# For the parts that are not all of the kind that their role says: each kind, by where in the text it starts.
+Kinds = Callable[[Parsed], Mapping[Part, Mapping[int, str]]]
 
-def split(
-    parsed: Parsed, message: int, first: int, tokens: int, calls: Mapping[str, Call], recalls: frozenset[str]
-) -> list[Page]:
-    """Cut a message of `tokens` tokens into pages, at line ends where it has them. Every message gets a page."""
+
+def split(parsed: Parsed, entry: Entry, calls: Mapping[str, Call], recalls: frozenset[str], kinds: Kinds) -> list[Page]:
+    """Cut a message into pages, at line ends where it has them. Every message gets a page."""
     texts = [(part, argument, text) for part in parsed.parts for argument, text in texts_of(part)]
     texts = [found for found in texts if found[2]] or texts[:1] or [(Part("text"), "", "")]
     # Sizes are shared out by length, which spares counting twice. The bounds discount media and hidden reasoning.
     characters = sum(len(text) for _, _, text in texts) or 1
-    density = min(max(tokens / characters, 0.1), 0.6 if all(text.isascii() for _, _, text in texts) else 3)
+    density = min(max(entry.tokens / characters, 0.1), 0.6 if all(text.isascii() for _, _, text in texts) else 3)
     pages: list[Page] = []
+    width, own_kinds = int(PAGE_TOKENS / density), kinds(parsed)
     for part, argument, text in texts:
         call = calls.get(call_key(part.call)) if part.call else None
         if call and argument:
             call = replace(call, argument=one_line(argument, 40))
-        kind, source = _kind(part, parsed.role, recalls), first + len(pages)
-        pieces, failed = list(_pieces(text, int(PAGE_TOKENS / density))), has_failed(part)
-        for id, piece in enumerate(pieces, source):
+        starts = own_kinds.get(part) or {0: _kind(part, parsed.role, recalls)}
+        spans = pairwise([*starts, len(text)])
+        pieces = [(starts[start], piece) for start, stop in spans for piece in _pieces(text[start:stop], width)]
+        source, failed = entry.first_page + len(pages), has_failed(part)
+        for id, (kind, piece) in enumerate(pieces, source):
             size = max(1, round(len(piece) * density))
-            pages.append(Page(id, message, source, kind, piece, size, call, failed, id == source + len(pieces) - 1))
+            pages.append(Page(id, entry.id, source, kind, piece, size, call, failed, id == source + len(pieces) - 1))
     return pages
 
 
@@ -70,6 +76,30 @@ def _kind(part: Part, role: Role, recalls: frozenset[str]) -> str:
     return "user" if role == "tool" else role
 
 
+def _special_kinds(parsed: Parsed) -> dict[Part, dict[int, str]]:
+    if parsed.turn_scoped:
+        return {part: {0: "turn-scoped"} for part in parsed.parts}
+    summaries = {
+        part: {0: "compaction"} for part in parsed.parts if part.tool == "compaction" and part.kind == "opaque"
+    }
+    return summaries | (_authors(parsed) if parsed.role in ("user", "tool") else {})
+
+
+def _authors(parsed: Parsed) -> dict[Part, dict[int, str]]:
+    """Who wrote which stretch of each text. The tags and the space around a voice go with a neighbouring one."""
+    parts = [part for part in parsed.parts if part.kind == "text" and not part.call]
+    heard = voices(part.text for part in parts)[::-1]
+    authors: dict[Part, dict[int, str]] = {}
+    for part in parts:
+        starts, position, last = authors.setdefault(part, {}), 0, None
+        while heard and (start := part.text.find(heard[-1].text, position)) >= 0:
+            author, text = heard.pop()
+            if author != last:
+                starts[start if last else 0] = author
+            position, last = start + len(text), author
+    return authors
+
+
 def _pieces(text: str, width: int) -> Iterator[str]:
     start = 0
     while len(text) - start > width * 5 // 4:
@@ -81,7 +111,9 @@ def _pieces(text: str, width: int) -> Iterator[str]:
     yield text[start:]
 
 
-def describe(parsed: Parsed, blank: Entry, answered: Mapping[str, Call]) -> tuple[Entry, list[Page], Ranges | None]:
+def describe(
+    parsed: Parsed, blank: Entry, answered: Mapping[str, Call], kinds: Kinds = _special_kinds
+) -> tuple[Entry, list[Page], Ranges | None]:
     """Fill in a new message's entry, given the calls that it answers.
 
     Also returns its pages, and the pages that it quotes if it holds the answer of a recall tool.
@@ -90,7 +122,7 @@ def describe(parsed: Parsed, blank: Entry, answered: Mapping[str, Call]) -> tupl
     calls = {**answered, **{call.id: call for call in own}}
     answers = {id for id in parsed.results if (call := calls.get(call_key(id))) and call.tool.endswith(RECALL_TOOLS)}
     recalls = answers.union(call.call for call in parsed.calls if call.tool.endswith(RECALL_TOOLS))
-    pages = split(parsed, blank.id, blank.first_page, blank.tokens, calls, frozenset(recalls))
+    pages = split(parsed, blank, calls, frozenset(recalls), kinds)
     entry = replace(
         blank,
         page_count=len(pages),
@@ -98,7 +130,7 @@ def describe(parsed: Parsed, blank: Entry, answered: Mapping[str, Call]) -> tupl
         results=tuple(map(call_key, parsed.results)),
         failed=tuple(dict.fromkeys(call_key(part.call) for part in parsed.parts if has_failed(part))),
         request=is_request(parsed),
-        stateful=parsed.stateful,
+        stateful=parsed.stateful or bool(parsed.loads),
         continues=parsed.continues,
         reasoning=all(part.kind == "thinking" for part in parsed.parts),
     )

@@ -94,6 +94,7 @@ class Layout(Struct, frozen=True, rename={"blocks": "memories", "inlined_request
     last_cold: int = START  # the tail is whatever follows this message; it may itself be among the kept
     omitted: Ranges = Ranges()  # left out of the tail on request
     request_after: int | None = None  # how many of the blocks stand before the inlined request; by default all
+    compaction: int | None = None  # the message whose compaction opens the view, apart from the rest of it
 
     def __post_init__(self) -> None:
         for name in ("task", "inlined_request"):  # version 1 stored 0 for none

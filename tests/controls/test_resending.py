@@ -149,6 +149,28 @@ def test_a_changed_view_is_not_stored_with_its_quotations(pager, format, task):
 
 
 @every_format
+@pytest.mark.parametrize("shape", ["in blocks", "as one text", "its second half"])
+def test_a_memory_block_around_the_open_request_is_not_stored_either(pager, format, shape):
+    session = pager.session("s", budget=3_000, format=format)
+    chat = Conversation(format).user("Fix it.").work(2).assistant("Done.").user("Now log in.").work(2)
+    chat.assistant(f"The password is {SECRET}.").work(40)
+    first, *rest = session.fit(chat.messages).messages
+    blocks = first["content"]
+    assert SECRET in blocks[-2]["text"].partition("[ctxpager: memory, continued")[2]
+    content = {
+        "in blocks": blocks[1:],
+        "as one text": "\n".join(block["text"] for block in blocks),
+        "its second half": [blocks[0], *blocks[-2:]],
+    }[shape]
+    history = Conversation(format, [first | {"content": content}, *rest], serial=900).assistant("In.").user("Good.")
+    [said] = {row.message for row in session.pages() if SECRET in session.read(row.id)}
+    session.fit(history.messages)
+    assert "[ctxpager: " not in str(session.history())
+    session.drop([said])
+    assert_gone(pager, session, history.messages)
+
+
+@every_format
 def test_a_new_result_may_quote_a_view(pager, format):
     session = pager.session("s", budget=3_000, format=format)
     chat = Conversation(format).user("Fix it.").work(40)

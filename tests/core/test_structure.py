@@ -196,13 +196,8 @@ def test_items_that_carry_state_stay_in_place_with_their_partners(chat, checked)
     fixtures = [{"type": "compaction", "encrypted_content": "x" * 4_000}, thought, search, found, {"type": "novelty"}]
     session = checked().session
     views = [session.fit(history) for history in chat.user("Start.").add(*fixtures).work(40).prompts()]
-    assert any(view.evicted for view in views) and views[-1].messages[1:6] == fixtures
-
-
-@only("anthropic")
-def test_a_compaction_block_is_never_dropped(chat, checked):
-    compaction = {"role": "assistant", "content": [{"type": "compaction", "content": "So far."}, TEXT]}
-    assert compaction in checked().replay(chat.user("Start.").add(compaction).user("More.").work(40))[-1].messages
+    assert any(view.evicted for view in views) and views[-1].messages[2:6] == fixtures[1:]
+    assert views[-1].messages[0] == fixtures[0]
 
 
 @only("responses")

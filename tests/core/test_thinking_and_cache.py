@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from support import providers
-from support.conversations import only, tool
+from support.conversations import only, png, tool
 from support.invariants import text_of, unmarked
 
 MARKER = {"cache_control": {"type": "ephemeral"}}
@@ -133,6 +133,14 @@ def test_our_markers_end_the_prompt_and_the_part_that_an_eviction_leaves(chat, c
         chat.messages = view.messages if passes_back else chat.messages
         assert providers.cache_markers(view.messages[0]) and providers.cache_markers(view.messages[-1])
         assert len(providers.cache_markers(view.messages)) <= 3  # the request itself may take one
+
+
+@only("anthropic")
+def test_the_marker_ends_a_memory_block_that_stands_around_the_open_request(chat, checked):
+    chat.user("Start.").work(20).assistant("Done.").user("Next.", image=png(20, 20)).work(30)
+    *earlier, last, end = checked(6_000).fit(chat.messages, mark_cache=True).messages[0]["content"]
+    assert earlier[-1]["type"] == "image" and end["text"] == "[ctxpager: end of memory]"
+    assert providers.cache_markers(last)
 
 
 @only("anthropic")

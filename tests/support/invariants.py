@@ -22,7 +22,7 @@ _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
 def check_view(view, format, budget, *, sdk=True):
     """`sdk=False` spares importing the SDKs, and suits histories that hold fields which they do not know."""
-    floor = providers.token_floor(view.messages, view.system, view.tools)
+    floor = providers.token_floor(view.system, *providers.as_read(view.messages, view.tools))
     assert floor <= view.tokens <= budget, f"1: at least {floor} tokens, counted as {view.tokens}, budget {budget}"
     objections = providers.objections(view.messages, format)
     if sdk and format != "toy":
@@ -139,7 +139,7 @@ class Checked:
 
 
 def _is_system(message):
-    return message.get("role") in ("system", "developer")
+    return message.get("role") in ("system", "developer") and not message.get("output_config")
 
 
 def _conversation(messages):
@@ -147,7 +147,7 @@ def _conversation(messages):
 
 
 def _signatures(message):
-    return {block["signature"] for block in providers.blocks(message) if "signature" in block}
+    return {b["signature"] for b in providers.blocks(message) if "signature" in b and b["type"] != "compaction"}
 
 
 def _check_shown(view, history, conversation, room):

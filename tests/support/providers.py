@@ -81,6 +81,7 @@ def _tokens(text):
 
 def objections(messages, format):
     """Why a provider would refuse these messages. Calls at the very end may await their results."""
+    messages = [message for message in messages if not _only_configures(message)]  # they may stand anywhere (A23)
     found = [*_unpaired(messages, format), *_blank(messages, format)]
     if format == "anthropic":
         found += _anthropic(messages)
@@ -94,11 +95,29 @@ def objections(messages, format):
     return found
 
 
+def _only_configures(message):
+    return message.get("role") == "system" and message.get("output_config") and not message.get("content")
+
+
+def _is_compaction(block):
+    return block["type"] == "compaction" and block.get("content")
+
+
+def as_read(messages, tools):
+    """Less what precedes Anthropic's last compaction, and less the deferred tools that its messages do not load."""
+    start = max((i for i, m in enumerate(messages) if any(map(_is_compaction, blocks(m)))), default=0)
+    deferred = [tool for tool in tools or () if tool.get("defer_loading")]
+    text = json.dumps(messages[start:]) if deferred else ""
+    unread = [tool for tool in deferred if f'"tool_name": "{tool["name"]}"' not in text]
+    return messages[start:], [tool for tool in tools or () if tool not in unread]
+
+
 def awkward_neighbours(messages, format):
     """The pairs of roles that strict servers refuse (A4, C3-C5). A view may have only those that its history has."""
     roles = ["assistant" if is_assistant(m) else m.get("role") for m in messages] if format != "responses" else []
     awkward = {("user", "user"), ("assistant", "assistant"), ("tool", "user")}.intersection(pairwise(roles))
-    return awkward | {("start", "assistant") for message in messages[:1] if is_assistant(message)}
+    first = [m for m in messages[:1] if m.get("type") != "compaction" and not any(map(_is_compaction, blocks(m)))]
+    return awkward | {("start", "assistant") for message in first if is_assistant(message)}
 
 
 def _unpaired(messages, format):
@@ -144,7 +163,13 @@ def _anthropic(messages):
         kinds = [block["type"] == "tool_result" for block in blocks(message)]
         if kinds != sorted(kinds, reverse=True):
             yield f"message {index} has text before a result (A2)"
-        placed = roles[index - 1 : index] == ["user"] and roles[index + 1 : index + 2] in ([], ["assistant"])
+        before, after = roles[:index][-1:], roles[index + 1 : index + 2]  # a run of them is judged as one
+        placed = before in (["user"], ["system"]) and after in ([], ["assistant"], ["system"])
+        if message.get("clear_at") == "next_user_message" and (message.get("output_config") or cache_markers(message)):
+            yield f"the turn-scoped message {index} holds more than text (A22)"
+        for place, block in enumerate(blocks(message)):
+            if _is_compaction(block) and block.get("signature") and (index or place):
+                yield f"the signed compaction in message {index} is not the very first block (A20)"
         if roles[index] == "system" and not placed:
             yield f"the system message {index} does not stand between the user and the assistant (A5)"
         for block in blocks(message) if roles[index] == "assistant" else ():

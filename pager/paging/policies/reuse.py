@@ -77,7 +77,8 @@ class Reuse:
         self._writes, self._failed, self._numbered, self.editable, argument, self.replaced, self.bare_path = (
             rows[5:] > 0
         )
-        self.call, self._result, self._asked = (kind == KINDS.index(name) for name in ("call", "result", "user"))
+        self.call, self._result = (kind == KINDS.index(name) for name in ("call", "result"))
+        self._asked = np.isin(kind, [KINDS.index(name) for name in ("user", "harness", "output")])
         self.prose = ~self.call & ~self._result
         self._first = np.diff(source, prepend=0) != 0
         self._source = np.cumsum(self._first) - 1

@@ -12,7 +12,7 @@ from pager.ranges import IdSequence, Ranges
 from pager.records import agents
 from pager.records.groups import step_of
 from pager.records.lines import SIGNIFICANT, core
-from pager.records.message import Entry, Page
+from pager.records.message import UNQUOTED, Entry, Page
 from pager.records.view import LogReader
 from pager.records.voices import in_result, voices
 from pager.threads import lazy
@@ -122,7 +122,7 @@ class Story:
         return {step.signature: step for step in (*self.steps, *telling)}
 
     def _said(self, entry: Entry) -> Iterator[Said]:
-        own = (page for page in self.pages[entry.id] if not page.call and page.kind not in ("thinking", "media"))
+        own = (page for page in self.pages[entry.id] if not page.call and page.kind not in UNQUOTED)
         texts = [list(pages) for _, pages in groupby(own, lambda page: page.source)]
         if entry.role == "assistant":
             following = (self.log.entry(entry.id + 1),) if entry.id + 1 in self.pages else ()
