@@ -11,8 +11,8 @@ from rich.text import Text
 from pager import Pager, Session
 from pager.formats import FORMATS
 from pager.formats.bill import Json, Rates
+from pager.quoting import counted
 from pager.report import display
-from pager.report.display import counted
 from pager.report.replay import Replay, Turn, turn_ends
 from pager.report.tour import Tour, tour
 

@@ -32,13 +32,35 @@ class Charge(NamedTuple):
     rewritten: bool  # the prompt does not start with the whole previous one
 
 
-class Bill:
+class Meter:
+    """Running totals, for a caller that knows how much of each prompt is unchanged."""
+
+    def __init__(self, rates: Rates | None = None) -> None:
+        self.tokens = self.cached = self.largest = 0
+        self.cost = 0.0
+        self._rates = rates or Rates()
+
+    def charge(self, tokens: int, cached: int, rewritten: bool = False) -> Charge:
+        cost = self._rates.cost(tokens, cached)
+        self.tokens += tokens
+        self.cached += cached
+        self.cost += cost
+        self.largest = max(self.largest, tokens)
+        return Charge(tokens, cached, cost, rewritten)
+
+    @property
+    def cache_hits(self) -> float:
+        """The share of all prompt tokens that were read from the cache."""
+        return self.cached / (self.tokens or 1)
+
+
+class Bill(Meter):
     """The charges for one conversation's prompts. `count` gives the tokens of one message."""
 
     def __init__(self, count: Callable[[Json], int], rates: Rates | None = None) -> None:
+        super().__init__(rates)
         self.charges: list[Charge] = []
         self._count = count
-        self._rates = rates or Rates()
         self._messages: list[Json] = []
         self._sizes: list[int] = []
 
@@ -50,27 +72,10 @@ class Bill:
         cached = (fixed if self.charges else 0) + sum(sizes[:whole])
         if partial:
             cached += min(self._count(partial), sizes[whole])
-        charge = Charge(tokens, cached, self._rates.cost(tokens, cached), whole < len(self._messages))
+        charge = self.charge(tokens, cached, rewritten=whole < len(self._messages))
         self._messages, self._sizes = list(messages), sizes
         self.charges.append(charge)
         return charge
-
-    @property
-    def cost(self) -> float:
-        return sum(charge.cost for charge in self.charges)
-
-    @property
-    def tokens(self) -> int:
-        return sum(charge.tokens for charge in self.charges)
-
-    @property
-    def largest(self) -> int:
-        return max((charge.tokens for charge in self.charges), default=0)
-
-    @property
-    def cache_hits(self) -> float:
-        """The share of all prompt tokens that were read from the cache."""
-        return sum(charge.cached for charge in self.charges) / (self.tokens or 1)
 
 
 def shared_prefix(before: Sequence[Json], after: Sequence[Json]) -> tuple[int, Json | None]:

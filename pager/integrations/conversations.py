@@ -8,25 +8,23 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any, TypeVar
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from pager import threads
 from pager.engine.engine import PRECONDITION
 from pager.errors import StoreError
+from pager.formats.http.codec import hashed
 from pager.integrations import records, vetting
-from pager.integrations.marks import fingerprint
+from pager.integrations.exchange_state import forget_states
 from pager.integrations.named import NamedSearch
-from pager.integrations.quirks import Quirks
 from pager.integrations.records import Match, Record, Row
 from pager.integrations.request import Request
 from pager.integrations.unnamed import UnnamedSearch
 from pager.pager import Pager
 from pager.session import Session
-from pager.threads import lazy
-from pager_backends import Store
 
 T = TypeVar("T")
 
@@ -61,10 +59,9 @@ class _Lost(Exception):
 
 class Conversations:
     def __init__(self, pager: Pager, options: Mapping[str, Any]) -> None:
-        self.store: Store = pager._store
         self.budget: int | None = options.get("budget")
         self.redactor = pager._services.redactor
-        self._pager = pager
+        self._pager, self._store = pager, pager._store
         self._options = {key: value for key, value in options.items() if key != "budget"}
 
     def prepare(self, session: str | None = None) -> None:
@@ -92,15 +89,14 @@ class Conversations:
         record = claim.record
 
         def check() -> None:
-            with self.store.read(claim.space) as reader:
+            with self._store.read(claim.space) as reader:
                 if records.get(reader, claim.key) != record:
                     raise _Lost
 
         token = PRECONDITION.set(check)
         try:
             if record.unvetted:
-                history = Quirks.load(self.store, record.session).without_echoes(request.history)
-                vetting.withdraw_foreign(claim.session, history, record.marks(), claim.keeps_rounds)
+                vetting.withdraw_foreign(claim.session, request, record.fingerprints(), claim.keeps_rounds)
                 old, record = record, replace(record, unvetted=False)
                 self._replace(claim.space, (claim.key, old), (claim.key, record))
             return work(claim.session)
@@ -110,26 +106,25 @@ class Conversations:
     def _open(self, id: str, request: Request, *, new_budget: bool = False) -> Session:
         # The budget is given only when it is new, or it would undo what an overflow taught the session.
         budget = self.budget if new_budget or id not in self._pager else None
-        options = {"model": request.body.get("model") or None, **self._options}
-        options |= {"format": request.wire.format, "budget": budget}
+        options = {"model": request.model, **self._options, "format": request.wire.format.name, "budget": budget}
         return self._pager.session(id, **options)
 
-    @lazy
+    @threads.lazy
     def _salt(self) -> bytes:
-        with self.store.write(_SPACE) as writer:
+        with self._store.write(_SPACE) as writer:
             if (salt := writer.get(b"salt")) is None:
                 writer.put(b"salt", salt := secrets.token_bytes(32))
         return salt
 
     def _claim(self, caller: Caller, request: Request, contends: bool) -> _Claim:
-        scope = fingerprint(self._salt, request.wire.format, fingerprint(*caller.owner), *caller.names)
+        scope = hashed(self._salt, request.wire.format.name, hashed(*caller.owner), *caller.names)
         space = f"{_SPACE}/{scope[0] % 16:x}"  # several, since a space has one writer at a time
         search = NamedSearch(scope, request) if caller.names else UnnamedSearch(scope, request, contends)
-        with _CLAIM_LOCKS[hash(search.shelf) % len(_CLAIM_LOCKS)]:  # or identical requests would each start a session
-            with self.store.read(space) as reader:
+        with _CLAIM_LOCKS[hash(search.bucket) % len(_CLAIM_LOCKS)]:  # or identical requests would each start a session
+            with self._store.read(space) as reader:
                 match = search.find(reader)
             if not (caller.names or match.known):
-                match = self._adopted(space, NamedSearch(scope, request), request, match)
+                match = Match(match.record, self._from_older_store(space, scope, request))
             key, known = match.known or (b"", None)
             id = known.session if known else _new_id(caller.names)
             record = replace(match.record, session=id, budget=self.budget)
@@ -137,27 +132,25 @@ class Conversations:
                 self._open(match.parent, request).fork(id)
             session = self._open(id, request, new_budget=not known or known.budget != self.budget)
             if record != known:
-                self._replace(space, match.known, (key := search.key(record), record))
+                self._replace(space, match.known, (key := search.key(record.history), record))
         return _Claim(session, space, key, record, match.keeps_rounds)
 
-    def _adopted(self, space: str, search: NamedSearch, request: Request, match: Match) -> Match:
+    def _from_older_store(self, space: str, scope: bytes, request: Request) -> Row | None:
         """Older stores keep unnamed conversations as they do named ones, so only a session's log can vouch for it."""
-        with self.store.read(space) as reader:
-            rows = search.held_whole(reader)
+        with self._store.read(space) as reader:
+            rows = NamedSearch(scope, request).held_whole(reader)
         for key, record in rows:
-            if record.session in self._pager:
-                history = Quirks.load(self.store, record.session).without_echoes(request.history)
-                if vetting.holds_nothing_foreign(self._pager.session(record.session), history, request):
-                    return Match(match.record, (key, record))
-        return match
+            if record.session in self._pager and vetting.holds_all(request, self._pager.session(record.session)):
+                return key, record
+        return None
 
     def _replace(self, space: str, old: Row | None, new: Row) -> None:
-        with self.store.write(space) as writer:
+        with self._store.write(space) as writer:
             if old:
                 if records.get(writer, old[0]) != old[1]:
                     raise _Lost
                 writer.delete(old[0])
-            records.put(writer, *new)
+            writer.put(new[0], msgpack.encode(new[1]))
 
 
 def _lock_of(session: str) -> threads.Lock:
@@ -167,17 +160,16 @@ def _lock_of(session: str) -> threads.Lock:
 def forget_deleted(pager: Pager) -> None:
     """Remove the hashes that are kept for sessions which no longer exist."""
     store = pager._store
-    rows = []
+    forget_states(store, pager.sessions)
+    rows = {}
     for space in store.spaces(f"{_SPACE}/"):
         with store.read(space) as reader:
-            rows += [(space, key, value) for key, value in reader.scan(b"\0", b"\xff" * 64)]
-    Quirks.forget_others(store, pager.sessions)
+            rows[space] = records.scan(reader, b"", limit=None)
     living = set(pager.sessions())  # listed after the rows, so a session that begins meanwhile is safe
-    dead = [row for row in rows if records.decode(row[2]).session not in living]
-    for space, group in groupby(dead, lambda row: row[0]):
+    for space in rows:
         with store.write(space) as writer:
-            for _, key, value in group:
-                if writer.get(key) == value:
+            for key, record in rows[space]:
+                if record.session not in living and records.get(writer, key) == record:
                     writer.delete(key)
 
 

@@ -4,7 +4,6 @@ The exchange touches no socket. It yields steps (see `steps.py`), so the proxy a
 """
 
 import logging
-import re
 from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any, TypeVar
@@ -17,11 +16,10 @@ from pager.formats.http.base import MALFORMED, Relay, Reply, tool_name
 from pager.formats.http.codec import Json, decode, encode
 from pager.integrations import vetting
 from pager.integrations.conversations import Caller, Conversations
-from pager.integrations.quirks import Concession, Quirks
+from pager.integrations.exchange_state import Concession, ExchangeState
 from pager.integrations.request import Request
 from pager.integrations.savings import Savings
 from pager.integrations.steps import BODY_HEADERS, Head, Read, Send, Start, Steps, Work
-from pager.integrations.unpaged import redacted
 from pager.paging.window import legal_window
 from pager.session import Session
 from pager.values import View
@@ -31,12 +29,6 @@ T = TypeVar("T")
 HIDDEN_ROUNDS = 5  # after these, the model is asked for an answer without calls
 SESSION_HEADER = "x-ctxpager-session"
 _MUCH_LESS = 0.75  # of a limit on the reply; some clients lower theirs a little with every turn
-
-# How a server says that it does not take a field.
-_REFUSALS = {
-    "stream_options": re.compile(r"stream_options"),
-    "tools": re.compile(r"not support (tool|function)|tool.{0,30} (requires|not supported)", re.I),
-}
 
 log = logging.getLogger("ctxpager")
 
@@ -57,7 +49,7 @@ class Exchange:
         self._savings = savings
         self._session: Session | None = None
         self._paged = True  # until paging fails
-        self._quirks = Quirks()
+        self._state = ExchangeState()
         self._ours: set[str] = set()
         self._sent = request.body
         self._hidden_rounds = 0
@@ -70,7 +62,7 @@ class Exchange:
         relay: Relay | None = None
         while content is not None:
             head: Head = yield Send(content)
-            streams = "event-stream" in head.content_type if head.content_type else self._body.get("stream")
+            streams = "event-stream" in head.content_type if head.content_type else self._wire.streams(self._body)
             if head.status == 200 and streams:
                 if relay is None:
                     relay = self._wire.relay(self._ours, self._body)
@@ -123,8 +115,8 @@ class Exchange:
             self._sent = request
         else:
             self._sent = self._windowed_request()
-        if self._quirks.refused_thinking:
-            self._sent = {**self._sent, "messages": self._quirks.without_refused(self._sent["messages"])}
+        if self._state.refused_thinking:
+            self._sent = self._wire.without_thinking(self._sent, set(self._state.refused_thinking))
         return self._request.content if self._sent is self._body else encode(self._sent)
 
     def _guarded(self, work: Callable[[], T]) -> T | None:
@@ -142,34 +134,27 @@ class Exchange:
         return self._conversations.use(self._caller, self._request, work)
 
     def _fit(self, session: Session) -> View:
-        request = self._request
-        self._session = session
-        self._quirks = Quirks.load(self._conversations.store, session.id)
+        request, wire, tools = self._request, self._wire, self._request.tools
+        self._session, self._state = session, ExchangeState.load(session)
         self._regain_budget(session)
-        tools = request.tools
-        refused = not tools and "tools" in self._quirks.refused_fields
-        if self._offers_tools and self._wire.can_recall(request.body) and not refused:
+        if self._offers_tools and wire.can_recall(self._body, self._state.refused_fields):
             taken = {tool_name(tool) for tool in tools}
             ours = {name: tool for tool in session.tools() if (name := tool_name(tool)) and name not in taken}
             tools = [*tools, *ours.values()]
             self._ours.update(ours)
-        history = self._quirks.without_echoes(request.history)
-        fit = partial(
-            session.fit, history, system=request.system, tools=tools or None, mark_cache=request.takes_markers
-        )
+        history, mark_cache = self._state.without_echoes(request), wire.takes_markers(self._body, request.content)
+        fit = partial(session.fit, history, system=request.system, tools=tools or None, mark_cache=mark_cache)
         view = fit()
-        if self._rounds.reinstate(session):
-            view = fit()
-        return view
+        return fit() if self._rounds.reinstate(session) else view
 
     def _regain_budget(self, session: Session) -> None:
         """What was given up for a long reply comes back once the client asks for a shorter one."""
-        concession = self._quirks.concession
-        if concession and self._request.reply_limit <= _MUCH_LESS * concession.reply_limit:
+        concession = self._state.concession
+        if concession and self._wire.reply_limit(self._body) <= _MUCH_LESS * concession.reply_limit:
             if session.budget == concession.after:
                 session._engine.run(configure, budget=concession.before)
-            self._quirks.concession = None
-            self._quirks.save(self._conversations.store, session.id)
+            self._state.concession = None
+            self._state.save(session)
 
     def _view(self) -> View:
         view = self._use(self._fit)
@@ -179,26 +164,19 @@ class Exchange:
         return view
 
     def _paged_request(self, view: View) -> Json:
-        wire = self._wire
-        request = {**self._body, wire.history_field: view.messages}
-        if view.tools:
-            request = wire.with_tools(request, view.tools)
-        if wire.system_field and view.system:
-            request[wire.system_field] = view.system
-        if "stream_options" not in self._quirks.refused_fields:
-            request |= wire.usage_fields(request)
-        if self._hidden_rounds >= HIDDEN_ROUNDS:
-            request["tool_choice"] = wire.no_calls
-        return request
+        request = self._wire.with_prompt(self._body, view.messages, view.system, view.tools)
+        request = self._wire.with_usage(request, self._state.refused_fields)
+        return request | self._wire.no_calls if self._hidden_rounds >= HIDDEN_ROUNDS else request
 
     def _windowed_request(self) -> Json:
-        wire, request = self._wire, redacted(self._body, self._wire, self._conversations.redactor)
+        wire, request = self._wire, self._wire.redacted(self._body, self._conversations.redactor)
         history = wire.history(request)
         try:
             budget = self._conversations.budget or (self._session and self._session.budget)
-            if not (budget := budget or models.default_budget(request.get("model"))):
+            if not (budget := budget or models.default_budget(wire.model(request))):
                 return request
-            window = legal_window(history, wire.format, budget, system=self._request.system, tools=self._request.tools)
+            system, tools = self._request.system, self._request.tools
+            window = legal_window(history, wire.format.name, budget, system=system, tools=tools)
         except Exception as error:
             log.warning("the request cannot be cut to the budget either: %s", ascii(error))
             return request
@@ -223,43 +201,40 @@ class Exchange:
             reply = self._wire.read(body, self._ours)
         except MALFORMED:
             return None
-        if lost := body.get("input_transformations"):  # A18, R6
-            log.info("%s: the provider dropped reasoning: %s", self._session.id, ascii(lost))
-        self._guarded(partial(self._record, self._session, body))
+        self._guarded(partial(self._record, self._session, reply))
         serves = bool(reply.ours) and not reply.cut_short and self._hidden_rounds < HIDDEN_ROUNDS
         hidden = serves and not reply.waits_for_client
         if serves:
             self._guarded(lambda: self._use(partial(self._serve, reply)))
         if streamed and self._paged and (hidden or self._echo):
             self._guarded(partial(self._expect_echo, self._session, body, hidden))
-        self._hidden_rounds += hidden
-        return self._prompt() if hidden else None
+        if not hidden:
+            return None
+        self._hidden_rounds += 1
+        return self._prompt()
 
-    def _record(self, session: Session, body: Json) -> None:
-        if body.get("usage"):
+    def _record(self, session: Session, reply: Reply) -> None:
+        if reply.dropped_reasoning:
+            log.info("%s: the provider dropped reasoning: %s", session.id, ascii(reply.dropped_reasoning))
+        if reply.usage:
             try:
-                session.record_usage(body["usage"])
+                session.record_usage(reply.usage)
             except PagerError as error:
                 log.info("%s: usage was not recorded: %s", session.id, ascii(error))
-        if body.get("stop_reason") == "model_context_window_exceeded":  # too late to retry, in time for the next turn
-            self._shrink(session, body)
+        if reply.filled_window:  # too late to retry, in time for the next turn
+            self._shrink(session, reply.body)
 
     def _shrink(self, session: Session, error: str | Json) -> bool:
         before, overflow = session.budget, read_overflow(error)
         if not (overflow and session.shrink(error)):
             return False
-        if (limit := self._request.reply_limit) and not overflow.regardless_of_reply:
-            quirks = self._fresh_quirks(session)
-            earlier = quirks.concession
-            before = earlier.before if earlier and earlier.after == before else before
-            quirks.concession = Concession(limit, before, session.budget)
-            quirks.save(self._conversations.store, session.id)
+        if (limit := self._wire.reply_limit(self._body)) and not overflow.regardless_of_reply:
+            state = self._state = ExchangeState.load(session)  # another request may have changed it meanwhile
+            if state.concession and state.concession.after == before:
+                before = state.concession.before
+            state.concession = Concession(limit, before, session.budget)
+            state.save(session)
         return True
-
-    def _fresh_quirks(self, session: Session) -> Quirks:
-        """Another request may have added to them while the model was writing."""
-        self._quirks = Quirks.load(self._conversations.store, session.id)
-        return self._quirks
 
     def _serve(self, reply: Reply, session: Session) -> None:
         self._fit(session)  # another request may have used the session while the model was writing
@@ -271,8 +246,11 @@ class Exchange:
     def _expect_echo(self, session: Session, body: Json, hidden: bool) -> None:
         shown = self._wire.read(self._wire.hide(body, self._ours), self._ours).messages
         self._echo += shown if hidden else []
-        self._fresh_quirks(session).expect_echo(self._echo, [] if hidden else shown)
-        self._quirks.save(self._conversations.store, session.id)
+        texts, ids = self._wire.echo_of(self._echo, [] if hidden else shown)
+        state = self._state = ExchangeState.load(session)  # another request may have changed it meanwhile
+        state.echoed_text |= texts
+        state.echoed_blocks += ids
+        state.save(session)
 
     def _after_error(self, text: str) -> bytes | None:
         remedy = self._guarded(partial(self._remedy, text))
@@ -285,25 +263,21 @@ class Exchange:
 
     def _remedy(self, text: str) -> str | None:
         """Change what an error complains of, if ctxpager can, and say how the next try differs."""
-        session, quirks = self._session if self._paged else None, self._quirks
+        session, state = self._session if self._paged else None, self._state
         if read_overflow(text):
             remedy = "with a smaller budget"
             return remedy if remedy not in self._remedies and session and self._shrink(session, text) else None
-        if "bound to a different conversation" in text and self._wire.format == "anthropic":  # A11
-            remedy = "without its earlier thinking"
-            binding = (self._body.get("thinking") or {}).get("block_binding") or {}
-            if remedy in self._remedies or binding.get("prefix_mismatch_behavior") == "error":  # P14
+        if ids := self._wire.refused_thinking(text, self._sent):
+            if (remedy := "without its earlier thinking") in self._remedies:
                 return None
-            if not quirks.refuse_thinking(self._sent["messages"]):
-                return None
-        else:
-            added = (field for field in _REFUSALS if self._sent.get(field) and not self._body.get(field))
-            if (field := next((field for field in added if _REFUSALS[field].search(text[:20_000])), None)) is None:
-                return None
+            state.refused_thinking += ids
+        elif field := self._wire.refused_field(text, self._body, self._sent):
             remedy = f"without '{field}'"
-            quirks.refused_fields.add(field)
+            state.refused_fields.add(field)
+        else:
+            return None
         if session:
-            quirks.save(self._conversations.store, session.id)
+            state.save(session)
         return remedy
 
 

@@ -3,6 +3,7 @@
 # ruff: noqa: E402  (the check for the extra comes before the imports that need it)
 
 import asyncio
+import json
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache
@@ -20,15 +21,16 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 
 from pager import MessageError, Pager, PagerError, Session, StoreError, models
-from pager.integrations.langchain_messages import Translation
+from pager.formats import Part
+from pager.formats.langchain import FORMAT, Translation, provider_usage
 from pager.paging.window import legal_window
-from pager.tools.toolbox import GROUPS
+from pager.tools import toolbox
+from pager.tools.tool import Tool
 
 __all__ = ["PagingMiddleware"]
 
 log = logging.getLogger("ctxpager")
 
-_FORMAT = "anthropic"  # see langchain_messages.py
 _OPEN_SESSIONS = 64
 
 
@@ -46,7 +48,7 @@ class PagingMiddleware(AgentMiddleware[Any, Any, Any]):
             raise PagerError("PagingMiddleware takes no format: it reads and writes LangChain's messages")
         self._pager, self._session, self._options = pager, session, options
         self._open = lru_cache(_OPEN_SESSIONS)(self._configured)  # or each call would undo a `shrink`
-        self.tools = [self._tool(tool.name, tool.description, tool.schema) for tool in GROUPS["recall"] if tools]
+        self.tools = [self._tool(tool) for tool in toolbox.GROUPS["recall"] if tools]
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -77,7 +79,7 @@ class PagingMiddleware(AgentMiddleware[Any, Any, Any]):
         return response
 
     def _configured(self, id: str, model: str | None) -> Session:
-        return self._pager.session(id, **{"model": model, **self._options}, format=_FORMAT)
+        return self._pager.session(id, **{"model": model, **self._options}, format=FORMAT)
 
     def _session_id(self, messages: Sequence[AnyMessage]) -> str:
         if self._session is not None:
@@ -103,20 +105,18 @@ class PagingMiddleware(AgentMiddleware[Any, Any, Any]):
             budget = self._options.get("budget") or models.default_budget(model)
             if not budget or isinstance(error, MessageError):
                 return None, request
-            window = legal_window(history.messages, _FORMAT, budget, system=system, tools=tools)
+            window = legal_window(history.messages, FORMAT, budget, system=system, tools=tools)
             return None, request.override(messages=history.back(window))
-        # A view in this format moves leading system messages out of `messages`.
-        leading = next((n for n, message in enumerate(history.messages) if message["role"] != "system"), None)
-        return session, request.override(messages=[*request.messages[:leading], *history.back(view.messages)])
+        return session, request.override(messages=history.leading + history.back(view.messages))
 
-    def _tool(self, name: str, description: str, schema: dict[str, Any]) -> StructuredTool:
+    def _tool(self, tool: Tool) -> StructuredTool:
         def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:
             session = self._pager.session(self._session_id(runtime.state["messages"]))
-            result = session.handle({"type": "tool_use", "id": "call", "name": name, "input": arguments}) or {}
-            status = "error" if result.get("is_error") else "success"
-            return ToolMessage(result["content"], tool_call_id=runtime.tool_call_id, name=name, status=status)
+            text, failed = toolbox.run(session._engine, tool, Part("call", json.dumps(arguments)))
+            status = "error" if failed else "success"
+            return ToolMessage(text, tool_call_id=runtime.tool_call_id, name=tool.name, status=status)
 
-        return StructuredTool(name=name, description=description, args_schema=schema, func=run)
+        return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.schema, func=run)
 
 
 def _model_name(model: object) -> str | None:
@@ -127,8 +127,7 @@ def _model_name(model: object) -> str | None:
 def _record_usage(session: Session | None, response: ModelResponse[Any]) -> None:
     usage = next((message.usage_metadata for message in response.result if isinstance(message, AIMessage)), None)
     if session and usage:
-        cached = {"cached_tokens": usage.get("input_token_details", {}).get("cache_read")}
         try:
-            session.record_usage({"prompt_tokens": usage["input_tokens"], "prompt_tokens_details": cached})
+            session.record_usage(provider_usage(usage))
         except PagerError as error:  # the reply is paid for, so it must not be lost
             log.warning("usage was not recorded: %s", ascii(error))

@@ -5,74 +5,68 @@ A name vouches for its client, so a history under it may diverge, or start afres
 
 from msgspec.structs import replace
 
-from pager.integrations import marks, records
-from pager.integrations.profile import Profile, signature
-from pager.integrations.records import Match, Record, Row
+from pager.integrations.fingerprints import BLANKED, MODEL, RESULT, SIZE, USER, contains, dialogue
+from pager.integrations.records import Match, Record, Row, Search, scan
 from pager.integrations.request import Request
 from pager_backends import Reader
 
 
-class NamedSearch:
+class NamedSearch(Search):
     def __init__(self, scope: bytes, request: Request) -> None:
-        self._scope, self._outline = scope, marks.spoken(request.outline)
-        self._profile, self._signature = Profile.of(request), signature(request)
-        self._new = Record("", self._signature, b"".join(self._outline), None, 0, self._profile)
-        self.shelf = records.shelf(scope, self._outline)
-
-    def key(self, record: Record) -> bytes:
-        return self._key(record.outline)
-
-    def _key(self, outline: bytes) -> bytes:
-        return self.shelf + marks.fingerprint(self._signature, outline)
+        super().__init__(scope, request, dialogue(request.fingerprints))
 
     def find(self, reader: Reader) -> Match:
-        for outline in (self._outline, marks.before_last_reply(self._outline)):
-            if outline and (record := records.get(reader, key := self._key(b"".join(outline)))):
-                return self._continuing((key, record))
-        answered = marks.has_reply(self._outline)
+        if row := self._exact(reader):
+            return self._continuing(*row)
+        answered = contains(self._history, MODEL)
         # A request for a title may well start with the same words as the conversation.
-        rivals = [row for row in records.scan(reader, self.shelf) if answered or self._is_same(row[1])]
-        if best := max(rivals, key=self._rank, default=None):
-            _, record = best
-            if record.restless or record.resembles(self._profile):
-                return self._continuing(best)
-            return self._forking(record, restless=True)  # a side request, or an agent with a new system prompt
-        kin = [row for row in records.scan(reader, self._scope) if self._is_kin(row[1])]
-        if not kin:
-            return Match(self._new)
-        _, record = latest = max(kin, key=lambda row: (row[1].generation, len(row[1].outline)))
-        if answered and record.outline[-marks.SIZE :] in self._outline:  # it lost its head but kept its end
-            return self._continuing(latest)
-        return self._forking(record, restless=False)
+        if rows := [row for row in scan(reader, self.bucket) if answered or self._has_same_signature(row[1])]:
+            key, record = max(rows, key=lambda row: self._rank(row[1]))
+            if record.profile_changed or record.resembles(self._profile):
+                return self._continuing(key, record)
+            return self._forking(record, profile_changed=True)  # a side request, or an agent with a new system prompt
+        # No conversation opens as this one does, so the agent may have compacted its history.
+        if rows := [row for row in scan(reader, self._scope) if self._is_same_agent(row[1])]:
+            key, record = max(rows, key=lambda row: (row[1].generation, len(row[1].history)))
+            if answered and record.history[-SIZE:] in self._history:  # it lost its head but kept its end
+                return self._continuing(key, record)
+            return self._forking(record, profile_changed=False)
+        return Match(self._new)
 
     def held_whole(self, reader: Reader) -> list[Row]:
         """The records that the request holds all of, longest first."""
-        rows = [row for row in records.scan(reader, self.shelf) if self._is_same(row[1]) and self._is_whole(row[1])]
-        return sorted(rows, key=lambda row: -len(row[1].outline))
+        rows = [row for row in scan(reader, self.bucket) if self._has_same_signature(row[1]) and self._is_held(row[1])]
+        return sorted(rows, key=lambda row: -len(row[1].history))
 
-    def _is_same(self, record: Record) -> bool:
-        return record.signature == self._signature
+    def _has_same_signature(self, record: Record) -> bool:
+        return record.signature == self._new.signature
 
-    def _is_kin(self, record: Record) -> bool:
-        alike = self._is_same(record) or (record.profile is not None and record.resembles(self._profile))
-        return alike and marks.has_reply(record.marks())
+    def _is_same_agent(self, record: Record) -> bool:
+        alike = self._has_same_signature(record) or (record.profile is not None and record.resembles(self._profile))
+        return alike and contains(record.fingerprints(), MODEL)
 
     def _held(self, record: Record) -> int:
-        return marks.follow(list(record.marks()), self._outline)
+        """How many of its fingerprints the request holds, in order, allowing for added messages and blanked results."""
+        stored, held = list(record.fingerprints()), 0
+        for item in self._history:
+            if held < len(stored) and (item == stored[held] or (item[0], stored[held][0]) == (BLANKED, RESULT)):
+                held += 1
+            elif item[0] != USER:
+                break
+        return held
 
-    def _is_whole(self, record: Record) -> bool:
-        return self._held(record) * marks.SIZE == len(record.outline)
+    def _is_held(self, record: Record) -> bool:
+        return self._held(record) * SIZE == len(record.history)
 
-    def _rank(self, row: Row) -> tuple[int, ...]:
-        _, record = row
-        alike = record.resembles(self._profile)
-        return alike, alike or record.restless, self._held(record), self._is_whole(record), self._is_same(record)
+    def _rank(self, record: Record) -> tuple[int, ...]:
+        alike, same = record.resembles(self._profile), self._has_same_signature(record)
+        return alike, alike or record.profile_changed, self._held(record), self._is_held(record), same
 
-    def _continuing(self, row: Row) -> Match:
-        _, record = row
-        repeated = self._is_same(record) and record.outline == self._new.outline
-        restless = record.restless if repeated else not record.resembles(self._profile)
-        return Match(replace(self._new, generation=record.generation, restless=restless), row)
+    def _continuing(self, key: bytes, record: Record) -> Match:
+        repeated = self._has_same_signature(record) and record.history == self._new.history
+        changed = record.profile_changed if repeated else not record.resembles(self._profile)
+        return Match(replace(self._new, generation=record.generation, profile_changed=changed), (key, record))
 
-    def _forking(self, parent: Record, restless: bool) -> Match:
-        return Match(replace(self._new, generation=parent.generation + 1, restless=restless), parent=parent.session)
+    def _forking(self, parent: Record, profile_changed: bool) -> Match:
+        record = replace(self._new, generation=parent.generation + 1, profile_changed=profile_changed)
+        return Match(record, parent=parent.session)

@@ -10,35 +10,32 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from pager.integrations import marks, records
+from pager.formats.http.codec import hashed
 from pager.integrations.comparison import Comparison, compare
-from pager.integrations.profile import Profile, signature
-from pager.integrations.records import Match, Record, Row
+from pager.integrations.fingerprints import BLANKED, MODEL, USER, before_last_reply, contains, dialogue, split
+from pager.integrations.records import CANDIDATES, Match, Record, Search, scan
 from pager.integrations.request import Request
 from pager_backends import Reader
 
-_WORTH_KEEPING = 6  # spoken marks. Many conversations share a shorter start, and it costs little to store again.
+_WORTH_KEEPING = 6  # fingerprints. Many conversations share a shorter start, and it costs little to store again.
 
 
 @dataclass(frozen=True)
 class _Candidate:
-    row: Row
+    key: bytes
+    record: Record
     history: Comparison
     same_profile: bool
     alike: bool  # the profiles seem to be one agent's
     lost: int  # the parts of the stored profile that the request lacks
 
     @property
-    def record(self) -> Record:
-        return self.row[1]
-
-    @property
     def lacks_anything(self) -> bool:
         return bool(self.lost or self.history.lacks)
 
     @property
-    def lacks_speech(self) -> bool:
-        return bool(marks.spoken(self.history.lacks))
+    def lacks_dialogue(self) -> bool:
+        return bool(dialogue(self.history.lacks))
 
     @property
     def is_next(self) -> bool:
@@ -61,47 +58,39 @@ class _Candidate:
         return self.is_next or self.history.held >= best.history.held
 
 
-class UnnamedSearch:
+class UnnamedSearch(Search):
     def __init__(self, scope: bytes, request: Request, contends: bool) -> None:
         """Unless it `contends`, the request takes no session that would have to be vetted."""
-        self._outline, self._contends = _without_prefill(request.outline[len(request.head) :]), contends
-        self._spoken, self._profile = marks.spoken(self._outline), Profile.of(request)
-        self._new = Record("", signature(request), b"".join(self._outline), None, 0, self._profile)
-        self.shelf = records.shelf(marks.fingerprint(scope, "unnamed"), self._spoken)
+        super().__init__(hashed(scope, "unnamed"), request, _without_prefill(request.fingerprints[len(request.head) :]))
+        self._contends, self._dialogue = contends, dialogue(self._history)
 
-    def key(self, record: Record) -> bytes:
-        return self._key(record.outline)
-
-    def _key(self, outline: bytes) -> bytes:
-        return self.shelf + marks.fingerprint(b"".join(self._profile.sentences), *self._profile.others, outline)
+    def key(self, history: bytes) -> bytes:
+        return self.bucket + hashed(b"".join(self._profile.sentences), *self._profile.others, history)
 
     def find(self, reader: Reader) -> Match:
-        has_blanks = any(mark[0] == marks.BLANKED for mark in self._spoken)
-        for outline in () if has_blanks else (self._outline, marks.before_last_reply(self._outline)):
-            if outline and (record := records.get(reader, key := self._key(b"".join(outline)))):
-                return Match(self._successor(record, self._new.outline), (key, record))
         # A blank is trusted only once every conversation that it could be from has been seen.
-        rows = records.scan(reader, self.shelf, None if has_blanks else records.CANDIDATES)
-        candidates = list(map(self._candidate, rows))
+        has_blanks = contains(self._history, BLANKED)
+        if not has_blanks and (row := self._exact(reader)):
+            return Match(self._successor(row[1], self._new.history), row)
+        candidates = [self._candidate(*row) for row in scan(reader, self.bucket, None if has_blanks else CANDIDATES)]
         continued = sorted(filter(self._continues, candidates), key=_Candidate.rank, reverse=True)
         for best in continued:
-            if (best.alike or best.record.restless) and self._may_take(best, candidates):
+            if (best.alike or best.record.profile_changed) and self._may_take(best, candidates):
                 record = self._successor(best.record, b"".join(best.history.merged))
                 if best.lacks_anything:
-                    record = replace(record, varies=True, unvetted=True)
+                    record = replace(record, edits_history=True, unvetted=True)
                 if disputes := b"".join(best.history.disputes):
-                    record = replace(record, varies=True, disputed=record.disputed + disputes)
+                    record = replace(record, edits_history=True, disputed=record.disputed + disputes)
                 keeps_rounds = not (best.lost or best.history.lacks_early or best.record.unvetted)
-                return Match(record, best.row, keeps_rounds=keeps_rounds)
+                return Match(record, (best.key, best.record), keeps_rounds=keeps_rounds)
         # A side request gets a session of its own. So does a client that rewrites its system text, but only once.
-        return Match(replace(self._new, restless=any(not candidate.alike for candidate in continued)))
+        return Match(replace(self._new, profile_changed=any(not candidate.alike for candidate in continued)))
 
-    def _candidate(self, row: Row) -> _Candidate:
-        _, record = row
+    def _candidate(self, key: bytes, record: Record) -> _Candidate:
         assert record.profile
-        history = compare(record.marks(), self._outline, set(marks.split(record.disputed)))
-        alike = record.resembles(self._profile)
-        return _Candidate(row, history, record.profile == self._profile, alike, record.profile.lost_in(self._profile))
+        history = compare(record.fingerprints(), self._history, set(split(record.disputed)))
+        alike, lost = record.resembles(self._profile), record.profile.lost_in(self._profile)
+        return _Candidate(key, record, history, same_profile=record.profile == self._profile, alike=alike, lost=lost)
 
     def _continues(self, candidate: _Candidate) -> bool:
         """Whether the request looks like a later one of that conversation, rather than one that runs beside it."""
@@ -109,9 +98,10 @@ class UnnamedSearch:
         if not history.complete:
             return False
         if history.ahead:
-            return not candidate.lacks_speech or history.ahead == 1 or 2 * history.held >= len(self._spoken)
-        if candidate.lacks_speech:  # the last message was edited, or was a side request under the agent's own profile
-            return record.continued and history.held >= _WORTH_KEEPING and (record.varies or not history.differs_early)
+            return not candidate.lacks_dialogue or history.ahead == 1 or 2 * history.held >= len(self._dialogue)
+        if candidate.lacks_dialogue:  # the last message was edited, or was a side request under the agent's own profile
+            expected = record.edits_history or not history.differs_early
+            return expected and record.continued and history.held >= _WORTH_KEEPING
         return candidate.same_profile and not (history.lacks or history.differs_early)
 
     def _may_take(self, best: _Candidate, candidates: list[_Candidate]) -> bool:
@@ -119,27 +109,22 @@ class UnnamedSearch:
             return False
         if not best.history.restores:
             return True
-        if best.lacks_anything and not best.record.varies:
+        if best.lacks_anything and not best.record.edits_history:
             return False
         return not any(other.rivals(best) for other in candidates)
 
-    def _successor(self, record: Record, outline: bytes) -> Record:
-        if (record.outline, record.profile) == (outline, self._profile):
+    def _successor(self, record: Record, history: bytes) -> Record:
+        if (record.history, record.profile) == (history, self._profile):
             return record
+        changed, signature = not record.resembles(self._profile), self._new.signature
         return replace(
-            self._new,
-            outline=outline,
-            restless=not record.resembles(self._profile),
-            continued=True,
-            varies=record.varies,
-            unvetted=record.unvetted,
-            disputed=record.disputed,
+            record, signature=signature, history=history, profile=self._profile, profile_changed=changed, continued=True
         )
 
 
-def _without_prefill(outline: list[bytes]) -> list[bytes]:
+def _without_prefill(history: list[bytes]) -> list[bytes]:
     """A history that ends in the model's voice ends in words of the client's, which the next request may lack."""
-    if not outline or outline[-1][0] != marks.MODEL:
-        return outline
-    end = len(marks.before_last_reply(outline))
-    return outline[:end] + [bytes([marks.USER]) + mark[1:] for mark in outline[end:]]
+    if not history or history[-1][0] != MODEL:
+        return history
+    end = len(before_last_reply(history))
+    return history[:end] + [bytes([USER]) + item[1:] for item in history[end:]]

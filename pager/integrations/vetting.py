@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from pager.engine.engine import Engine
-from pager.formats.http.base import tool_name
+from pager.formats.http.base import Wire, tool_name
 from pager.formats.http.codec import Json
-from pager.integrations import marks
+from pager.integrations.exchange_state import ExchangeState
+from pager.integrations.fingerprints import fingerprints_of
 from pager.integrations.profile import Profile
 from pager.integrations.request import Request
 from pager.log import branches
@@ -19,49 +20,52 @@ from pager.records.view import ViewSpec
 from pager.session import Session
 
 
-def withdraw_foreign(session: Session, history: list[Json], vouched: Iterable[bytes], keeps_rounds: bool) -> None:
-    """Take off the branch each message with a mark that is neither in `history` nor `vouched` for.
+def withdraw_foreign(session: Session, request: Request, vouched: Iterable[bytes], keeps_rounds: bool) -> None:
+    """Take off the branch each message with a fingerprint that is neither in the request nor `vouched` for.
 
     Hidden rounds may quote such text, so they go too: all, or with `keeps_rounds` those since the last reply.
     Nothing is deleted, but no later history can take any of it up again.
     """
-    engine = session._engine
-    history, vouched = list(map(engine.intake.redacted, history)), set(vouched)
+    engine, history, vouched = session._engine, _as_stored(request, session), set(vouched)
 
     def withdraw() -> None:
         log, state = engine.log, engine.log.state
         rounds = state.path.after(_last_reply(log) if keeps_rounds else START).as_set() & state.hidden
-        branches.withdraw(log, _foreign(log, history, vouched) | rounds)
+        branches.withdraw(log, _foreign(log, request.wire, history, vouched) | rounds)
 
     engine.transact(withdraw)
 
 
-def holds_nothing_foreign(session: Session, history: list[Json], request: Request) -> bool:
+def holds_all(request: Request, session: Session) -> bool:
     """Whether the log alone proves that the request holds all that the session was ever sent."""
-    engine = session._engine
-    history, profile = list(map(engine.intake.redacted, history)), Profile.of(request)
+    engine, wire, history = session._engine, request.wire, _as_stored(request, session)
 
     def was_sent_more(spec: ViewSpec) -> bool:
         system, tools, *head = map(engine.log.text, spec.preamble)
         theirs = [tool for tool in tools or () if tool_name(tool) not in RECALL_TOOLS]
-        return bool(spec.variants or Profile.of_parts(system, list(filter(None, head)), theirs).lost_in(profile))
+        texts, others = wire.instructions(system, list(filter(None, head)))
+        return bool(spec.variants or Profile.of(texts, others, theirs).lost_in(request.profile))
 
     def check() -> bool:
         log = engine.log
-        if log.state.branch_version or _foreign(log, history, set()):
+        if log.state.branch_version or _foreign(log, wire, history, set()):
             return False
-        # Only through a hidden round can the system text or the wordings of past turns come back.
+        # Only through a hidden round can the system text or the variants of past turns come back.
         return not (log.state.hidden and any(map(was_sent_more, stored_specs(log))))
 
     return engine.transact(check)
 
 
-def _foreign(log: Log, history: list[Json], vouched: set[bytes]) -> Ranges:
-    own = vouched.union(*map(marks.outline, history))
+def _as_stored(request: Request, session: Session) -> list[Json]:
+    return list(map(session._engine.intake.redacted, ExchangeState.load(session).without_echoes(request)))
+
+
+def _foreign(log: Log, wire: Wire, history: list[Json], vouched: set[bytes]) -> Ranges:
+    own = vouched.union(fingerprints_of(history, wire))
     ids = list(log.state.branch.without(log.state.hidden))
     stored = zip(ids, log.messages(ids), strict=True)
-    foreign = Ranges.of(id for id, message in stored if not own.issuperset(marks.outline(message)))
-    # A drop has changed these messages' marks. They must stay, or the client's copy would be stored in their place.
+    foreign = Ranges.of(id for id, message in stored if not own.issuperset(fingerprints_of([message], wire)))
+    # A drop has changed these fingerprints. The messages must stay, or the client's copies would take their place.
     if partly_dropped := foreign & log.state.partly_dropped:
         texts = {DELETED}.union(*(_texts(log, message) for message in history))
         foreign -= Ranges.of(id for id in partly_dropped if _texts(log, log.message(id)) <= texts)

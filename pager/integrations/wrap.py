@@ -1,22 +1,21 @@
 """Paging for the `openai` and `anthropic` clients, beneath the SDK, so that every way of calling them is covered."""
 
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
 from typing import Any, TypeVar
 
 from pager.errors import PagerError
-from pager.formats.http import wire_for
+from pager.formats.http import Wire, wire_for
 from pager.formats.http.codec import decode, encode
 from pager.integrations.conversations import Caller, Conversations
 from pager.integrations.exchange import Exchange
 from pager.integrations.request import Request
 from pager.integrations.steps import Head, Response, Start, drive, drive_async
-from pager.integrations.unpaged import redacted
 from pager.pager import Pager
-from pager.redaction import Redactor
 
 Client = TypeVar("Client")
 
@@ -36,17 +35,9 @@ def wrap(pager: Pager, client: Client, session: str | None = None, *, tools: boo
         raise PagerError(f"{type(client).__name__} cannot be wrapped; call session.fit() before each request instead")
     conversations = Conversations(pager, options)
     conversations.prepare(session)
-
-    def exchange(request: Any, content: bytes) -> Exchange | None:
-        wire = wire_for(request.method, request.url.path)
-        if wire is None or (paged := Request.read(wire, content)) is None:
-            return None
-        return Exchange(conversations, Caller(session=session), paged, tools=tools)
-
     http = sys.modules[base.__module__.split(".")[0]]
-    blocking = isinstance(inner, http.Client)
-    outer = (http.Client if blocking else http.AsyncClient)(
-        transport=(_Blocking if blocking else _Async)(http, inner, exchange, conversations.redactor),
+    outer = (http.Client if isinstance(inner, http.Client) else http.AsyncClient)(
+        transport=_Transport(http, inner, conversations, Caller(session=session), tools),
         trust_env=False,  # the inner client has the proxies, the certificates and the hooks
         **{name: getattr(inner, name) for name in ("base_url", "headers", "params", "timeout", "follow_redirects")},
     )
@@ -55,120 +46,102 @@ def wrap(pager: Pager, client: Client, session: str | None = None, *, tools: boo
     return wrapped
 
 
+@dataclass(eq=False)
 class _Transport:
-    """An httpx transport that sends through the SDK's own client. `http` is httpx or httpx2, as that client uses."""
+    """An httpx transport, blocking or async, that sends through the SDK's own client."""
 
-    def __init__(
-        self,
-        http: ModuleType,
-        unpaged: Any,
-        exchange: Callable[[Any, bytes], Exchange | None],
-        redactor: Redactor | None,
-    ) -> None:
-        self.unpaged = unpaged
-        self._http = http
-        self._exchange = exchange
-        self._redactor = redactor
+    http: ModuleType  # httpx or httpx2, as that client uses
+    unpaged: Any
+    conversations: Conversations
+    caller: Caller
+    tools: bool
 
-    def _redacted(self, request: Any) -> Any:
-        """A request that is not paged, such as one whose history the provider holds."""
-        wire = wire_for(request.method, request.url.path)
-        if not (self._redactor and wire and (body := decode(request.content))):
-            return request
-        cleaned = redacted(body, wire, self._redactor)
-        return request if cleaned is body else self._with_content(request, encode(cleaned))
-
-    def _with_content(self, request: Any, content: bytes) -> Any:
-        headers = [
-            pair for pair in request.headers.raw if pair[0].lower() not in (b"content-length", b"transfer-encoding")
-        ]
-        return self._http.Request("POST", request.url, headers=headers, content=content, extensions=request.extensions)
-
-    def _response(self, start: Start | bytes, stream: Callable[[], Any]) -> Any:
-        assert isinstance(start, Start)
-        headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in start.head.headers]
-        body = stream() if start.content is None else self._http.ByteStream(start.content)
-        return self._http.Response(start.head.status, headers=headers, stream=body)
-
-
-def _head(response: Any) -> Head:
-    return Head(response.status_code, [(k.decode("latin-1"), v.decode("latin-1")) for k, v in response.headers.raw])
-
-
-class _Blocking(_Transport):
     def handle_request(self, request: Any) -> Any:
-        paged = wire_for(request.method, request.url.path)
-        if not paged or (exchange := self._exchange(request, request.read())) is None:
-            return self.unpaged.send(self._redacted(request), stream=True, follow_redirects=False)
+        wire = wire_for(request.method, request.url.path)
+        if not (wire and (paged := Request.read(wire, request.read()))):
+            return self._send(self._redacted(request, wire))
 
         @contextmanager
         def send(content: bytes) -> Iterator[Response[Iterator[bytes]]]:
-            response = self.unpaged.send(self._with_content(request, content), stream=True, follow_redirects=False)
-            try:
+            with closing(self._send(self._with_content(request, content))) as response:
                 yield Response(_head(response), response.iter_bytes())
-            finally:
-                response.close()
 
-        output = drive(exchange.steps(), send)
+        output = drive(Exchange(self.conversations, self.caller, paged, tools=self.tools).steps(), send)
         start = next(output)
-        if isinstance(start, Start) and start.content is not None:
+        assert isinstance(start, Start)
+        if start.content is not None:
             output.close()
-        return self._response(start, lambda: _with_base(_BlockingStream, self._http.SyncByteStream)(output))
+        return self._response(start, output)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        import anyio.to_thread  # which both SDKs depend on
+
+        wire = wire_for(request.method, request.url.path)
+        if not (wire and (paged := Request.read(wire, await request.aread()))):
+            return await self._send(self._redacted(request, wire))
+
+        @asynccontextmanager
+        async def send(content: bytes) -> AsyncIterator[Response[AsyncIterator[bytes]]]:
+            async with aclosing(await self._send(self._with_content(request, content))) as response:
+                yield Response(_head(response), response.aiter_bytes())
+
+        exchange = Exchange(self.conversations, self.caller, paged, tools=self.tools)
+        output = drive_async(exchange.steps(), send, anyio.to_thread.run_sync)
+        start = await anext(output)
+        assert isinstance(start, Start)
+        if start.content is not None:
+            await output.aclose()
+        return self._response(start, output)
 
     def close(self) -> None:
         self.unpaged.close()
 
-
-class _Async(_Transport):
-    async def handle_async_request(self, request: Any) -> Any:
-        import anyio.to_thread  # which both SDKs depend on
-
-        paged = wire_for(request.method, request.url.path)
-        if not paged or (exchange := self._exchange(request, await request.aread())) is None:
-            return await self.unpaged.send(self._redacted(request), stream=True, follow_redirects=False)
-
-        @asynccontextmanager
-        async def send(content: bytes) -> AsyncIterator[Response[AsyncIterator[bytes]]]:
-            paged = self._with_content(request, content)
-            response = await self.unpaged.send(paged, stream=True, follow_redirects=False)
-            try:
-                yield Response(_head(response), response.aiter_bytes())
-            finally:
-                await response.aclose()
-
-        output = drive_async(exchange.steps(), send, anyio.to_thread.run_sync)
-        start = await anext(output)
-        if isinstance(start, Start) and start.content is not None:
-            await output.aclose()
-        return self._response(start, lambda: _with_base(_AsyncStream, self._http.AsyncByteStream)(output))
-
     async def aclose(self) -> None:
         await self.unpaged.aclose()
 
+    def _send(self, request: Any) -> Any:
+        return self.unpaged.send(request, stream=True, follow_redirects=False)
 
-class _BlockingStream:
-    def __init__(self, output: Generator[Any, None, None]) -> None:
-        self._output = output
+    def _redacted(self, request: Any, wire: Wire | None) -> Any:
+        """A request that is not paged, such as one whose history the provider holds."""
+        if not (self.conversations.redactor and wire and (body := decode(request.content))):
+            return request
+        cleaned = wire.redacted(body, self.conversations.redactor)
+        return request if cleaned is body else self._with_content(request, encode(cleaned))
 
-    def __iter__(self) -> Iterator[bytes]:
-        return self._output
+    def _with_content(self, request: Any, content: bytes) -> Any:
+        sizing = (b"content-length", b"transfer-encoding")
+        headers = [(name, value) for name, value in request.headers.raw if name.lower() not in sizing]
+        return self.http.Request("POST", request.url, headers=headers, content=content, extensions=request.extensions)
+
+    def _response(self, start: Start, output: object) -> Any:
+        headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in start.head.headers]
+        body = _stream_class(self.http)(output) if start.content is None else self.http.ByteStream(start.content)
+        return self.http.Response(start.head.status, headers=headers, stream=body)
+
+
+def _head(response: Any) -> Head:
+    headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in response.headers.raw]
+    return Head(response.status_code, headers)
+
+
+@dataclass
+class _Stream:
+    output: Any  # a generator, blocking or async as the client is
+
+    def __iter__(self) -> Any:
+        return self.output
+
+    __aiter__ = __iter__
 
     def close(self) -> None:
-        self._output.close()
-
-
-class _AsyncStream:
-    def __init__(self, output: AsyncGenerator[Any, None]) -> None:
-        self._output = output
-
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._output
+        self.output.close()
 
     async def aclose(self) -> None:
-        await self._output.aclose()
+        await self.output.aclose()
 
 
 @cache
-def _with_base(stream: type, base: type) -> type:
+def _stream_class(http: ModuleType) -> type:
     """httpx checks a stream's class, and which httpx that is shows only at run time."""
-    return type(stream.__name__, (stream, base), {})
+    return type("Stream", (_Stream, http.SyncByteStream, http.AsyncByteStream), {})

@@ -92,6 +92,13 @@ def without_reminders(text: str) -> str:
     return "\n".join(filter(None, pieces))
 
 
+def split_reminders(text: str) -> tuple[str, list[str]]:
+    """`text` without its reminders, and those. The proxy stores hashes of both, so this must not change."""
+    first, *rest = text.split(REMINDER)
+    reminders = [piece.partition(REMINDER_END)[0] for piece in rest if REMINDER_END in piece]
+    return (first + "".join(piece.split(REMINDER_END, 1)[-1] for piece in rest)).strip(), reminders
+
+
 def has_reminder(text: str) -> bool:
     """A reminder is for the turn that it came with, and then goes stale."""
     return REMINDER in text

@@ -3,18 +3,16 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 from rich import box
 from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-from pager.formats import FORMATS, Part
+from pager.formats import FORMATS, Format, Parsed, Part
 from pager.formats.bill import Json
-
-if TYPE_CHECKING:
-    from pager import View
+from pager.values import View
 
 T = TypeVar("T")
 
@@ -45,10 +43,6 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def print_comparison(console: Console, figures: Json) -> None:
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in _COLUMNS.values():
@@ -63,20 +57,24 @@ def print_comparison(console: Console, figures: Json) -> None:
         console.print("Token counts are estimates that err high; `ctxpager fetch` makes them exact.", style="dim")
 
 
-def prompt_text(view: "View", format: str) -> str:
-    return printable("\n".join(_prompt_lines(view, format)))
+def prompt_text(view: View, format: str) -> str:
+    sections = prompt_sections(FORMATS[format], view.tools, view.system, view.messages)
+    return printable("\n".join(f"=== {role} ===\n{text}\n" if text else f"=== {role} ===\n" for role, text in sections))
 
 
-def _prompt_lines(view: "View", format: str) -> Iterator[str]:
-    if view.tools:
-        yield from ("=== tools ===", *(json.dumps(tool, ensure_ascii=False) for tool in view.tools), "")
-    system = [{"role": "system", "content": view.system}] if view.system else []
-    for message in (*system, *view.messages):
-        parsed = FORMATS[format].parse(message)
-        yield from (f"=== {parsed.role} ===", *filter(None, map(part_text, parsed.parts)), "")
+def prompt_sections(format: Format, tools: Any, system: Any, messages: Sequence[Json]) -> Iterator[tuple[str, str]]:
+    """The role and the text of each thing in a prompt."""
+    if tools:
+        yield "tools", "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
+    for parsed in map(format.parse, [format.system_message(system), *messages] if system else messages):
+        yield parsed.role, message_text(parsed)
 
 
-def part_text(part: Part) -> str:
+def message_text(message: Parsed) -> str:
+    return "\n".join(filter(None, map(_part_text, message.parts)))
+
+
+def _part_text(part: Part) -> str:
     match part.kind:
         case "text" | "result":
             return f"(failed) {part.text}" if part.failed and part.text else part.text

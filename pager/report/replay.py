@@ -1,8 +1,9 @@
 """A replay: ask for a prompt before each recorded reply, beside the two things that people do without ctxpager."""
 
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from pager import Session, View
 from pager.formats import FORMATS
 from pager.formats.bill import Bill, Json, Rates
 from pager.paging.window import legal_window
@@ -10,12 +11,9 @@ from pager.tokens import Counter
 from pager.transcripts import Transcript
 from pager_retrieval import Assets
 
-if TYPE_CHECKING:
-    from pager import Session, View
-
 
 class Turn(NamedTuple):
-    view: "View"
+    view: View
     window: list[Json]
 
 
@@ -52,7 +50,7 @@ def turn_ends(transcript: Transcript) -> list[int]:
 class Replay:
     """Call `step` with each of `turn_ends`, in order."""
 
-    def __init__(self, session: "Session", transcript: Transcript, rates: Rates, *, offline: bool) -> None:
+    def __init__(self, session: Session, transcript: Transcript, rates: Rates, *, offline: bool) -> None:
         counter = _RememberingCounter(offline)
         self._session, self._transcript, self._counter = session, transcript, counter
         self.budget, self.rates = session.budget, rates
@@ -89,9 +87,9 @@ class Replay:
             "budget": self.budget,
             "exact_counts": self._counter.exact,
             "rates": {"read": self.rates.read, "write": self.rates.write},
-            "evictions": sum(move.evicted > 0 for move in self.moves),
+            "evictions": len([move for move in self.moves if move.evicted]),
             "pages_evicted": sum(move.evicted for move in self.moves),
-            "faults": sum(move.faulted > 0 for move in self.moves),
+            "faults": len([move for move in self.moves if move.faulted]),
             "pages_faulted": sum(move.faulted for move in self.moves),
             **{name: self._bill_figures(bill, full) for name, bill in self.bills.items()},
         }
@@ -101,7 +99,7 @@ class Replay:
         return {
             "largest_prompt": bill.largest,
             "mean_prompt": round(bill.tokens / len(sizes)),
-            "over_budget": sum(size > self.budget for size in sizes),
+            "over_budget": len([size for size in sizes if size > self.budget]),
             "cache_hits": round(bill.cache_hits, 4),
             "bill": round(bill.cost),
             "relative_bill": round(bill.cost / full, 4),

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pager.errors import PagerError
+from pager.formats import DEFAULT_FORMAT, Parsed, Part
+from pager.formats.base import Role
 from pager.transcripts import Transcript
-from pager.transcripts.transcript import Json
 
 _SYSTEM = "You are a coding agent. Read the source before you answer."
 _TASK = "We are auditing the Python standard library's network and file modules. Start by reading smtplib.py."
@@ -28,16 +29,16 @@ class Tour(NamedTuple):
 
 def tour() -> Tour:
     sources = {name: _source(name) for name in _FILES}
-    messages: list[Json] = [{"role": "system", "content": _SYSTEM}]
+    script = [_said("system", _SYSTEM)]
     for name, source in sources.items():
-        messages.append({"role": "user", "content": _TASK if name == _FILES[0] else f"Now read {name}."})
-        messages += _reads(name, source.splitlines())
-        messages.append({"role": "assistant", "content": _outline(name, source)})
-    messages.append({"role": "user", "content": _QUESTION})
+        script.append(_said("user", _TASK if name == _FILES[0] else f"Now read {name}."))
+        script += _reads(name, source.splitlines())
+        script.append(_said("assistant", _outline(name, source)))
+    messages = [message for parsed in (*script, _said("user", _QUESTION)) for message in DEFAULT_FORMAT.write(parsed)]
     answer = next((line for line in sources[_FILES[0]].splitlines() if line.startswith(_DETAIL)), None)
     if answer is None:
         raise PagerError(f"the demo asks about a line that this Python's {_FILES[0]} lacks; try `ctxpager replay`")
-    return Tour(Transcript("demo", "openai", messages), len(sources), _QUESTION, answer)
+    return Tour(Transcript("demo", DEFAULT_FORMAT.name, messages), len(sources), _QUESTION, answer)
 
 
 def _source(name: str) -> str:
@@ -47,17 +48,15 @@ def _source(name: str) -> str:
     return path.read_text(encoding="utf-8")
 
 
-def _reads(name: str, lines: list[str]) -> Iterator[Json]:
+def _said(role: Role, text: str) -> Parsed:
+    return Parsed(role, [Part("text", text)])
+
+
+def _reads(name: str, lines: list[str]) -> Iterator[Parsed]:
     for start in range(0, len(lines), _LINES_PER_READ):
-        piece = lines[start : start + _LINES_PER_READ]
-        id = f"call_{name.removesuffix('.py')}_{start}"
-        function = {"name": "read_file", "arguments": json.dumps({"path": name, "line": start + 1})}
-        yield {
-            "role": "assistant",
-            "content": None,
-            "tool_calls": [{"id": id, "type": "function", "function": function}],
-        }
-        yield {"role": "tool", "tool_call_id": id, "content": "\n".join(piece)}
+        id, arguments = f"call_{name.removesuffix('.py')}_{start}", json.dumps({"path": name, "line": start + 1})
+        yield Parsed("assistant", [Part("call", arguments, call=id, tool="read_file")])
+        yield Parsed("tool", [Part("result", "\n".join(lines[start : start + _LINES_PER_READ]), call=id)])
 
 
 def _outline(name: str, source: str) -> str:

@@ -1,22 +1,22 @@
 """What a page map shows, gathered in one pass over a session's turns."""
 
-import json
 import math
 from collections import defaultdict
 from enum import IntEnum
+from functools import partial
 
 from pager.engine.engine import Engine
 from pager.errors import PagerError
-from pager.formats import FORMATS, Parsed
-from pager.formats.bill import Bill, Json, Rates
+from pager.formats import FORMATS
+from pager.formats.bill import Bill, Json, Meter, Rates
 from pager.log import tables
 from pager.log.log import Log
 from pager.paging.preamble import Preamble
-from pager.ranges import Ranges
+from pager.ranges import IdSequence, Ranges
 from pager.records.plan import Plan
 from pager.records.state import EventRecord
 from pager.records.view import hot_pages, pages_of
-from pager.report.display import part_text
+from pager.report.display import message_text, prompt_sections
 from pager.report.texts import Texts, runs
 
 
@@ -38,8 +38,9 @@ def trace(engine: Engine, rates: Rates) -> Json:
             "for a transcript, use `ctxpager replay FILE --html`"
         )
     pages = [
-        {"id": p.id, "message": p.message, "label": p.label, "tokens": p.tokens, "text": texts.add(p.text)}
-        for p in log.pages(state.first_page, state.next_page)
+        {"id": page.id, "message": page.message, "label": page.label, "tokens": page.tokens}
+        | {"text": texts.add(page.text)}
+        for page in log.pages(state.first_page, state.next_page)
     ]
     events = tables.events(log)
     prompts, moves, bills = _Prompts(texts), _Moves(log, events), _Bills(engine, rates)
@@ -82,23 +83,16 @@ class _Prompts:
 
     def add(self, plan: Plan, preamble: Preamble) -> list[int]:
         if (name := (plan.spec.format, plan.spec.preamble)) not in self._heads:
-            system = [{"role": "system", "content": preamble.system}] if preamble.system else []
-            parsed = map(FORMATS[plan.spec.format].parse, [*system, *preamble.messages])
-            tools = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in preamble.tools or ())
-            head = [self._store("tools", tools)] if tools else []
-            self._heads[name] = head + [self._store("system", _text(message)) for message in parsed]
+            head = prompt_sections(FORMATS[plan.spec.format], preamble.tools, preamble.system, preamble.messages)
+            self._heads[name] = [self._store(role, text) for role, text in head]
         for item in plan.items:
             if item.digest not in self._numbers:
-                self._numbers[item.digest] = self._store(item.parsed.role, _text(item.parsed), item.tokens)
+                self._numbers[item.digest] = self._store(item.parsed.role, message_text(item.parsed), item.tokens)
         return runs([*self._heads[name], *(self._numbers[item.digest] for item in plan.items)])
 
     def _store(self, role: str, text: str, tokens: int = 0) -> int:
         self.messages.append({"role": role, "tokens": tokens, "text": self._texts.add(text)})
         return len(self.messages) - 1
-
-
-def _text(message: Parsed) -> str:
-    return "\n".join(filter(None, map(part_text, message.parts)))
 
 
 class _Moves:
@@ -146,35 +140,24 @@ class _Bills:
     """What each prompt cost, and what the whole history would have cost in its place."""
 
     def __init__(self, engine: Engine, rates: Rates) -> None:
-        self._engine, self._rates = engine, rates
-        self._sizes: dict[int, int] = {}
-        self._bill = Bill(
-            lambda message: self._sizes.get(id(message)) or engine.log.format.count(message, engine.counter), rates
-        )
+        self._log = engine.log
+        self._sizes: dict[int, int] = {}  # the counts that the log has, by the identity of a message
+        count = partial(engine.log.format.count, counter=engine.counter)
+        self._paged, self._whole = Bill(lambda item: self._sizes.get(id(item)) or count(item), rates), Meter(rates)
         self._history = Ranges()
         self._head: Json = {}
 
     def add(self, plan: Plan, preamble: Preamble, history: Ranges) -> Json:
-        head = {"role": "system", "preamble": plan.spec.preamble}  # stands for system text and tools
+        head = {"preamble": plan.spec.preamble}  # stands for system text and tools
         self._sizes = {id(head): preamble.tokens} | {id(item.message): item.tokens for item in plan.items}
-        charge = self._bill.add([head, *(item.message for item in plan.items)])
+        paged = self._paged.add([head, *(item.message for item in plan.items)])
         # Bill would compare every message of the history on every turn; their ids say the same at once.
         changed = (history - self._history) | (self._history - history)
         same = history & Ranges(((0, changed.spans[0][0]),)) if changed else history
-        whole = preamble.tokens + self._tokens(history)
-        cached = preamble.tokens + self._tokens(same) if head == self._head else 0
+        tokens, unchanged = (preamble.tokens + self._log.tokens(IdSequence(ids.spans)) for ids in (history, same))
+        whole = self._whole.charge(tokens, unchanged if head == self._head else 0)
         self._history, self._head = history, head
-        figures = {
-            "tokens": charge.tokens,
-            "cached": charge.cached,
-            "cost": charge.cost,
-            "fullTokens": whole,
-            "fullCached": cached,
-            "fullCost": self._rates.cost(whole, cached),
-        }
+        figures = {"tokens": paged.tokens, "cached": paged.cached, "cost": paged.cost}
+        figures |= {"fullTokens": whole.tokens, "fullCached": whole.cached, "fullCost": whole.cost}
         scaled = {name: math.ceil(value * plan.spec.factor) for name, value in figures.items()}
         return scaled | {"budget": plan.spec.budget or 0}
-
-    def _tokens(self, messages: Ranges) -> int:
-        ends = ((self._engine.log.entry(start), self._engine.log.entry(stop - 1)) for start, stop in messages.spans)
-        return sum(last.tokens_before + last.tokens - first.tokens_before for first, last in ends)

@@ -12,7 +12,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.uri_template import UriTemplate
 from pydantic import BaseModel, Field, ValidationError, create_model
 
-from pager.serve.sidecar.bodies import Json
+from pager.formats.http.codec import Json
 from pager.serve.sidecar.operations import OPERATIONS, Operation, Refusal, invalid
 from pager.serve.sidecar.service import VERSION
 from pager.tools.toolbox import GROUPS
@@ -93,8 +93,9 @@ class McpServer:
             fields = dict(_fields(operation).model_validate(defaults | given))
         except ValidationError as error:
             raise invalid(error.errors()) from None
-        types_ = operation.parameters
-        return self._perform(operation, {n: types_[n](**fields) if n == "body" else fields[n] for n in types_})
+        kinds = operation.parameters.items()
+        arguments = {name: kind(**fields) if name == "body" else fields[name] for name, kind in kinds}
+        return self._perform(operation, arguments)
 
     def _recall(self, name: str, arguments: Json) -> Any:
         session = arguments.get("session_id") or self._session or self._only_session()

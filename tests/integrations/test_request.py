@@ -1,4 +1,4 @@
-"""Decoding only the new end of a request must give what decoding all of it gives."""
+"""Decoding only the new messages of a request must give what decoding all of it gives."""
 
 import json
 
@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pager.formats.http import wire_for
-from pager.integrations import marks
+from pager.integrations.fingerprints import fingerprints_of
 from pager.integrations.request import Request
 
 WIRE = wire_for("POST", "/v1/messages")
@@ -19,7 +19,7 @@ messages = st.lists(
 def checked(content):
     request, body = Request.read(WIRE, content), json.loads(content)
     assert request.body == body
-    assert request.outline == [mark for message in body["messages"] for mark in marks.outline(message)]
+    assert request.fingerprints == fingerprints_of(body["messages"], WIRE)
     return request
 
 
@@ -32,10 +32,18 @@ def test_histories_that_grow_and_rewind(steps, indent):
         checked(json.dumps({"model": "m", "messages": history, "system": after}, indent=indent).encode())
 
 
-def test_a_known_start_is_reused_and_a_repeated_history_does_not_mislead():
+def test_a_known_message_is_reused_and_a_repeated_history_does_not_mislead():
     history = json.dumps([{"role": "user", "content": f"Message {n}."} for n in range(20)])
     plain = f'{{"messages": {history}}}'.encode()
     assert checked(plain).history[0] is checked(plain).history[0]
     checked(f'{{"messages": {history}, "messages": [{{"role": "user", "content": "Other."}}]}}'.encode())
     checked(f'{{"copy": {history}, "messages": {history}}}'.encode())
     checked(f'{{"copy": {history}, "messages": [{{"role": "user", "content": "Other."}}]}}'.encode())
+
+
+def test_remembered_messages_are_forgotten_at_the_limit(monkeypatch):
+    first, other = (json.dumps({"messages": [{"role": "user", "content": text * 600}]}).encode() for text in "xy")
+    monkeypatch.setattr("pager.integrations.request._REMEMBERED_BYTES", 500)
+    message = checked(first).history[0]
+    checked(other)
+    assert checked(first).history[0] is not message

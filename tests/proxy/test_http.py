@@ -205,7 +205,7 @@ def test_shadow_forwards_the_originals_and_reports(pager, server, format):
             for n in range(20):
                 agent.say(filler(n))
     assert [r.content for r in server.requests[:20]] == [r.content for r in server.requests[20:]]
-    assert proxy.savings.paged_tokens < proxy.savings.whole_tokens
+    assert proxy.savings.paged.tokens < proxy.savings.whole.tokens
     assert proxy.savings.summary(shadow=True).startswith("20 requests, ")
 
 

@@ -1,14 +1,29 @@
 """What an exchange needs to know of an API."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Set
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from pager.formats import Format
+from pager.formats.http import content, echo
 from pager.formats.http.codec import Event, EventReader, Json, decode, sse
+from pager.redaction import Redactor
 
 # What reading JSON of an unexpected shape raises.
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+
+_REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_PROMPT_FIELDS = (
+    *("functions", "mcp_servers", "prompt", "documents", "prediction"),
+    *("response_format", "text", "output_config", "output_format", "user", "safety_identifier"),
+)
+# How a server says that it does not take a field.
+_REFUSALS = {
+    "stream_options": re.compile(r"stream_options"),
+    "tools": re.compile(r"not support (tool|function)|tool.{0,30} (requires|not supported)", re.I),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +32,20 @@ class Reply:
     ours: list[Json]  # its calls to ctxpager's tools
     waits_for_client: bool
     cut_short: bool  # so its last call may be incomplete
+    body: Json
+
+    @property
+    def usage(self) -> Json | None:
+        return self.body.get("usage")
+
+    @property
+    def dropped_reasoning(self) -> object:
+        """The provider's account of the reasoning that it left out of the prompt (A18, R6)."""
+        return self.body.get("input_transformations")
+
+    @property
+    def filled_window(self) -> bool:
+        return self.body.get("stop_reason") == "model_context_window_exceeded"
 
 
 class Relay(ABC):
@@ -40,13 +69,7 @@ class Relay(ABC):
 
     def feed(self, chunk: bytes) -> bytes:
         """What the client gets for this chunk."""
-        passed = []
-        for event in self._reader.feed(chunk):
-            try:
-                passed.append(self._pass(event))
-            except MALFORMED:
-                passed.append(event.raw)
-        return b"".join(passed)
+        return _relayed(self._reader.feed(chunk), self._pass)
 
     def flush(self) -> bytes:
         """The upstream has closed. Some leave out the blank line after their last event."""
@@ -56,19 +79,13 @@ class Relay(ABC):
 
     def close(self) -> bytes:
         """The events that end the last round."""
-        passed = []
-        for event in self._held:
-            try:
-                passed.append(self._release(event))
-            except MALFORMED:
-                passed.append(event.raw)
-        return b"".join(passed) + self._reader.rest
+        return _relayed(self._held, self._release) + self._reader.rest
 
-    def fail(self, status: int, content: bytes) -> bytes:
+    def fail(self, status: int, response: bytes) -> bytes:
         """An error response, as an event: a stream that has begun cannot change its status."""
-        error = (decode(content) or {}).get("error")
+        error = (decode(response) or {}).get("error")
         if not isinstance(error, dict):
-            error = {"type": "api_error", "message": f"HTTP {status}: {content[:2000].decode(errors='replace')}"}
+            error = {"type": "api_error", "message": f"HTTP {status}: {response[:2000].decode(errors='replace')}"}
         return self._error_event(error)
 
     def _error_event(self, error: Json) -> bytes:
@@ -90,30 +107,93 @@ class Relay(ABC):
     def _release(self, event: Event) -> bytes: ...
 
 
+def _relayed(events: Iterable[Event], convert: Callable[[Event], bytes]) -> bytes:
+    """An event of an unexpected shape goes to the client as it came."""
+    passed = []
+    for event in events:
+        try:
+            passed.append(convert(event))
+        except MALFORMED:
+            passed.append(event.raw)
+    return b"".join(passed)
+
+
 class Wire(ABC):
-    format: ClassVar[str]
+    """One API's requests and responses. The defaults hold what the APIs have in common."""
+
+    format: ClassVar[Format]
     relay: ClassVar[type[Relay]]
     history_field: ClassVar[str] = "messages"
     system_field: ClassVar[str | None] = None
-    no_calls: ClassVar[object] = "none"  # as a tool_choice
+    no_calls: ClassVar[Json] = {"tool_choice": "none"}
+
+    is_system = staticmethod(content.is_system)
+    statements = staticmethod(content.statements)
+    instructions = staticmethod(content.instructions)
+    echo_of = staticmethod(echo.echo_of)
+    without_echoes = staticmethod(echo.without_echoes)
 
     def history(self, request: Json) -> Any:
         return request.get(self.history_field)
+
+    def system(self, request: Json) -> Any:
+        return request.get(self.system_field) if self.system_field else None
+
+    def tools(self, request: Json) -> list[Json]:
+        return request.get("tools") or []
+
+    def model(self, request: Json) -> str | None:
+        return request.get("model") or None
+
+    def streams(self, request: Json) -> bool:
+        return bool(request.get("stream"))
+
+    def prompt_fields(self, request: Json) -> list[Json]:
+        """The other fields that put text before the model, or say whom it is for."""
+        return [{field: request[field]} for field in _PROMPT_FIELDS if request.get(field)]
+
+    def reply_limit(self, request: Json) -> int:
+        """The tokens that a request reserves for the reply."""
+        return max([0, *(limit for limit in map(request.get, _REPLY_LIMITS) if isinstance(limit, int))])
+
+    def takes_markers(self, request: Json, encoded: bytes) -> bool:
+        """Automatic caching takes one of four slots, and if it lasts an hour no shorter marker may precede it (K2)."""
+        automatic = request.get("cache_control")
+        return not automatic or (automatic.get("ttl") != "1h" and encoded.count(b'"cache_control"') < 4)
+
+    def redacted(self, request: Json, redactor: Redactor | None) -> Json:
+        """For a request that passes through no session: itself, unless its history or system text holds a secret."""
+        texts = request.keys() & {self.history_field, self.system_field}
+        cleaned = request | {field: self.format.redacted(request[field], redactor) for field in texts if redactor}
+        return request if cleaned == request else cleaned
 
     def is_delta(self, request: Json) -> bool:
         """Whether the provider holds the history, and the request only what is new (P11)."""
         return False
 
-    def can_recall(self, request: Json) -> bool:
-        """Whether the response will be one reply, which another round can follow."""
-        return True
+    def can_recall(self, request: Json, refused: Set[str]) -> bool:
+        """Whether ctxpager's tools can be offered, and the response will be one reply that another round can follow."""
+        return bool(self.tools(request)) or "tools" not in refused
 
-    def with_tools(self, request: Json, tools: list[Json]) -> Json:
-        return {**request, "tools": tools}
+    def with_prompt(self, request: Json, messages: list[Json], system: Any, tools: list[Json] | None) -> Json:
+        given = {field: value for field, value in (("tools", tools), (self.system_field, system)) if field and value}
+        return {**request, self.history_field: messages, **given}
 
-    def usage_fields(self, request: Json) -> Json:
-        """What a request lacks for its response to report usage."""
-        return {}
+    def with_usage(self, request: Json, refused: Set[str]) -> Json:
+        """The request with whatever it takes for the response to report usage."""
+        return request
+
+    def refused_field(self, error: str, request: Json, sent: Json) -> str | None:
+        """The field that ctxpager added to the client's `request`, and that the error complains of."""
+        added = (field for field in _REFUSALS if sent.get(field) and not request.get(field))
+        return next((field for field in added if _REFUSALS[field].search(error[:20_000])), None)
+
+    def refused_thinking(self, error: str, sent: Json) -> list[bytes]:
+        """The ids of the thinking that the error complains of, if the request may go on without it."""
+        return []
+
+    def without_thinking(self, request: Json, ids: Set[bytes]) -> Json:
+        return request
 
     def result_messages(self, results: list[Json]) -> list[Json]:
         return results

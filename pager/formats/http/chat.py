@@ -1,8 +1,11 @@
 """Chat Completions."""
 
+import json
 from collections.abc import Set
 from dataclasses import dataclass, field
+from typing import Any
 
+from pager.formats import FORMATS
 from pager.formats.http.base import Relay, Reply, Wire, tool_name
 from pager.formats.http.codec import Event, Json, sse
 
@@ -14,10 +17,7 @@ class _Call:
 
 
 class ChatRelay(Relay):
-    def __init__(self, ours: Set[str], request: Json) -> None:
-        super().__init__(ours, request)
-        self._id: str | None = None
-        self._wants_usage = bool((request.get("stream_options") or {}).get("include_usage"))
+    _id: str | None = None  # of the first round, which the client has seen
 
     def begin(self) -> None:
         super().begin()
@@ -47,7 +47,7 @@ class ChatRelay(Relay):
             return self._hold(event) if chunk.get("usage") else event.raw
         choice = chunk["choices"][0]
         self._finish = choice.get("finish_reason") or self._finish
-        if (self.request.get("n") or 1) > 1:
+        if not _has_one_reply(self.request):
             return event.raw
         delta = self._filter(choice.get("delta") or {})
         if self._finish and not self._calls:
@@ -71,7 +71,8 @@ class ChatRelay(Relay):
             said.pop("role", None)  # some clients join every string they are sent
         pieces = [shown for piece in delta.get("tool_calls") or [] if (shown := self._call_piece(piece))]
         if self._finish:
-            pieces += [self._show(c) for c in self._calls if c.index is None and tool_name(c.whole) not in self.ours]
+            unshown = [call for call in self._calls if call.index is None]
+            pieces += [self._show(call) for call in unshown if tool_name(call.whole) not in self.ours]
         return {**said, "tool_calls": pieces} if pieces else said
 
     def _call_piece(self, piece: Json) -> Json | None:
@@ -90,7 +91,7 @@ class ChatRelay(Relay):
         return None if any(ours.startswith(name) for ours in self.ours) else self._show(call)
 
     def _show(self, call: _Call) -> Json:
-        call.index = sum(other.index is not None for other in self._calls)
+        call.index = len([other for other in self._calls if other.index is not None])
         shown: Json = {"index": call.index}
         _extend(shown, call.whole)
         return shown
@@ -100,7 +101,8 @@ class ChatRelay(Relay):
         if chunk is None or chunk.get("error"):
             return event.raw
         if not chunk["choices"]:
-            return event.carrying({**chunk, "id": self._id}) if self._wants_usage else b""
+            wants_usage = (self.request.get("stream_options") or {}).get("include_usage")
+            return event.carrying({**chunk, "id": self._id}) if wants_usage else b""
         if chunk["choices"][0].get("finish_reason") == "tool_calls" and all(c.index is None for c in self._calls):
             return event.carrying(self._with(chunk, {}, finish_reason="stop"))
         return event.raw
@@ -119,16 +121,21 @@ def _extend(whole: Json, delta: Json) -> None:
             whole[key] = value
 
 
+def _has_one_reply(request: Json) -> bool:
+    return (request.get("n") or 1) == 1
+
+
 class Chat(Wire):
-    format = "openai"
+    format = FORMATS["openai"]
     relay = ChatRelay
 
-    def can_recall(self, request: Json) -> bool:
-        return (request.get("n") or 1) == 1 and not request.get("functions")
+    def can_recall(self, request: Json, refused: Set[str]) -> bool:
+        return super().can_recall(request, refused) and _has_one_reply(request) and not request.get("functions")
 
-    def usage_fields(self, request: Json) -> Json:
-        options = {**(request.get("stream_options") or {}), "include_usage": True}  # T5
-        return {"stream_options": options} if request.get("stream") else {}
+    def with_usage(self, request: Json, refused: Set[str]) -> Json:
+        if not self.streams(request) or "stream_options" in refused:
+            return request
+        return {**request, "stream_options": {**(request.get("stream_options") or {}), "include_usage": True}}  # T5
 
     def read(self, body: Json, ours: Set[str]) -> Reply:
         choice = body["choices"][0]
@@ -136,7 +143,7 @@ class Chat(Wire):
         calls = message.get("tool_calls", [])
         own = [call for call in calls if tool_name(call) in ours]
         cut_short = choice.get("finish_reason") in ("length", "content_filter")
-        return Reply([{"content": None, **message}], own, len(calls) > len(own), cut_short)
+        return Reply([{"content": None, **message}], own, len(calls) > len(own), cut_short, body)
 
     def hide(self, body: Json, ours: Set[str]) -> Json:
         choice = dict(body["choices"][0])
@@ -152,3 +159,23 @@ class Chat(Wire):
             if choice.get("finish_reason") == "tool_calls":
                 choice["finish_reason"] = "stop"
         return {**body, "choices": [choice]}
+
+
+def loose_message(role: str, content: object, calls: list[Json], call_id: str | None, tool: str | None) -> Json:
+    """A message from whichever of its fields a client has to give."""
+    message: Json = {"role": role, "content": content if calls else content or ""}
+    if calls:
+        message["tool_calls"] = [call if "custom" in call else _loose_call(call) for call in calls]
+    if role == "tool":
+        message |= {"tool_call_id": call_id or "", **({"name": tool} if tool else {})}
+    return message
+
+
+def _loose_call(call: Json) -> Json:
+    function: Any = call.get("function") or {"name": call.get("name")}
+    if isinstance(function, dict):
+        given = (holder[key] for holder in (function, call) for key in ("arguments", "args", "input") if key in holder)
+        arguments = next(given, None) or {}
+        function = function | {"arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)}
+    others = {key: value for key, value in call.items() if key not in ("name", "arguments", "args", "input")}
+    return others | {"id": call.get("id") or "", "type": "function", "function": function}

@@ -1,5 +1,6 @@
-"""JSON and server-sent events, to and from bytes."""
+"""JSON and server-sent events as they travel over HTTP, and the hash by which requests are recognised."""
 
+import hashlib
 import json
 import re
 from dataclasses import dataclass
@@ -25,10 +26,20 @@ def decode(content: bytes) -> Json | None:
 
 
 def encode(value: object) -> bytes:
+    """Unlike the store's encoding, this is valid UTF-8 even where a string holds half a surrogate pair."""
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
         return json.dumps(value, separators=(",", ":")).encode()
+
+
+def hashed(*parts: str | bytes) -> bytes:
+    digest = hashlib.sha256()
+    for part in parts:
+        content = part if isinstance(part, bytes) else part.encode(errors="surrogatepass")
+        digest.update(len(content).to_bytes(8))
+        digest.update(content)
+    return digest.digest()[:16]
 
 
 def sse(data: Json, name: str | None = None) -> bytes:

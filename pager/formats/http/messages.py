@@ -3,8 +3,11 @@
 from collections.abc import Set
 from typing import ClassVar
 
+from pager.formats import FORMATS
 from pager.formats.http.base import Relay, Reply, Wire
 from pager.formats.http.codec import Event, Json, decode
+from pager.formats.http.content import blocks
+from pager.formats.http.echo import block_ids, without_blocks
 
 
 def _is_ours(block: Json, ours: Set[str]) -> bool:
@@ -16,10 +19,8 @@ def _stop_reason(reason: str | None, shown: list[Json]) -> str | None:
 
 
 class MessagesRelay(Relay):
-    def __init__(self, ours: Set[str], request: Json) -> None:
-        super().__init__(ours, request)
-        self._started = False
-        self._shown = 0
+    _started = False
+    _shown = 0  # the blocks that the client has seen, in all rounds
 
     def begin(self) -> None:
         super().begin()
@@ -31,13 +32,13 @@ class MessagesRelay(Relay):
     def body(self) -> Json | None:
         if not self._message.get("stop_reason") or self.error:
             return None
-        blocks = {index: dict(block) for index, block in self._blocks.items()}
+        content = {index: dict(block) for index, block in self._blocks.items()}
         for (index, key), pieces in self._texts.items():
             if key == "partial_json":
-                blocks[index]["input"] = decode("".join(pieces).encode(errors="surrogatepass")) or {}
+                content[index]["input"] = decode("".join(pieces).encode(errors="surrogatepass")) or {}
             else:
-                blocks[index][key] = (blocks[index].get(key) or "") + "".join(pieces)
-        return {**self._message, "content": list(blocks.values())}
+                content[index][key] = (content[index].get(key) or "") + "".join(pieces)
+        return {**self._message, "content": list(content.values())}
 
     def _pass(self, event: Event) -> bytes:
         data = event.data or {}
@@ -90,23 +91,35 @@ class MessagesRelay(Relay):
 
 
 class Messages(Wire):
-    format = "anthropic"
+    format = FORMATS["anthropic"]
     relay = MessagesRelay
     system_field = "system"
-    no_calls: ClassVar[object] = {"type": "none"}
+    no_calls: ClassVar[Json] = {"tool_choice": {"type": "none"}}
 
     def is_delta(self, request: Json) -> bool:
         return bool(request.get("thread"))
+
+    def refused_thinking(self, error: str, sent: Json) -> list[bytes]:
+        if "bound to a different conversation" not in error:  # A11
+            return []
+        binding = (sent.get("thinking") or {}).get("block_binding") or {}
+        if binding.get("prefix_mismatch_behavior") == "error":  # the client has asked to be told (P14)
+            return []
+        found = (block for message in sent["messages"] for block in blocks(message.get("content")))
+        return [id for block in found if block["type"] in ("thinking", "redacted_thinking") for id in block_ids(block)]
+
+    def without_thinking(self, request: Json, ids: Set[bytes]) -> Json:
+        return {**request, "messages": without_blocks(request["messages"], ids)}
 
     def result_messages(self, results: list[Json]) -> list[Json]:
         return [{"role": "user", "content": results}]
 
     def read(self, body: Json, ours: Set[str]) -> Reply:
-        blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]  # A7
-        own = [block for block in blocks if _is_ours(block, ours)]
-        waits = sum(block["type"] == "tool_use" for block in blocks) > len(own)
+        content = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]  # A7
+        own = [block for block in content if _is_ours(block, ours)]
+        waits = any(block["type"] == "tool_use" and block not in own for block in content)
         cut_short = body.get("stop_reason") not in ("tool_use", "end_turn")
-        return Reply([{"role": "assistant", "content": blocks}], own, waits, cut_short)
+        return Reply([{"role": "assistant", "content": content}], own, waits, cut_short, body)
 
     def hide(self, body: Json, ours: Set[str]) -> Json:
         shown = [block for block in body["content"] if not _is_ours(block, ours)]

@@ -3,6 +3,7 @@
 from collections.abc import Set
 from typing import Any
 
+from pager.formats import FORMATS
 from pager.formats.http.base import Relay, Reply, Wire
 from pager.formats.http.codec import Event, Json, sse
 
@@ -23,9 +24,12 @@ def _is_ours(item: Json, ours: Set[str]) -> bool:
     return is_function and item.get("name") in ours and item.get("namespace") in (None, "", _DEFAULT_NAMESPACE)
 
 
+def _others(items: list[Json], ours: Set[str]) -> list[Json]:
+    return [item for item in items if not _is_ours(item, ours)]
+
+
 def _hide(response: Json, ours: Set[str]) -> Json:
-    lists = (key for key in ("output", "tools") if response.get(key))
-    return response | {key: [item for item in response[key] if not _is_ours(item, ours)] for key in lists}
+    return response | {key: _others(response[key], ours) for key in ("output", "tools") if response.get(key)}
 
 
 class ResponsesRelay(Relay):
@@ -39,7 +43,7 @@ class ResponsesRelay(Relay):
 
     def begin(self) -> None:
         super().begin()
-        self._earlier += [item for item in self._items if not _is_ours(item, self.ours)]
+        self._earlier += _others(self._items, self.ours)
         self._items = []
         self._response: Json | None = None
         self._offset = self._shown
@@ -82,7 +86,7 @@ class ResponsesRelay(Relay):
             return b""
         if index is None:
             return self._emit(event)
-        index += self._offset - sum(hidden < index for hidden in self._hidden_indexes)
+        index += self._offset - len([hidden for hidden in self._hidden_indexes if hidden < index])
         self._shown = max(self._shown, index + 1)
         return self._emit(event, output_index=index)
 
@@ -101,7 +105,7 @@ class ResponsesRelay(Relay):
         response = _hide(event.data["response"], self.ours)
         if self.rounds > 1:
             response["id"] = self._first.get("id", response.get("id"))
-            response["output"] = self._earlier + [item for item in self._items if not _is_ours(item, self.ours)]
+            response["output"] = self._earlier + _others(self._items, self.ours)
         return self._emit(event, response=response)
 
     def _error_event(self, error: Json) -> bytes:
@@ -113,7 +117,7 @@ class ResponsesRelay(Relay):
 
 
 class Responses(Wire):
-    format = "responses"
+    format = FORMATS["responses"]
     relay = ResponsesRelay
     history_field = "input"
     system_field = "instructions"
@@ -130,27 +134,27 @@ class Responses(Wire):
             isinstance(item, dict) and (item.get("type") == "item_reference" or item.keys() == {"id"}) for item in items
         )
 
-    def can_recall(self, request: Json) -> bool:
-        return not request.get("background")
+    def can_recall(self, request: Json, refused: Set[str]) -> bool:
+        return super().can_recall(request, refused) and not request.get("background")
 
-    def with_tools(self, request: Json, tools: list[Json]) -> Json:
+    def with_prompt(self, request: Json, messages: list[Json], system: Any, tools: list[Json] | None) -> Json:
         """A client that declares its tools in a first item, as Codex does, gets ours declared there too."""
-        first, *rest = request["input"]
-        if request.get("tools") or first.get("type") != "additional_tools":
-            return super().with_tools(request, tools)
+        if not tools or request.get("tools") or messages[0].get("type") != "additional_tools":
+            return super().with_prompt(request, messages, system, tools)
+        first, *rest = messages
         declared = [
             {**tool, "tools": [*tool["tools"], *tools]} if tool.get("name") == _DEFAULT_NAMESPACE else tool
             for tool in first["tools"]
         ]
         declared += tools if declared == first["tools"] else []
-        return {**request, "input": [{**first, "tools": declared}, *rest]}
+        return super().with_prompt(request, [{**first, "tools": declared}, *rest], system, None)
 
     def read(self, body: Json, ours: Set[str]) -> Reply:
         items = body["output"]
-        others = [item for item in items if not _is_ours(item, ours)]
+        others = _others(items, ours)
         waits = any(item.get("type") in _CLIENT_CALLS or item.get("execution") == "client" for item in others)
         cut_short = body.get("status", "completed") != "completed"
-        return Reply(items, [item for item in items if _is_ours(item, ours)], waits, cut_short)
+        return Reply(items, [item for item in items if _is_ours(item, ours)], waits, cut_short, body)
 
     def hide(self, body: Json, ours: Set[str]) -> Json:
         return _hide(body, ours)

@@ -77,7 +77,7 @@ class Upstream:
         path = target.path
         if _VERSION.search(self._path) and path.startswith("/v1/"):
             path = path.removeprefix("/v1")
-        return f"{self.origin}{self._path}{path}{'?' * bool(target.query)}{target.query}"
+        return self.origin + self._path + (f"{path}?{target.query}" if target.query else path)
 
 
 def is_loopback(host: str) -> bool:

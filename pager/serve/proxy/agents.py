@@ -42,9 +42,8 @@ def point(
             )
             options = ["-c", 'model_provider="ctxpager"', "-c", f"model_providers.ctxpager={{{','.join(fields)}}}"]
         case "pi":  # P18
-            calls = (
-                f"pi.registerProvider({json.dumps(p)}, {json.dumps({'baseUrl': url})});" for p, url in urls.items()
-            )
+            settings = {json.dumps(provider): json.dumps({"baseUrl": url}) for provider, url in urls.items()}
+            calls = (f"pi.registerProvider({provider}, {setting});" for provider, setting in settings.items())
             extension = scratch / "ctxpager.js"
             extension.write_text(f"export default function (pi) {{ {' '.join(calls)} }}\n")
             options = ["--extension", str(extension)]

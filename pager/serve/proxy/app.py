@@ -6,13 +6,13 @@ import urllib.request
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from pager.formats.http import wire_for
-from pager.formats.http.codec import encode
+from pager.formats.http import error_body, wire_for
 from pager.integrations.conversations import Conversations
 from pager.integrations.exchange import Exchange
 from pager.integrations.request import Request
@@ -27,7 +27,6 @@ Headers = list[tuple[str, str]]
 _HOP_BY_HOP = frozenset({"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer"})
 _NOT_FORWARDED = _HOP_BY_HOP | {"expect", "host", "http2-settings", "transfer-encoding", "upgrade"}
 _OWN_HEADERS = frozenset({admission.TOKEN_HEADER, admission.NAME_HEADER})
-_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large", 502: "api_error"}
 
 log = logging.getLogger("ctxpager")
 
@@ -80,12 +79,7 @@ class Proxy:
             return await self._forward(request, target, original, stream)
         headers = _forwardable(request.headers.items(), _OWN_HEADERS | BODY_HEADERS | {"accept-encoding"})
         headers.append(("Accept-Encoding", "gzip"))  # the reply is read here
-
-        @asynccontextmanager
-        async def send(content: bytes) -> AsyncIterator[Response[AsyncIterator[bytes]]]:
-            async with self._request("POST", target, headers, content, decompress=True) as response:
-                yield response
-
+        send = partial(self._request, "POST", target, headers, decompress=True)
         async with aclosing(drive_async(exchange.steps(), send, asyncio.to_thread)) as output:
             async for item in output:
                 if not isinstance(item, Start):
@@ -135,13 +129,12 @@ class Proxy:
 async def _read(request: web.BaseRequest) -> bytes:
     if (request.content_length or 0) > admission.REQUEST_BYTES:
         raise admission.too_large()
-    chunks, size = [], 0
+    content = bytearray()
     async for chunk in request.content.iter_any():
-        chunks.append(chunk)
-        size += len(chunk)
-        if size > admission.REQUEST_BYTES:
+        content += chunk
+        if len(content) > admission.REQUEST_BYTES:
             raise admission.too_large()
-    return b"".join(chunks)
+    return bytes(content)
 
 
 async def _begin(stream: web.StreamResponse, request: web.BaseRequest, head: Head) -> None:
@@ -159,10 +152,7 @@ def _forwardable(headers: Iterable[tuple[str, str]], without: frozenset[str] = f
 
 
 def _error(refusal: Refusal) -> web.Response:
-    """In an envelope that both providers' SDKs read."""
-    error = {"type": _ERROR_TYPES.get(refusal.status, "invalid_request_error"), "message": f"ctxpager: {refusal}"}
-    response = web.Response(
-        status=refusal.status, body=encode({"type": "error", "error": error}), content_type="application/json"
-    )
+    body = error_body(refusal.status, f"ctxpager: {refusal}")
+    response = web.Response(status=refusal.status, body=body, content_type="application/json")
     response.force_close()  # the request's body may be unread
     return response

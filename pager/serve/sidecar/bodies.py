@@ -1,10 +1,13 @@
 """Requests and responses. Those that clients of context-manager use may gain fields, and never lose any."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-Json = dict[str, Any]
+from pager import Hit
+from pager.formats import FORMATS
+from pager.formats.http.codec import Json
+
 Count = Annotated[int, Field(ge=1, le=10**9)]
 MessageId = str | int  # a string of digits; a number will do
 
@@ -105,7 +108,7 @@ class Fit(BaseModel):
     system: str | list[Json] | None = None
     tools: list[Json] | None = None
     budget: Count | None = None
-    format: Literal["openai", "anthropic", "responses"] | None = None
+    format: Literal[*FORMATS] | None = None  # type: ignore[valid-type]
     model: str | None = None
     recall_tools: bool = Field(
         default=False, description="Add context_search and context_read, which `recall` answers."
@@ -129,13 +132,6 @@ class Search(BaseModel):
     query: str
     limit: int = Field(default=5, ge=1, le=1_000)
     exact: bool = Field(default=False, description="Find this very text, newest first.")
-
-
-class Hit(BaseModel):
-    page: int
-    text: str
-    score: float
-    label: str
 
 
 class Hits(BaseModel):

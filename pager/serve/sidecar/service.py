@@ -4,14 +4,12 @@ import importlib.metadata
 import json
 import os
 import re
-from dataclasses import asdict
-from typing import Any
 from urllib.parse import urlsplit
 
 from pager import Pager, PagerError, Session
 from pager.formats import Part
+from pager.formats.http.chat import loose_message
 from pager.serve.sidecar import bodies
-from pager.serve.sidecar.bodies import Json
 from pager.tools import toolbox
 
 VERSION = importlib.metadata.version("ctxpager")
@@ -48,16 +46,9 @@ class Service:
 
     def append(self, session_id: str, body: bodies.Append) -> bodies.Appended:
         """Add a Chat Completions message to a session, and return its id."""
-        calls = [_chat_call(call) for call in body.tool_calls or ()]
-        message: Json = {"role": body.role, "content": body.content if calls else body.content or ""}
+        message = loose_message(body.role, body.content, body.tool_calls or [], body.tool_call_id, body.tool_name)
         metadata = body.metadata
-        if calls:
-            message["tool_calls"] = calls
-        if body.role == "tool":
-            message["tool_call_id"] = body.tool_call_id or ""
-        if body.tool_name and body.role == "tool":
-            message["name"] = body.tool_name
-        elif body.tool_name:
+        if body.tool_name and body.role != "tool":  # only a result has a place for it
             metadata = {"tool_name": body.tool_name, **(metadata or {})}
         return bodies.Appended(message_id=self._session(session_id).append(message, metadata=metadata))
 
@@ -156,8 +147,7 @@ class Service:
 
     def search(self, session_id: str, body: bodies.Search) -> bodies.Hits:
         """Find the pages that best match, hot or cold."""
-        hits = self._existing(session_id).search(body.query, body.limit, exact=body.exact)
-        return bodies.Hits(hits=[bodies.Hit(**asdict(hit)) for hit in hits])
+        return bodies.Hits(hits=self._existing(session_id).search(body.query, body.limit, exact=body.exact))
 
     def read(self, session_id: str, body: bodies.Read) -> bodies.Text:
         """Return the original text of a page or a range."""
@@ -184,19 +174,6 @@ def _number(id: bodies.MessageId) -> int:
     if isinstance(id, str) and not re.fullmatch(r"[0-9]{1,18}", id):
         raise PagerError(f"a message id is a string of digits, not {id[:40]!r}")
     return int(id)
-
-
-def _chat_call(call: Json) -> Json:
-    """A call in Chat Completions form, also where a client has only a name and arguments to give."""
-    if "custom" in call:
-        return call
-    function: Any = call.get("function") or {"name": call.get("name")}
-    if isinstance(function, dict):
-        given = (holder[key] for holder in (function, call) for key in ("arguments", "args", "input") if key in holder)
-        arguments = next(given, None) or {}
-        function = function | {"arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)}
-    others = {key: value for key, value in call.items() if key not in ("name", "arguments", "args", "input")}
-    return others | {"id": call.get("id") or "", "type": "function", "function": function}
 
 
 def _without_secrets(location: str) -> str:

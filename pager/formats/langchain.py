@@ -4,12 +4,15 @@ The session is in Anthropic's format whatever the model, because only that one h
 a failed result. Nothing is sent in it: what a view leaves unchanged goes on as the caller's own objects.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 
-from pager.formats import Message
+from pager.formats import FORMATS, Message
+
+FORMAT = "anthropic"
 
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "invalid_tool_call")  # these repeat `tool_calls`
 
@@ -22,13 +25,17 @@ class Translation:
                 self._groups[-1].append(message)
             else:
                 self._groups.append([message])
+        self._tool_names: dict[str, str | None] = {}  # by call id
         self._replaced: list[tuple[Message, Message]] = []  # blocks: ours, and LangChain's
         self.messages = [self._message(group) for group in self._groups]
+        # A view in this format moves the leading system messages out of its `messages`.
+        head = takewhile(lambda message: message["role"] == "system", self.messages)
+        self.leading = list(originals[: len(list(head))])
 
     def _message(self, group: list[AnyMessage]) -> Message:
         first = group[0]
         if isinstance(first, ToolMessage):
-            return {"role": "user", "content": [self._result(m) for m in group if isinstance(m, ToolMessage)]}
+            return {"role": "user", "content": [self._result(result) for result in group]}
         if not isinstance(first, AIMessage):
             role = "system" if isinstance(first, SystemMessage) else getattr(first, "role", "user")
             return {"role": role, "content": self._content(first.content)}
@@ -40,7 +47,8 @@ class Translation:
         ]
         return {"role": "assistant", "content": blocks + calls}
 
-    def _result(self, message: ToolMessage) -> Message:
+    def _result(self, message: Any) -> Message:
+        self._tool_names[message.tool_call_id] = message.name
         block = {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": self._content(message.content)}
         return {**block, "is_error": True} if message.status == "error" else block
 
@@ -72,21 +80,15 @@ class Translation:
         return [message for group in reversed(groups) for message in group]
 
     def _rebuilt(self, message: Message) -> Iterator[AnyMessage]:
-        content = message["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        blocks = FORMATS[FORMAT].content(message)
         rest = self._original([block for block in blocks if block["type"] not in ("tool_use", "tool_result")])
         for block in blocks:
             if block["type"] == "tool_result":
-                call = block["tool_use_id"]
-                fields = {"content": self._original(block.get("content", "")), "tool_call_id": call}
-                like = next(
-                    (m for g in reversed(self._groups) for m in g if getattr(m, "tool_call_id", 0) == call), None
-                )
-                status = "error" if block.get("is_error") else "success"
-                yield ToolMessage(**fields, name=like and like.name, status=status)
+                call, status = block["tool_use_id"], "error" if block.get("is_error") else "success"
+                result = self._original(block.get("content", ""))
+                yield ToolMessage(result, tool_call_id=call, name=self._tool_names.get(call), status=status)
         if message["role"] == "assistant":
-            calls = [block for block in blocks if block["type"] == "tool_use"]
-            yield AIMessage(rest, tool_calls=[{"id": c["id"], "name": c["name"], "args": _arguments(c)} for c in calls])
+            yield AIMessage(rest, tool_calls=[_call(block) for block in blocks if block["type"] == "tool_use"])
         elif rest:
             yield SystemMessage(rest) if message["role"] == "system" else HumanMessage(rest)
 
@@ -97,5 +99,12 @@ class Translation:
         return blocks or ""
 
 
-def _arguments(call: Message) -> Message:
-    return call["input"] if isinstance(call["input"], dict) else {"input": call["input"]}
+def _call(block: Message) -> Message:
+    arguments = block["input"] if isinstance(block["input"], dict) else {"input": block["input"]}
+    return {"id": block["id"], "name": block["name"], "args": arguments}
+
+
+def provider_usage(usage: Mapping[str, Any]) -> Message:
+    """LangChain counts cached tokens within the prompt's, as OpenAI does."""
+    cached = usage.get("input_token_details", {}).get("cache_read")
+    return {"prompt_tokens": usage["input_tokens"], "prompt_tokens_details": {"cached_tokens": cached}}
