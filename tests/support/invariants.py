@@ -171,8 +171,9 @@ def _check_shown(view, history, conversation, room):
 
 
 def _check_covered(view, session, history):
-    """What the caller has itself compacted away needs no stub."""
-    text, given = text_of(view), "\n".join(providers.texts(history))
+    """What the caller has itself compacted away needs no stub, even if a memory block that it passes back quotes it."""
+    text = text_of(view)
+    given = "\n".join(words for words in providers.texts(history) if not words.startswith("[ctxpager: memory"))
     cited = Ranges.covering((int(first), int(last or first) + 1) for first, last in _PAGES.findall(text))
     rows = session.pages()
     shown_whole = {row.message for row in rows} - {row.message for row in rows if not row.hot}
