@@ -63,10 +63,8 @@ class HermesMemory:
             columns = {row[1] for row in database.execute("PRAGMA table_info(messages)")}
             # Hermes keeps the messages that its user took back, and those that it compacted, as inactive.
             active = "AND (active OR compacted)" if {"active", "compacted"} <= columns else ""
-            return [
-                Recollection(*row)
-                for row in database.execute(_SEARCH.format(active=active), (" OR ".join(words), limit))
-            ]
+            rows = database.execute(_SEARCH.format(active=active), (" OR ".join(words), limit))
+            return [Recollection(session, text, score) for session, text, score in rows]
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from pager import Pager, PagerError
-from pager.cli.options import existing_pager, json_option, opened, store_option
+from pager.cli.options import existing_pager, opened, store_and_json, store_option
 from pager.cli.output import print_result, table
 from pager.engine.selection import address
 from pager.formats import FORMATS, detect
@@ -25,8 +25,7 @@ _COUNT = click.IntRange(min=0)
 
 
 @click.command()
-@store_option
-@json_option
+@store_and_json
 def sessions(store: str | None, as_json: bool) -> None:
     """List the stored sessions, oldest first."""
     with existing_pager(store) as pager:
@@ -43,8 +42,7 @@ def sessions(store: str | None, as_json: bool) -> None:
 @click.option("--limit", type=_COUNT, metavar="N", help="List at most this many.")
 @click.option("--last", type=_COUNT, metavar="N", help="List only the last ones.")
 @click.option("--turn", type=int, metavar="N", help="Print the prompt of this turn instead.")
-@store_option
-@json_option
+@store_and_json
 def show(id: str, turn: int | None, store: str | None, as_json: bool, **listing: Any) -> None:
     """List a session's messages, or print one of its prompts."""
     with opened(store, id) as session:
@@ -63,8 +61,7 @@ def _span(row: MessageInfo) -> str | None:
 
 @click.command()
 @session_argument
-@store_option
-@json_option
+@store_and_json
 def pages(id: str, store: str | None, as_json: bool) -> None:
     """Print a session's page table."""
     with opened(store, id) as session:
@@ -82,8 +79,7 @@ def _state(row: PageInfo) -> str:
 @click.argument("query", nargs=-1, required=True)
 @click.option("--limit", type=click.IntRange(min=1), default=5, metavar="N", show_default=True)
 @click.option("--exact", is_flag=True, help="Find this very text, newest first.")
-@store_option
-@json_option
+@store_and_json
 def search(id: str, query: tuple[str, ...], limit: int, exact: bool, store: str | None, as_json: bool) -> None:
     """Find the pages of a session that best match a query."""
     with opened(store, id, embedder="default") as session:
@@ -95,8 +91,7 @@ def search(id: str, query: tuple[str, ...], limit: int, exact: bool, store: str 
 @click.command()
 @session_argument
 @click.argument("page")
-@store_option
-@json_option
+@store_and_json
 def read(id: str, page: str, store: str | None, as_json: bool) -> None:
     """Print the original text of a page, or of a range such as p12-p40."""
     with opened(store, id) as session:
@@ -109,8 +104,7 @@ def read(id: str, page: str, store: str | None, as_json: bool) -> None:
 
 @click.command()
 @session_argument
-@store_option
-@json_option
+@store_and_json
 def usage(id: str, store: str | None, as_json: bool) -> None:
     """Print how many tokens a session shows and holds."""
     with opened(store, id) as session:
@@ -131,8 +125,7 @@ def usage(id: str, store: str | None, as_json: bool) -> None:
 @click.command()
 @session_argument
 @click.argument("page")
-@store_option
-@json_option
+@store_and_json
 def why(id: str, page: str, store: str | None, as_json: bool) -> None:
     """Tell where a page is, and what has moved it."""
     number, stop = address(page)
@@ -155,8 +148,7 @@ def why(id: str, page: str, store: str | None, as_json: bool) -> None:
 @click.argument("ids", metavar="[SESSION]...", nargs=-1)
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output.")
 @click.option("--format", type=click.Choice(list(FORMATS)), help="Convert the messages to this format.")
-@store_option
-@json_option
+@store_and_json
 def export(ids: tuple[str, ...], output: Path | None, format: str | None, store: str | None, as_json: bool) -> None:
     """Write sessions, by default all, as lines of JSON that `ctxpager import` reads."""
     with existing_pager(store) as pager:

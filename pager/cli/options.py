@@ -1,7 +1,8 @@
 """Options that several commands share, and opening the store that they name."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import click
 
@@ -9,6 +10,8 @@ from pager.engine.services import store_errors
 from pager.pager import Pager, default_store
 from pager.session import Session
 from pager_backends.location import require_store
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 _STORE_HELP = "A store's folder or a postgresql:// URL. Default: in your data folder."
 
@@ -18,6 +21,10 @@ embeddings_option = click.option(
     "--no-embeddings", is_flag=True, help="Search by words alone, and load no embedding model."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def store_and_json(command: Command) -> Command:
+    return store_option(json_option(command))
 
 
 def existing_store(location: str | None) -> str:

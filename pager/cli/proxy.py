@@ -2,18 +2,16 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from pager.checks import require
-from pager.cli.options import embeddings_option, store_option
+from pager.cli.options import Command, embeddings_option, store_option
 from pager.integrations.conversations import Conversations
 from pager.pager import Pager
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def paging_options(command: Command) -> Command:

@@ -8,7 +8,7 @@ from contextlib import closing
 import click
 
 from pager import Pager, PagerError, StoreError
-from pager.cli.options import existing_pager, existing_store, json_option, opened, store_option
+from pager.cli.options import existing_pager, existing_store, json_option, opened, store_and_json, store_option
 from pager.cli.output import print_result
 from pager.engine.check import Finding, Mode, check
 from pager.engine.services import store_errors
@@ -119,8 +119,7 @@ def _age(context: click.Context, parameter: click.Parameter, value: str) -> floa
 @click.command()
 @click.option("--older-than", required=True, callback=_age, metavar="AGE", help="Such as 90min, 12h, 30d or 8w.")
 @click.option("--dry-run", is_flag=True, help="List the sessions, and delete nothing.")
-@store_option
-@json_option
+@store_and_json
 def expire(older_than: float, dry_run: bool, store: str | None, as_json: bool) -> None:
     """Delete the sessions that have not changed for some time.
 
@@ -141,8 +140,7 @@ def expire(older_than: float, dry_run: bool, store: str | None, as_json: bool) -
 @click.option("--tool", metavar="NAME", help="Every call to this tool, with its result.")
 @click.option("--all", "whole", is_flag=True, help="The whole session.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask at a terminal.")
-@store_option
-@json_option
+@store_and_json
 def drop(
     id: str,
     ids: tuple[int, ...],
@@ -175,8 +173,7 @@ def drop(
 
 
 @click.command()
-@store_option
-@json_option
+@store_and_json
 def vacuum(store: str | None, as_json: bool) -> None:
     """Rewrite a store so that its files no longer hold what was deleted. A folder must not be open anywhere."""
     with store_errors():

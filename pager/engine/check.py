@@ -1,5 +1,6 @@
 """Verifying a stored session, and rebuilding what is derived from its log."""
 
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from pager.engine.indexing import Indexing
@@ -28,10 +29,8 @@ def check(services: Services, id: str, mode: Mode = "verify") -> Finding:
     """Reads one snapshot, so the session may be in use. "rebuild" also replaces sound indexes and page tables."""
     with store_errors():
         for _ in range(_ATTEMPTS):
-            try:
+            with suppress(Conflict):
                 return _check(services, id, mode)
-            except Conflict:
-                continue
     raise StoreError(f"session {id!r} keeps changing; repair it while it is idle")
 
 

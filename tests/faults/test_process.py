@@ -202,7 +202,7 @@ def test_closing_embeds_what_a_short_visit_wrote(location):
 
 
 def test_each_short_visit_makes_progress_however_slow_the_embedder(tmp_path, monkeypatch):
-    monkeypatch.setattr(services, "_LAST_VECTORS", 0)
+    monkeypatch.setattr(services, "_EMBEDDING_TIMEOUT", 0)
     with Pager(tmp_path, embedder=None) as pager:
         pager.session("s").store(chat(100))
     progress = []

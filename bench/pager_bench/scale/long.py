@@ -87,8 +87,15 @@ class LongSession:
             ]
         state = self._session._log.state
         return Point(
-            *(self._taken, state.tokens_seen, state.next_page - 1, self._corpus.laps, times[0], times[1]),
-            *(len(samples[1]["eviction"]), self._megabytes or None, self._corpus.text_bytes),
+            messages=self._taken,
+            tokens=state.tokens_seen,
+            pages=state.next_page - 1,
+            text_laps=self._corpus.laps,
+            short=times[0],
+            long=times[1],
+            evictions=len(samples[1]["eviction"]),
+            own_megabytes=self._megabytes or None,
+            text_bytes=self._corpus.text_bytes,
             store_bytes=file_bytes(self._folder),
             unbuilt_bytes=int(_PACKING * self._turn_bytes() * (self._taken / 2 / state.turn - 1)),
         )
@@ -104,8 +111,10 @@ class LongSession:
                 session.flush()
                 time, view = timed(partial(_turn, session, prompt))
                 session.flush()  # as an agent waits for its model
-                found["turn"] += [time] * (number >= 0)
-                found["eviction"] += [time] * (number >= 0 and bool(view.evicted))
+                if number >= 0:
+                    found["turn"].append(time)
+                    if view.evicted:
+                        found["eviction"].append(time)
         for number, query in enumerate(self._corpus.questions(_SEARCHES)):
             for session, found in pairs[:: 1 if number % 2 else -1]:
                 found["search"].append(timed(partial(session.search, query))[0])
@@ -113,9 +122,9 @@ class LongSession:
         return samples
 
     def _turn_bytes(self) -> int:
-        draft = self._session._log.transaction
+        transaction = self._session._log.transaction
         tables = (rows.TURN, rows.MEMORY, rows.EVENT, rows.LINK)
-        return sum(len(key) + len(value) for table in tables for key, value in draft.scan(table, rows.end_of(table)))
+        return sum(len(key) + len(value) for table in tables for key, value in transaction.table(table))
 
 
 def _turn(session: Session, message: Message) -> View:

@@ -84,10 +84,10 @@ def rate(location: str, name: str, hosts: int, history: list[Message], advance: 
 
         at_start = trips()
         total, _ = timed(run)
-        counts = (median(fit_trips), (trips() - at_start) / len(times)) if pools else (None, None)
+        per_fit, per_turn = (median(fit_trips), (trips() - at_start) / len(times)) if pools else (None, None)
         pagers[0]._store.remove(sessions[0]._log.transaction.space)
     finally:
         for pager in pagers:
             pager.close()
     whole = Time(total.wall / len(times), total.cpu / len(times))
-    return Rate(name, hosts, middle(times), whole, *counts)
+    return Rate(name, hosts, middle(times), whole, per_fit, per_turn)

@@ -39,9 +39,10 @@ def of_point(point: Point) -> list[Sheet]:
         for name, label in _MEASURES.items()
     ]
     whole = point.store_bytes + point.unbuilt_bytes
+    laps = f" (the files {point.text_laps:.1f} times)" if point.text_laps > 1 else ""
     sizes = [
         ["own memory, at most", _number(point.own_megabytes), ""],
-        ["text" + f" (the files {point.text_laps:.1f} times)" * (point.text_laps > 1), _mb(point.text_bytes), "1.00"],
+        [f"text{laps}", _mb(point.text_bytes), "1.00"],
         ["store", _mb(point.store_bytes), f"{point.store_bytes / point.text_bytes:.2f}"],
         ["store with a view each turn, estimated", _mb(whole), f"{whole / point.text_bytes:.2f}"],
     ]
