@@ -4,6 +4,9 @@ import ast
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+from pager.formats import FORMATS
+from pager.formats.plain import CACHE_MARKERS
+from pager.formats.typed import fields
 from pager.records.state import State
 
 ROOT = Path(__file__).parent.parent
@@ -51,3 +54,48 @@ def test_only_the_log_knows_its_rows():
 def test_paging_has_no_clock_store_or_threads_of_its_own():
     used = {name for module in SOURCES if module.startswith("pager.paging") for name in imported(module)}
     assert used.isdisjoint({"time", "datetime", "random", "os", "threading", "pager_backends"})
+
+
+# These read other tools' files, or what an earlier version stored.
+FORMAT_OWNERS = ("pager.formats", "pager.transcripts", "pager.frozen")
+# Words that mean nothing but a format or its JSON, and those that do so when they are used as a key.
+FORMAT_WORDS = {*FORMATS, *CACHE_MARKERS, *fields.CALL_IDS, *fields.SEALS, "developer", "input_schema", "stop_reason"}
+FORMAT_WORDS |= {kind for format in FORMATS.values() for kind in format.own_types if "_" in kind}
+FORMAT_WORDS |= {"tool_calls", "function_call", "function_call_output", "tool_choice", "input_tokens", "is_error"}
+FORMAT_KEYS = {"role", "content", "function", "input", "output", "reasoning_content", "choices"}
+FORMAT_MODULES = tuple(f"pager.formats.{name}" for name in ("anthropic", "chat", "responses", "openai", "typed"))
+EXCEPTIONS = {
+    "pager.pager": {"openai", "anthropic", "responses"},  # the public signature lists them, for editors to suggest
+    "pager.assist.clients": {"role", "content"},  # it calls the providers' own SDKs
+    "pager.assist.hermes": {"role", "content", "tool_calls", "tool_call_id"},  # the columns of Hermes's database
+    "pager.cli.run": {"openai"},  # this and the next name providers, whose addresses an agent is given
+    "pager.serve.proxy.agents": {"openai", "anthropic"},
+    "pager.serve.sidecar.bodies": {"role", "content"},  # an example in the sidecar's schema
+    "pager.report.trace": {"role"},  # a field of the page map's own data
+}
+
+
+def keys_used(node):
+    match node:
+        case ast.Subscript(slice=key) | ast.Compare(left=key, ops=[ast.In() | ast.NotIn()]):
+            return [key]
+        case ast.Call(func=ast.Attribute(attr="get" | "pop" | "setdefault"), args=[key, *_]):
+            return [key]
+        case ast.Dict(keys=keys) | ast.MatchMapping(keys=keys):
+            return keys
+    return []
+
+
+def format_knowledge(module):
+    def strings(nodes):
+        return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+
+    nodes = list(ast.walk(SOURCES[module]))
+    keys = strings(key for node in nodes for key in keys_used(node))
+    modules = {name for name in imported(module) if name.startswith(FORMAT_MODULES)}
+    return (strings(nodes) & FORMAT_WORDS) | (keys & FORMAT_KEYS) | modules
+
+
+def test_only_the_formats_know_their_keys_and_names():
+    found = {module: format_knowledge(module) for module in SOURCES if not module.startswith(FORMAT_OWNERS)}
+    assert {module: words for module, words in found.items() if words} == EXCEPTIONS

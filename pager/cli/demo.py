@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from pager import Pager, Session
-from pager.formats import FORMATS
+from pager.formats import DEFAULT_FORMAT
 from pager.formats.bill import Json, Rates
 from pager.quoting import counted
 from pager.report import display
@@ -30,7 +30,7 @@ def demo(budget: int) -> None:
         f"{'turn':>4} {'history':>8} {'prompt':>7}  pages, oldest first (# in the prompt, . paged out)", style="dim"
     )
     with _no_vocabulary_warning(), Pager(":memory:", embedder=None, offline=True) as pager:
-        session = pager.session("demo", budget=budget, format="openai")
+        session = pager.session("demo", budget=budget)
         run = Replay(session, script.transcript, Rates(), offline=True)
         ends = turn_ends(script.transcript)
         for number, end in enumerate(ends, 1):
@@ -89,4 +89,4 @@ def _print_recall(console: Console, script: Tour, turn: Turn, session: Session) 
 
 
 def _holds(messages: list[Json], text: str) -> bool:
-    return any(text in part.text for message in messages for part in FORMATS["openai"].parse(message).parts)
+    return any(text in part.text for message in messages for part in DEFAULT_FORMAT.parse(message).parts)
