@@ -224,7 +224,7 @@ class HistoryMatcher:
             if not (bare := self._without_additions(arrival)):
                 return False
             parsed = log.parse(bare.message)
-            if entry.id in log.state.hidden and not (parsed.calls or cursor.awaits_caller()):
+            if entry.id in log.state.hidden and not (parsed.calls or parsed.results or cursor.awaits_caller()):
                 continue  # a later reply may well say what a hidden one said
             if likeness.is_cut_copy(log, entry, parsed):
                 return self._match(arrival, cursor.pass_to(entry), ours=True)

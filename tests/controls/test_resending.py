@@ -155,3 +155,16 @@ def test_a_new_result_may_quote_a_view(pager, format):
     prompt = text_of(session.fit(chat.messages))[:600]
     session.fit(chat.branch(-2).round("read", {"path": "prompt.txt"}, prompt).messages)
     assert session.read(session.pages()[-1].id) in prompt and "[ctxpager: memory" in str(session.history())
+
+
+@every_format
+@pytest.mark.parametrize("dropped", ["call", "result"])
+def test_a_view_comes_back_unchanged_after_a_drop_in_a_hidden_round(pager, format, dropped):
+    session, chat = pager.session("s", budget=3_000, format=format), Conversation(format).user("Fix it.").work(1)
+    session.fit(chat.messages)
+    hidden = Conversation(format, serial=50).round("env", {}, f"It is {SECRET}.").work(1)
+    session.interject(hidden.messages)
+    result = hit(session, SECRET).message
+    session.drop([result if dropped == "result" else result - 1])
+    view, history = session.fit(chat.messages), session.history()
+    assert session.fit(view.messages).messages == view.messages and session.history() == history
