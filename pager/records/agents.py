@@ -50,6 +50,11 @@ OUTPUT_TEXT = _any(
     r"<(?:returncode|tool_response|tool_result|tool_output|function_results|observation)\b",
 )
 
+# --- In a call
+
+# Arguments of a shell tool that make no difference to what the command does.
+INCIDENTAL_ARGUMENT = re.compile(r"(?:description|justification|timeout\w*|yield_time_ms|max_output_tokens): ")
+
 # --- In a tool's result
 
 # The user's words in a refusal, or in a message that arrived while the agent worked.
@@ -62,7 +67,8 @@ USER_IN_RESULT = _any(
     flags=re.DOTALL,
 )
 USER_IN_REMINDER = re.compile(
-    r"The user sent (?:the following|a new) message[^\n]*:\s*(.+?)(?:\n\n(?:Please|IMPORTANT)[^\n]*address[^\n]*)?\s*\Z",
+    r"The user sent (?:the following|a new) message[^\n]*:\s*(.+?)"
+    r"(?:\n\n(?:Please|IMPORTANT)[^\n]*address[^\n]*)?\s*\Z",
     re.DOTALL,
 )
 REFUSAL = _any(

@@ -1,11 +1,11 @@
 """Quoting commands and output, less what the prompt already holds and what an edit has replaced."""
 
 from collections.abc import Iterator, Sequence, Set
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from pager.paging.story import Story
-from pager.paging.story.steps import cut
+from pager.paging.story.steps import Step, cut
 from pager.quoting import GAP, ended, label, quoted
 from pager.ranges import Ranges
 from pager.records import agents
@@ -37,7 +37,7 @@ def of(page: Page, held: Set[int], story: Story) -> Excerpt:
     if any(keys) and all(key in held for key in filter(None, keys)):
         return Excerpt(page, [])
     if step and page.kind == "call" and len(texts) < _SHORT_CALL:
-        return whole(page)
+        return Excerpt(page, [(0, _essential_lines(page, step))])
     header = agents.SHELL_HEADER.match(page.text) if page.id == page.source else None
     gone = {*story.replaced_lines(page), *range(header[0].count("\n") if header else 0)}
     reminder = next((index for index, text in enumerate(texts) if text.startswith(_REMINDERS)), len(texts))
@@ -48,6 +48,13 @@ def of(page: Page, held: Set[int], story: Story) -> Excerpt:
             gone.update(range(indexes[0], indexes[-1] + 1))
     runs = Ranges.of(index for index in range(len(texts)) if index not in gone).spans
     return Excerpt(page, [run for run in runs if "".join(texts[slice(*run)]).strip()])
+
+
+def _essential_lines(page: Page, step: Step) -> int:
+    """How many lines of a call come before the incidental arguments that end it."""
+    texts = page.lines.texts
+    incidental = takewhile(agents.INCIDENTAL_ARGUMENT.match, reversed(texts[1:])) if step.commands and page.ends else ()
+    return len(texts) - len(list(incidental))
 
 
 def pieces(story: Story, excerpts: Sequence[Excerpt]) -> Iterator[Piece]:
@@ -66,7 +73,8 @@ def _piece(story: Story, excerpts: Sequence[Excerpt]) -> Piece:
                 runs.append("")
             runs[-1] += "".join(page.lines.texts[start:stop])
             reached = (page.id + 1, 0) if stop == len(page.lines.texts) else (page.id, stop)
-    if not last.ends or reached != (last.id + 1, 0):
+    is_whole_command = step and last.kind == "call" and reached == (last.id, _essential_lines(last, step))
+    if not (is_whole_command or (last.ends and reached == (last.id + 1, 0))):
         runs.append("")
 
     heading = _heading(first, story)

@@ -35,8 +35,8 @@ def chosen(draft: Draft, told: Ranges) -> list[Piece]:
     """Each result's best line first, then each one's second, and so on."""
     story, quotable = draft.story, draft.cold - draft.snapshot.overrides.omitted
     cold = [step for step in story.steps if step.result_pages and step.result_pages[0].message in quotable]
-    writes_code = any(not _DOCUMENT.search(change.path) for step in story.steps for change in step.changes)
-    steps = [step for step in cold if _is_source(step, writes_code) and not Ranges.of(step.ends) & told]
+    works_on_code = any(not _DOCUMENT.search(file.path) for file in story.files.all)
+    steps = [step for step in cold if _is_source(step, works_on_code) and not Ranges.of(step.ends) & told]
     steps = list({step.signature: step for step in steps}.values())  # a later answer replaces an earlier one
     if not steps:
         return []
@@ -59,12 +59,12 @@ def chosen(draft: Draft, told: Ranges) -> list[Piece]:
     return [_piece(step, lines[step], sorted(indexes)) for step, indexes in taken.items()]
 
 
-def _is_source(step: Step, writes_code: bool) -> bool:
+def _is_source(step: Step, works_on_code: bool) -> bool:
     """Code and the output of commands have the working set."""
     if step.failed:
         return False
     if step.listing:
-        return not writes_code and _DOCUMENT.search(step.listing.path) is not None
+        return not works_on_code and _DOCUMENT.search(step.listing.path) is not None
     return step.kind == "lookup" or any(re.search(r"\b(?:curl|wget) ", command) for command in step.commands)
 
 

@@ -43,7 +43,8 @@ _REVERTING = re.compile(
 _PUBLISHING = re.compile(
     r"\bgit (?:commit|push|tag \S)|\bgh \w+ (?:create|merge|comment|close|edit|review|ready)\b"
     r"|\b(?:curl|gh api)\b.*(?:-X|--request|--method) ?(?:POST|PUT|PATCH|DELETE)|\bcurl\b.* (?:-d|--data\S*) "
-    r"|\b(?:npm|cargo|docker|twine) (?:publish|push|upload)\b|\b(?:kubectl|terraform) (?:apply|delete|destroy)\b|\bsendmail\b"
+    r"|\b(?:npm|cargo|docker|twine) (?:publish|push|upload)\b|\b(?:kubectl|terraform) (?:apply|delete|destroy)\b"
+    r"|\bsendmail\b"
 )
 
 

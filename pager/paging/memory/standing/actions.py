@@ -27,6 +27,7 @@ _VALUE_WIDTH = 80
 _LAST_LINES = 3  # of a command's output, which say how it ended
 _PASSING = ("description", "body", "content", "text", "message", "html", "prompt")  # arguments that identify least
 _QUOTING = re.compile(r"\$\(cat <<'?EOF'?\s*")  # around a commit's message
+_REFERENCE = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{7,40}\b|https?://|\ATo \S+\Z")
 _SEPARATOR = "; "
 
 
@@ -67,12 +68,18 @@ def _described(step: Step, peers: Sequence[Step], detail: _Detail) -> str:
     if step.commands:
         published = next(filter(None, map(shell.publishing, step.commands)))
         text = cut(_QUOTING.sub("", published), detail.call)
-        result = " ".join(step.output.strip().split("\n")[-_LAST_LINES:])
+        result = _receipt(step.output)
     else:
         text, result = _arguments(step, peers, detail), step.output
     if detail.result and result.strip():
         text += f", which gave “{cut(result, detail.call if step.commands else detail.result)}”"
     return f"{text} (p{step.page})"
+
+
+def _receipt(output: str) -> str:
+    """The lines that name what a command has made, such as a commit or a pull request, else how it ended."""
+    lines = output.strip().split("\n")
+    return " ".join(([line for line in lines if _REFERENCE.search(line)] or lines)[-_LAST_LINES:])
 
 
 def _arguments(step: Step, peers: Sequence[Step], detail: _Detail) -> str:
