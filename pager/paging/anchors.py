@@ -9,6 +9,7 @@ from pager.ranges import START, IdSequence, Ranges
 from pager.records.conventions import lasts
 from pager.records.groups import groups
 from pager.records.message import Entry
+from pager.records.voices import only_topic
 from pager.threads import lazy
 
 _NEAR = 64  # how many messages may belong with one that carries state
@@ -62,8 +63,14 @@ class Anchors:
 
     def instructions(self, cold: Ranges) -> list[int]:
         """System messages whose text still holds, newest first (G7)."""
-        systems = (entry for entry in self._all if entry.role == "system" and entry.id in cold)
-        return [entry.id for entry in _distinct(systems) if self._all[entry].parts and lasts(self._all[entry])]
+        holding, set_anew = [], set[str | None]()
+        for entry in _distinct(entry for entry in self._all if entry.role == "system"):
+            parsed = self._all[entry]
+            topics = {only_topic(part.text) for part in parsed.parts}
+            if entry.id in cold and lasts(parsed) and not topics <= set_anew:
+                holding.append(entry.id)
+            set_anew |= topics - {None} if lasts(parsed) else set()
+        return holding
 
     def states(self, cold: IdSequence) -> Iterator[list[int]]:
         """Messages that load tools or carry other state, each with what must stand beside it. Newest first."""

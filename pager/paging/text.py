@@ -10,6 +10,8 @@ from pager.ranges import Ranges
 from pager.records.message import Page
 from pager.records.view import HOW_TO_READ, LogReader, MemoryBlock, Piece, Summary, pages_in
 
+NOT_THE_USER = {"harness": "harness, not the user", "output": "a tool's output", "agent": "a sub-agent's report"}
+
 
 def block_text(block: MemoryBlock, log: LogReader, heading: str) -> str:
     sections = (section for section in block.sections or () if section.pieces)
@@ -53,7 +55,10 @@ def heading_of_run(run: Sequence[Page], story: Story | None) -> str:
     if step and run[0].kind == "call" and step.outcome != "ok":
         remarks.append(step.outcome)
     is_back = story and step and (step.failed or step in story.files.undone)
-    return "; ".join([run[0].label.removesuffix(" (since replaced)") if is_back else run[0].label, *remarks])
+    heading = run[0].label.removesuffix(" (since replaced)") if is_back else run[0].label
+    if story and run[0].kind == "user":
+        heading = NOT_THE_USER.get(story.speaker_of(run[0]) or "user", heading)
+    return "; ".join([heading, *remarks])
 
 
 def _runs(pages: Sequence[Page]) -> Iterator[list[Page]]:

@@ -9,7 +9,6 @@ from pager.formats.base import Role
 from pager.quoting import one_line
 from pager.records.lines import Lines, Names, base_key
 from pager.threads import lazy
-from pager_retrieval import keywords
 
 KINDS = (
     *("call", "result", "assistant", "user", "system", "thinking", "media", "recall"),
@@ -105,11 +104,6 @@ class Page:
         return bool(self.call and self.call.file and (self.call.writes or self.kind == "result"))
 
     @lazy
-    def terms(self) -> list[str]:
-        """Words for a stub. A call's are mostly the names of its arguments, and its target is listed anyway."""
-        return keywords(self.text[:600], 4) if self.id == self.source and self.kind != "call" else []
-
-    @lazy
     def row(self) -> tuple[int, ...]:
         """The page in numbers, for `Reuse`."""
         call = self.call or Call("", "")
@@ -135,7 +129,7 @@ class Page:
     def precompute(self) -> None:
         """Work out now what an eviction would otherwise have to."""
         if self.quotable:
-            _ = self.row, self.names, self.terms
+            _ = self.row, self.names
 
     @lazy
     def quotable(self) -> bool:

@@ -110,3 +110,9 @@ def topic(text: str) -> tuple[str, str] | None:
         if found := pattern.search(text):
             return " ".join(filter(None, [name, found.groupdict().get("name")])), found[0].strip()
     return None
+
+
+def only_topic(text: str) -> str | None:
+    """The topic of a text that says nothing else, so that a later text on that topic replaces all of it."""
+    found = topic(text)
+    return found[0] if found and found[1].rstrip(".") == unwrapped(text).strip().rstrip(".") else None

@@ -172,3 +172,11 @@ def test_a_removed_tool_stays_removed(chat, checked, rounds):
         "content": [{"type": "tool_removal", "tool": {"type": "tool_reference", "name": "rm"}}],
     }
     assert removal in evicting(checked(), chat.user("Start.").work(rounds).add(removal).work(40))[-1].messages
+
+
+def test_a_system_message_goes_once_a_later_one_sets_all_that_it_set(chat, checked):
+    plan, default = (f"<collaboration_mode>{mode}</collaboration_mode>" for mode in ("Change nothing.", "Edit freely."))
+    place, date = "Work in /srv/shop. Today's date is 2031-03-04.", "Today's date is 2031-03-05."
+    chat.user("Start.").work(1).system(plan).work(1).system(place).work(1).system(default).work(1).system(date)
+    text = text_of(checked().fit(chat.work(30).messages))
+    assert all(said in text for said in (place, default, date)) and "Change nothing." not in text

@@ -10,6 +10,7 @@ from pager.paging.memory.draft import Draft
 from pager.paging.settings import LIVE_REQUEST_SHARE, NEWEST_NOTICE_SHARE
 from pager.paging.story import Said
 from pager.paging.story.steps import cut
+from pager.paging.text import NOT_THE_USER
 from pager.quoting import GAP, label, quoted
 from pager.ranges import Ranges
 from pager.records import agents
@@ -25,7 +26,6 @@ _HALF_LIFE = 9_000  # tokens of later dialogue, after which words are worth half
 _LONGEST_AGEING = 1_000  # tokens; one pasted log does not make everything before it old
 _DENSEST = 0.3  # tokens a character in ASCII prose
 
-_SPEAKERS = {"harness": "harness, not the user", "output": "a tool's output", "agent": "a sub-agent's report"}
 _GO_ON = re.compile(r"\W*(?:please )?(?:continue|go on|keep going|proceed|next)\W*", re.IGNORECASE)
 
 # The worth of a paragraph, where 1 is the start of the assistant's newest answer.
@@ -196,7 +196,7 @@ def _pieces(quotes: Sequence[_Quote]) -> Iterator[Piece]:
 
 def _speaker(said: Said) -> str:
     if not (step := said.step) or said.speaker not in ("user", "agent"):
-        return _SPEAKERS.get(said.speaker, said.speaker)
+        return NOT_THE_USER.get(said.speaker, said.speaker)
     if said.speaker == "agent":
         subject = cut(str(step.arguments.get("description") or step.call.target), 60)
         return f"a sub-agent's report: {subject}" if subject else "a sub-agent's report"

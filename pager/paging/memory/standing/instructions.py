@@ -14,7 +14,7 @@ from pager.records import agents
 from pager.records.conventions import has_reminder
 from pager.records.message import Page
 from pager.records.view import Piece
-from pager.records.voices import topic
+from pager.records.voices import only_topic, topic
 
 _SHORT = 600  # characters, which every instruction may have whatever the room
 _OLD_SKILL_SHARE = RULES_SHARE / 4  # for one that an earlier request loaded
@@ -52,7 +52,7 @@ def _said(story: Story) -> Iterator[_Instruction]:
         if found and said.speaker == "harness":
             yield _Instruction(*found, said.pages, said.step.ends if said.step else ())
         elif said.speaker == "system" and said.text and (found or not has_reminder(said.text)):
-            yield _Instruction(found[0] if found else said.text, said.text, said.pages, title="system")
+            yield _Instruction(only_topic(said.text) or said.text, said.text, said.pages, title="system")
 
 
 def _loaded(story: Story) -> Iterator[_Instruction]:
