@@ -71,6 +71,7 @@ EXCEPTIONS = {
     "pager.cli.run": {"openai"},  # this and the next name providers, whose addresses an agent is given
     "pager.serve.proxy.agents": {"openai", "anthropic"},
     "pager.serve.sidecar.bodies": {"role", "content"},  # an example in the sidecar's schema
+    "pager.paging.text": {"output"},  # an author of text
     "pager.report.trace": {"role"},  # a field of the page map's own data
 }
 

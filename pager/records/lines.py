@@ -13,7 +13,7 @@ SIGNIFICANT = 24  # characters; shorter lines repeat by chance
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _NUMBERED = re.compile(r" *(\d{1,9})[→\t]")
-_PREFIX = re.compile(r"[\w./-]*?\d+[:-]|[a-z_]+(?:\.\w+)*: ")  # grep's place, or an argument's name
+_PREFIX = re.compile(r"(?:[\w./-]+:|[\w./-]*?)\d+[:-]|[a-z_]+(?:\.\w+)*: ")  # grep's place, or an argument's name
 _WORD = re.compile(r"[\w./~-]{8,}", re.ASCII)
 _CODE_LIKE = re.compile(r"[A-Za-z]\w*[_/\d]|[_/\d][A-Za-z]|[a-z][A-Z]|\w\.[A-Za-z]")
 _LONGEST_NAME = 200

@@ -5,6 +5,5 @@ from pager_retrieval.embeddings import Embedder, Embeddings
 from pager_retrieval.fusion import Match
 from pager_retrieval.index import Index
 from pager_retrieval.vocabulary import load_encoding
-from pager_retrieval.words import keywords
 
-__all__ = ["AssetError", "Assets", "Embedder", "Embeddings", "Index", "Match", "keywords", "load_encoding"]
+__all__ = ["AssetError", "Assets", "Embedder", "Embeddings", "Index", "Match", "load_encoding"]

@@ -1,9 +1,7 @@
 """From text to search terms: blind to case, normal form and accents; aware of paths, identifiers and scripts."""
 
-import math
 import threading
 import unicodedata
-from collections import Counter
 from functools import lru_cache
 from itertools import chain, pairwise
 from zlib import crc32
@@ -13,7 +11,6 @@ import Stemmer
 
 QUERY_CHARACTERS = 4_000
 QUERY_TERMS = 64
-KEYWORD_CHARACTERS = 20_000
 _IDENTIFIER_CHARACTERS = 5  # more than a year, "e.g" or "3rd"
 
 # Scripts that put no space between words, and Hangul, where particles join the word before them.
@@ -34,7 +31,6 @@ _ACCENT = regex.compile(
 )
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "\\": "/"})
 _LANGUAGES = {"CYRILLIC": "russian", "ARABIC": "arabic", "GREEK": "greek", "DEVANAGARI": "hindi"}
-_PHRASE = regex.compile(r"\p{Han}{2,4}|[\p{Katakana}ー]{2,12}|[^\p{Han}\p{Hiragana}\p{Katakana}ー]{2,12}")
 _CODE_LIKE = regex.compile(r"\w[_./@]\w|\p{Ll}\p{Lu}")
 
 _FUNCTION_WORDS = frozenset(
@@ -45,15 +41,6 @@ _FUNCTION_WORDS = frozenset(
     than that the their theirs them themselves then there these they this those through to too until up us ve very was
     wasn we were weren what when where which while who whom whose why will with would wouldn you your yours
     yourself""".split()  # noqa: SIM905
-)
-_COMMON_WORDS = _FUNCTION_WORDS | frozenset(
-    """able absolutely actually already always amazing another anything around assistant awesome back based best better
-    class come const cool def definitely different done down else even ever every everything false feel few find first
-    func function get gets getting give glad going good got great happy hear hello help hey however import important
-    including keep kind know last let like little look looking looks lot love made make makes making may maybe need
-    needs never new next nice nil none now null okay one own people please pretty really return right said same see
-    self since something sorry sounds still super sure take thank thanks thing things think time totally true try two
-    use used user using var want way well without wow yeah yes yet""".split()  # noqa: SIM905
 )
 
 
@@ -81,22 +68,6 @@ def query_terms(query: str) -> list[int]:
 def is_identifier(word: str) -> bool:
     """Whether it is spelt like a hash, a code, a path or a name in a program, which no other word can stand for."""
     return len(word) >= _IDENTIFIER_CHARACTERS and bool(_CODE_LIKE.search(word) or any(map(str.isdigit, word)))
-
-
-def keywords(text: str, limit: int) -> list[str]:
-    """The words that best tell `text` apart, best first, judged by their shape and number alone."""
-    text = unicodedata.normalize("NFC", ends(text, KEYWORD_CHARACTERS))
-    counts = Counter(_cut(text))
-    for run in [token for token in counts if not token.isascii() and _IS_RUN.match(token)]:
-        counts.update(_PHRASE.findall(run) * counts.pop(run))
-    best: dict[str, tuple[float, str]] = {}
-    for word, count in counts.items():
-        if weight := _shape(word):
-            if word.istitle() and _follows_word(text, text.rfind(word)):
-                weight += 1.0  # a name
-            key, score = word.casefold().removesuffix("s"), weight * (1 + 0.5 * math.log(count))
-            best[key] = max(best.get(key, (0.0, "")), (score, word))
-    return [word for _, word in sorted(best.values(), key=lambda entry: -entry[0])[: max(limit, 0)]]
 
 
 def ends(text: str, size: int) -> str:
@@ -152,19 +123,3 @@ def _stem(word: str) -> str:
         setattr(_stemmers, language, Stemmer.Stemmer(language, 0))
     stem: str = getattr(_stemmers, language).stemWord(_fold(word))
     return stem
-
-
-@lru_cache(maxsize=2**14)
-def _shape(word: str) -> float:
-    """How likely a word is to be rare, from its spelling."""
-    letters = sum(map(str.isalpha, word))
-    if _IS_RUN.match(word):
-        return 1.0 + 0.1 * min(len(word), 4)
-    if not 3 <= len(word) <= 48 or 2 * letters < len(word) or word.casefold() in _COMMON_WORDS:
-        return 0.0
-    weight = 0.4 + 0.1 * min(len(word), 10) + (0.8 if _CODE_LIKE.search(word) else 0.0)
-    return weight / 2 if word.endswith(("ly", "ing", "ed")) else weight
-
-
-def _follows_word(text: str, at: int) -> bool:
-    return at > 1 and text[at - 1] == " " and (text[at - 2].isalnum() or text[at - 2] == ",")

@@ -19,7 +19,7 @@ def test_a_stub_names_what_it_stands_for_and_how_to_get_it(chat, checked):
     session = checked(4_000)
     chat.user("Start.").round("open_ledger", {"path": "books/2019.csv"}, prose(5_000)).work(1).assistant("Done.")
     text = text_of(session.fit(chat.user("Next.").messages, tools=session.tools()))
-    assert all(words in text for words in ("open_ledger", "books/2019.csv", "intact", "context_read"))
+    assert all(words in text for words in ("read books/2019.csv", "intact", "context_read"))
     assert "context_read" not in text_of(checked(4_000).fit(chat.messages))
 
 

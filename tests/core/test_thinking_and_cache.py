@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from support import providers
-from support.conversations import only, png, tool
+from support.conversations import only, png, prose, tool
 from support.invariants import text_of, unmarked
 
 MARKER = {"cache_control": {"type": "ephemeral"}}
@@ -82,8 +82,8 @@ def test_paging_comes_in_rare_batches_and_prompts_otherwise_only_grow(chat, chec
 @pytest.mark.parametrize("reminds", [False, True])
 def test_recalled_pages_come_after_the_stable_history_and_stay(chat, checked, reminds):
     session, options = checked(8_000, policy="fifo"), {"system": "Be brief.", "tools": [tool(chat.format)]}
-    chat.user("Hello.").assistant("The vault code is 7391.").talk(2).user("Noted.").assistant(
-        "The ferry leaves at 0652."
+    chat.user("Hello.").assistant(f"The vault code is 7391. {prose(120)}").talk(2).user("Noted.").assistant(
+        f"The ferry leaves at 0652. {prose(120)}"
     )
     views = [session.fit(chat.talk(150).user("Thanks.").messages, **options)]
     for question, fact in (("What is the vault code?", "7391"), ("When does the ferry leave?", "0652")):

@@ -1,5 +1,6 @@
 """The table of transitions is true, each of them keeps the rules of a state, and those rules can fail."""
 
+import json
 import re
 from types import SimpleNamespace
 
@@ -8,12 +9,21 @@ from msgspec.structs import replace
 
 from pager import Compactor, Hypervisor, Pager
 from pager.cli import main
+from pager.formats.http import wire_for
+from pager.integrations.request import Request
 from pager.integrations.vetting import withdraw_foreign
 from pager.log import transitions
 from pager.ranges import IdSequence, Ranges
 from support.conversations import Conversation
 from support.sessions import filled
 from support.states import TRANSITIONS, check_change, check_committed, checked_transitions, state_of
+
+PATHS = {"openai": "/chat/completions", "anthropic": "/v1/messages", "responses": "/responses"}
+
+
+def request_with(history, format):
+    wire = wire_for("POST", PATHS[format])
+    return Request(wire, json.dumps({wire.history_field: history}).encode())
 
 
 def test_the_table_lists_each_transition_once():
@@ -49,7 +59,7 @@ def test_every_transition_keeps_the_rules(tmp_path, format):
             session.handover("heir").append({"role": "user", "content": "Go on."})
             session.drop([4, 7])
             session.fit(chat.branch(9).user("Try another way.").messages)
-            withdraw_foreign(session, chat.messages[:9], vouched=[], keeps_rounds=False)
+            withdraw_foreign(session, request_with(chat.messages[:9], format), vouched=[], keeps_rounds=False)
             session.reset()
             session.fit(Conversation(format).system("Be brief.").user("Start again.").messages)
         assert main(["check", "--store", store, "--rebuild"]) == 0

@@ -105,7 +105,7 @@ with Pager(store, embedder=Hashed()) as pager:
         assert found_first(reader, "notex3") and found_first(reader, "notex190")
         assert reader.search("notex190", exact=True) and reader.read(191) == numbered(190)["content"]
     assert session._engine.indexing.index.pending()[0] < 190
-    assert "notex190" in tool(session, "context_search", query="notex190")
+    assert "notex190" in (found := tool(session, "context_search", query="notex190")), found
     assert "notex190" in tool(session, "context_read", page="p191")
     assert session.history() == session.export()["messages"] == chat(600) and session.view(2).messages == view.messages
     assert session.pages() and session.messages() and session.events() and session.usage() and "s" in pager.sessions()

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pager_retrieval import keywords
 from support.corpus import Corpus, Topics
 
 FOUND = {
@@ -51,7 +50,6 @@ def test_function_words_alone_do_not_make_a_match():
 def test_odd_text_hides_nothing(odd):
     corpus = Corpus([f"{odd} needle", "hay"], Topics()).update()
     assert corpus.ids("needle") == corpus.ids(f"{odd} needle") == [1]
-    assert "needle" in keywords(f"{odd} needle", 5)
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -59,16 +57,3 @@ def test_odd_text_hides_nothing(odd):
 def test_any_text_is_searched_alike_in_each_normal_form(text):
     corpus = Corpus([text, "other"]).update()
     assert corpus.ids(text) == corpus.ids(unicodedata.normalize("NFD", text))
-    assert all(word in unicodedata.normalize("NFC", text) for word in keywords(text, 3))
-
-
-def test_keywords_prefer_names_and_identifiers():
-    text = "Thanks, that is really great. I think we should ask Priya about parse_header in src/http/wire.py today."
-    assert set(keywords(text, 3)) == {"Priya", "parse_header", "src/http/wire.py"}
-    assert keywords(text, 0) == keywords("and so it is", 3) == []
-
-
-def test_keywords_repeat_no_word_and_cover_other_scripts():
-    assert len(keywords("Invoices invoice INVOICE", 3)) == 1
-    assert set(keywords("来週の会議はオフィスで", 5)) == {"来週", "会議", "オフィス"}
-    assert keywords("мы купили холодильник", 1) == ["холодильник"]

@@ -21,13 +21,16 @@ def build(draft: Draft) -> Iterator[Section]:
     told += findings.chosen(draft, summarised | _cited(told))
     pieces = [*map(summary_piece, written), *told]
 
-    gaps = _gaps(pages_of(draft.cold, log) - summarised - _cited(told), draft)
+    # The open request is shown without any results that share its message.
+    beside = [page for page in (draft.story.pages.get(request, ()) if request else ()) if page.call]
+    results = Ranges.between(beside[0].id, beside[-1].id + 1) if beside else Ranges()
+    gaps = _gaps((pages_of(draft.cold, log) | results) - summarised - _cited(told), draft)
     pieces += stubs.for_gaps(draft, gaps)
     pieces.sort(key=lambda piece: piece.cites.spans[0][0])
 
     turn = len(pieces)
     if request:
-        first_page = log.entry(request).first_page
+        first_page = beside[-1].id + 1 if beside else log.entry(request).first_page
         turn = bisect_left(pieces, first_page, key=lambda piece: piece.cites.spans[0][0])
     yield Section("account", "", tuple(pieces[:turn]))
     yield Section(SINCE_THE_REQUEST, "", tuple(pieces[turn:]))

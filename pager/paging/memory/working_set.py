@@ -81,7 +81,7 @@ def _is_spent(page: Page, story: Story) -> bool:
         return True
     if not (step := story.step_of.get(page.id)):
         return False
-    only_asks = page.kind == "call" and step.kind == "search" and not step.commands
+    only_asks = page.kind == "call" and step.kind in ("search", "read") and not step.commands
     return only_asks or story.newest[step.signature] is not step or step.kind in ("plan", "aside")
 
 

@@ -70,6 +70,10 @@ class File:
     doubts: list[Doubt] = field(default_factory=list)
     fate: str = ""  # "created", "changed" or "deleted"
 
+    def name_by(self, path: str) -> None:
+        """The longest of its names says most."""
+        self.path = max(self.path, path, key=len)
+
 
 class _Notice(Protocol):
     @property
@@ -108,7 +112,7 @@ class Files:
         if not (file := self.find(path)):
             self.all.append(file := File(path.removeprefix("./")))
             self._by_name[path.rpartition("/")[2]].append(file)
-        file.path = max(file.path, path.removeprefix("./"), key=len)
+        file.name_by(path.removeprefix("./"))
         return file
 
     def _follow(self, step: Step) -> None:

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from pager.formats.base import FREE_TEXT
+
 _SCRIPTED = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*("(?:[^"\\]|\\.)*"|'[^']*'|`[^`]*`)""")
 _CHANGE_DIRECTORY = re.compile(r"\A\s*cd (\S+) *(?:&&|;) *")
 _PATH = r"""["']?(?P<path>[\w./~@+-]+)["']?"""
@@ -62,7 +64,7 @@ def commands_in(arguments: dict[str, Any]) -> list[str]:
         return [words[-1] if words[-2:-1] in (["-c"], ["-lc"]) else " ".join(words)]
     if isinstance(command, str):
         return [command]
-    script = arguments.get("input")
+    script = arguments.get(FREE_TEXT)
     if isinstance(script, str) and "*** Begin Patch" not in script:
         return [unquoted(found) for found in _SCRIPTED.findall(script)]
     return []

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from pager.formats import FORMATS
-from pager.formats.base import arguments_object
+from pager.formats.base import FREE_TEXT, arguments_object
 from pager.paging.story import failures, shell
 from pager.paging.story.changes import Change, changes_in
 from pager.quoting import one_line
@@ -59,7 +59,7 @@ class Step:
     ) -> None:
         self.call, self.arguments, self.answer = call, arguments, answer
         self.call_pages, self.result_pages = call_pages, result_pages
-        scripted = re.search(r"\btools\.(\w+)\(", str(arguments.get("input", "")))  # a script that calls a tool
+        scripted = re.search(r"\btools\.(\w+)\(", str(arguments.get(FREE_TEXT, "")))  # a script that calls a tool
         self.tool = scripted[1] if scripted else call.tool
         self.name = re.sub(r"[\W_]", "", self.tool.rpartition("__")[2]).lower()
 
