@@ -7,7 +7,7 @@ from functools import partial
 from itertools import accumulate
 
 from pager.assist import longterm
-from pager.engine import inspection, search
+from pager.engine import search
 from pager.engine.engine import Engine
 from pager.engine.selection import address
 from pager.errors import PagerError, StoreError
@@ -16,6 +16,7 @@ from pager.paging.memory import stubs
 from pager.paging.text import summary_piece
 from pager.quoting import notice, one_line, page_range, quoted, unbracketed
 from pager.ranges import Ranges
+from pager.records.groups import open_request
 from pager.records.message import Page
 from pager.tools.quotations import Quotation, quotations
 from pager.tools.tool import Arguments, argument, tool
@@ -57,11 +58,11 @@ def _query(arguments: Arguments) -> str:
 
 def _worth_showing(engine: Engine, hits: Sequence[search.Found]) -> list[Page]:
     """The request that led to a search matches it well and tells nothing new, so it comes last and sets no standard."""
-    requests = Ranges.of(hit.page.id for hit in hits if hit.page.kind == "user")
-    shown = inspection.hot(engine, requests) if requests else Ranges()
-    best = max((hit.score for hit in hits if hit.page.id not in shown), default=0.0)
+    request = open_request(engine.log, engine.log.state.live)
+    asking = Ranges((engine.log.entry(request).page_span,) if request else ())
+    best = max((hit.score for hit in hits if hit.page.id not in asking), default=0.0)
     strong = (hit.page for hit in hits if hit.score >= _WEAK * best)
-    return sorted(strong, key=lambda page: page.id in shown)[:_HITS]
+    return sorted(strong, key=lambda page: page.id in asking)[:_HITS]
 
 
 @tool(
