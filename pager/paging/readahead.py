@@ -1,7 +1,7 @@
 """Read-ahead: the cold pages that the newest step shows the agent is about to need."""
 
 from collections.abc import Sequence
-from itertools import islice, takewhile
+from itertools import dropwhile, islice, takewhile
 
 from pager.paging.settings import POINTED_AT_SHARE, READ_AHEAD_SHARE
 from pager.paging.snapshot import Snapshot
@@ -36,14 +36,19 @@ def _reaches_back(step: Step) -> bool:
 
 def _needed(story: Story, step: Step) -> tuple[Sequence[Page], float]:
     """With the share of the room that they may take."""
+    undone = list(story.files.undone)  # the agent may well make these edits again, and in the same order
     if step.changes:
-        return _around(story, step), READ_AHEAD_SHARE
-    if step.commands:  # the edits that it undid, which the agent may well make again
-        undone = (edit for edit, undoing in story.files.undone.items() if undoing is step)
+        following = list(dropwhile(lambda edit: _replaced(edit) != _replaced(step), undone))[1:]
+        return [page for edit in following for page in edit.call_pages] or _around(story, step), READ_AHEAD_SHARE
+    if step.commands:
         return [page for edit in undone for page in edit.call_pages], POINTED_AT_SHARE
     reads = (earlier for earlier in reversed(story.steps) if earlier.listing and earlier.listing.path == step.call.file)
     same = story.newest[step.signature]
     return (same if same.listing else next(reads, step)).result_pages, POINTED_AT_SHARE
+
+
+def _replaced(edit: Step) -> list[str]:
+    return [change.old for change in edit.changes]
 
 
 def _around(story: Story, edit: Step) -> list[Page]:

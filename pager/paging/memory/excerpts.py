@@ -34,6 +34,8 @@ def whole(page: Page) -> Excerpt:
 
 def of(page: Page, held: Set[int], story: Story) -> Excerpt:
     texts, keys, step = page.lines.texts, page.lines.keys, story.step_of.get(page.id)
+    if step in story.files.undone and page.kind == "call":  # to make it again, the agent needs it in one piece
+        return whole(page)
     if any(keys) and all(key in held for key in filter(None, keys)):
         return Excerpt(page, [])
     if step and page.kind == "call" and len(texts) < _SHORT_CALL:
@@ -42,12 +44,15 @@ def of(page: Page, held: Set[int], story: Story) -> Excerpt:
     gone = {*story.replaced_lines(page), *range(header[0].count("\n") if header else 0)}
     reminder = next((index for index, text in enumerate(texts) if text.startswith(_REMINDERS)), len(texts))
     gone.update(range(reminder, len(texts)))
-    for is_new, numbered in groupby((pair for pair in enumerate(keys) if pair[1]), lambda pair: pair[1] not in held):
+    for is_held, numbered in groupby((pair for pair in enumerate(keys) if pair[1]), lambda pair: pair[1] in held):
         indexes = [index for index, _ in numbered]
-        if not is_new and len(indexes) >= _REPEATED_RUN:
+        if is_held and len(indexes) >= _REPEATED_RUN:
             gone.update(range(indexes[0], indexes[-1] + 1))
-    runs = Ranges.of(index for index in range(len(texts)) if index not in gone).spans
-    return Excerpt(page, [run for run in runs if "".join(texts[slice(*run)]).strip()])
+    spans = Ranges.of(index for index in range(len(texts)) if index not in gone).spans
+    runs = [run for run in spans if "".join(texts[slice(*run)]).strip()]
+    # Between gaps, a scrap with nothing new in it only confuses.
+    is_new = [key is not None and key not in held for key in keys]
+    return Excerpt(page, [run for run in runs if len(runs) == 1 or any(is_new[slice(*run)])])
 
 
 def _essential_lines(page: Page, step: Step) -> int:

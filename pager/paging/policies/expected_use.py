@@ -11,6 +11,7 @@ from pager.paging.policies.reuse import Floats, Items
 LABEL_TOKENS = 14
 REACH = 12_000  # tokens over which text stops being recent
 RECENT_FILE = 0.012  # uses a line: most edits are to what was just read or written, more than the model expects
+LEAST_USES = 1.1  # that a whole working set of such pages must promise, or the room is better left to new turns
 NEWER = 0.1  # of two pages with the same lines, the newer has them as they now stand
 
 
@@ -47,7 +48,7 @@ class ExpectedUse:
             )
             if queue and 0 < now < -0.95 * queue[0][0]:
                 heapq.heappush(queue, (-round(now, 12), -index))
-            elif now > 0:
+            elif now * scene.room > LEAST_USES:
                 lines.show(index)
                 passages.show(index)
                 yield int(reuse.ids[index])
