@@ -54,14 +54,14 @@ class Settings:
     """A point on the curve between cost and recall, which `recall=` chooses. The benchmark set these shares."""
 
     faults: FaultSettings
-    low_mark: float = 0.71  # what an eviction leaves: higher misses less, and evicts more often
+    low_mark: float = 0.75  # the most that an eviction leaves: higher misses less, and evicts more often
     headroom: int = 5_300  # tokens that it leaves free if the mark would leave less: a few turns' worth
-    tail: float = 0.05  # recent messages that stay as they are; the working set holds their useful lines for less
+    tail: float = 0.04  # recent messages that stay as they are; the working set holds their useful lines for less
     dialogue: float = 0.24  # what the user and the assistant said: a twelfth of a run, and most of its facts
     dialogue_of_block: float = 0.5  # the most that this takes of the memory block
     is_chat: bool = False
     horizon: float = 8  # how many rooms back the policy looks, which bounds the cost of an eviction
-    names: float = 0.06  # of the working set's room
+    names: float = 0.085  # of the working set's room
 
     def for_chat(self) -> "Settings":
         """Where no tools are called, the recent turns are the working set, and faults do the rest."""

@@ -11,7 +11,7 @@ from pager.paging.policies.reuse import Floats, Items
 LABEL_TOKENS = 14
 REACH = 12_000  # tokens over which text stops being recent
 RECENT_FILE = 0.012  # uses a line: most edits are to what was just read or written, more than the model expects
-LEAST_USES = 1.1  # that a whole working set of such pages must promise, or the room is better left to new turns
+LEAST_USES = 1.5  # that a whole working set of such pages must promise, or the room is better left to new turns
 NEWER = 0.1  # of two pages with the same lines, the newer has them as they now stand
 
 
