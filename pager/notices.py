@@ -40,7 +40,7 @@ NOTICES = Notices(
     memory_without_tool="to see one again, read its source again or ask the user",
     memory_continued="[ctxpager: memory, continued: what has happened since]",
     end_of_memory="[ctxpager: end of memory]",
-    latest_request="[ctxpager: the user's latest request follows]",
+    latest_request="[ctxpager: the user's request at this point follows]",
     end_of_faults="[ctxpager: end of quoted pages]",
 )
 

@@ -21,6 +21,8 @@ Invariants, which `tests/support/invariants.py` checks:
 7. What a call stored survives a crash once it has returned. A call that fails stores nothing.
 8. A turn's cost depends on the budget and on what is new, not on the length of the history. The exceptions are one
    comparison of the history in `fit`, and one search when the user speaks (docs/reference/measurements.md).
+9. The prompt does not mislead. Text has its true author, nothing that was replaced stands as current, and every cut is
+   marked. The tests in `tests/paging` check this one.
 10. No text passes from one conversation to another unless the caller linked them, by a fork, a handover or a shared
     long-term memory. `tests/integrations/test_isolation.py` checks this one.
 """

@@ -9,13 +9,14 @@ from pager.formats import Format, Message, Parsed
 from pager.notices import NOTICES
 
 _MEMORY = re.compile(r"(?<!\\)\[ctxpager: memory[.,] ")
+_REQUEST = re.compile(r"\[ctxpager: the user's [a-z ]+ follows\]")  # in any version's words
 _CUT = re.compile(
     r"\n?\[ctxpager: (?:[\d,]+ more characters are paged out here|paged out, intact): p(\d+)[^\]\n]*\]\n?"
 )
 # Quoted text is escaped, so it cannot end an addition early. One that has lost its end runs to the end of the text.
 _ADDITION = re.compile(
     rf"\s*(?<!\\)(?:{_MEMORY.pattern}.*?(?:{re.escape(NOTICES.end_of_memory)}|\Z)"
-    rf"|{re.escape(NOTICES.end_of_memory)}|{re.escape(NOTICES.latest_request)}.*"
+    rf"|{re.escape(NOTICES.end_of_memory)}|{_REQUEST.pattern}.*"
     r"|\[ctxpager: earlier pages that may be relevant.*?(?:(?<!\\)\[ctxpager: end of quoted pages\]|\Z)"
     r"|\[ctxpager: a tool result whose call is not shown.*"
     rf"|\[ctxpager: the context is [^\]]*\]|{re.escape(NOTICES.left_out)})",
@@ -47,7 +48,7 @@ def without_additions(message: Message, format: Format) -> Message | None:
         return None if parsed.text == NOTICES.left_out and not parsed.calls else message
 
     bare, parts = message, [part for part in parsed.parts if part.place]
-    ends = next((index + 1 for index, part in enumerate(parts) if NOTICES.latest_request in part.text), len(parts))
+    ends = next((index + 1 for index, part in enumerate(parts) if _REQUEST.search(part.text)), len(parts))
     for index, part in reversed(list(enumerate(parts))):
         if index >= ends and holds_memory(parsed):  # the latest request, which the view had moved here
             bare = format.without_part(bare, part)

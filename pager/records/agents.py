@@ -89,6 +89,7 @@ RUNNING = _any(
     r"running (?:in (?:the )?background )?with (?:\w+ )?ID:? ?([\w-]+)",
     r"[Aa]sync agent launched.{0,200}?agentId: ?([\w-]+)",
     r'\A\{\s*"(?:agent_id|task_name)": ?"([\w/-]+)"(?!.*"(?:completed|status)")',
+    r'"wall_time_seconds": ?[\d.e-]+, ?"session_id": ?(\d+)',
     r"\A(?=.{0,300}\b(?:running|queued|pending|started|in.progress|submitted)\b)"
     r'.{0,300}?\b(?:job|run|task|process|session)[_ ]?id"?[:=]? ?"?([\w-]{2,})',
     flags=re.DOTALL | re.IGNORECASE,

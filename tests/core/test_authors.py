@@ -11,7 +11,7 @@ def test_a_notice_beside_a_result_is_not_the_open_request(chat, checked):
     chat.messages[-1]["content"].append(chat.text_block("Tool loaded."))
     session = checked()
     view = session.replay(chat.work(40))[-1]
-    assert text_of(view).partition("latest request follows]\n")[2].startswith("Now file a ticket.")
+    assert text_of(view).partition("request at this point follows]\n")[2].startswith("Now file a ticket.")
     assert [row.label for row in session.pages() if session.read(row.id) == "Tool loaded."] == ["harness"]
 
 

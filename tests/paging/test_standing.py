@@ -221,6 +221,12 @@ JOBS = {  # its handle, its start, a look that finds it running, and its end
         ("write_stdin", {"session_id": 48213}, codex_output("running with session ID 48213", "done")),
         ("write_stdin", {"session_id": 48213}, codex_output("exited with code 0", "running 4 tests")),
     ),
+    "a session that a script has started": (
+        "19906",
+        ("exec_command", {"cmd": "npm test"}, '{"wall_time_seconds":1.0,"session_id":19906,"output":"1 of 9"}'),
+        ("write_stdin", {"session_id": 19906}, '{"wall_time_seconds":5.0,"session_id":19906,"output":"2 done"}'),
+        ("write_stdin", {"session_id": 19906}, '{"wall_time_seconds":2.0,"exit_code":0,"output":"running 9"}'),
+    ),
     "Codex's sub-agent": (
         "019c4e7a",
         AGENT,
@@ -313,6 +319,18 @@ def test_a_failure_stands_until_it_is_mended():
     mended = chat.branch().round("Bash", {"command": "pytest -q"}, "12 passed")
     assert "10.01 != 10.00" in standing(chat)
     assert "10.01 != 10.00" not in standing(mended)
+
+
+def test_a_bad_exit_code_in_json_is_a_failure():
+    report = '{"wall_time_seconds":0.1,"exit_code":1,"output":"reading tasks\\nthe config is not trusted\\n"}'
+    chat = started().round("exec_command", {"cmd": "mise install"}, report)
+    assert "ran `mise install`, failed: the config is not trusted" in prompt(chat.round("Read", {}, prose(6_000, 1)))
+
+
+def test_a_very_long_path_keeps_its_end():
+    path = f"/home/dev/{'deeply/' * 25}benchmark.py"
+    chat = started().round("Write", {"file_path": path, "content": "x = 1"}, "File created successfully")
+    assert f"Files created: {path}" in standing(chat, budget=8_000)
 
 
 def price_page(n):

@@ -3,6 +3,8 @@
 import json
 import re
 
+from pager.paging.story.shell import unquoted
+
 _FAILING_LINE = re.compile(
     r"^\s*(?:--- FAIL|FAIL(?:ED)?\b|E {2,}\S|panic: |npm ERR!|fatal: |[\w.]*(?:Error|Exception|error)(?:\[\w+\])?: )"
     r"|^\S+:\d+:\d+: (?!warning|note)|\b[1-9]\d* (?:failed|failing)\b",
@@ -18,6 +20,8 @@ _FAILED_ACTION = re.compile(
     r"|(?:permission|access) denied|unauthori[sz]ed|forbidden|invalid|not found|timed out)"
     r"|[\w.]+(?:Error|Exception|Refused): "
 )
+_BAD_EXIT = re.compile(r'"(?:exit_?[cC]ode|return_?code)": ?-?[1-9]')
+_PRINTED = re.compile(r'"(?:output|stderr)": ?("(?:[^"\\]|\\.)+")')
 _FILE_NAME = re.compile(r"\S*[/.]\w\S*")
 _START = 400  # characters, within which a tool says that it has failed
 _END = 20_000  # characters of a command's output that are searched
@@ -30,6 +34,17 @@ def failing_line(output: str) -> str | None:
         return None
     best = found[-1] if "Traceback (" in output else found[0]
     return text[text.rfind("\n", 0, best.end()) + 1 :].partition("\n")[0]
+
+
+def exits_badly(output: str) -> bool:
+    """For a tool that reports on a command in JSON."""
+    return _BAD_EXIT.search(output[:_START]) is not None
+
+
+def printed(output: str) -> str:
+    """What the command itself has printed, where such a report holds it."""
+    found = _PRINTED.search(output[:_END]) if exits_badly(output) else None
+    return unquoted(found[1]) if found else output
 
 
 def of_an_edit(output: str) -> bool:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from pager.formats import FORMATS
 from pager.formats.base import FREE_TEXT, arguments_object
 from pager.paging.story import failures, shell
@@ -44,6 +46,7 @@ _PART_OF_A_FILE = re.compile("offset|limit|line|range|page", re.IGNORECASE)  # i
 _FAILURE_WRAPPING = re.compile(r"</?tool_use_error>|\AExit code \d+|\AScript failed\n.*\nOutput:")
 _RESULT_START = 600  # characters, within which a tool names the work that it has started
 _OUTCOME_WIDTH = 130
+_LONGEST_PATH = 4_096
 
 
 class Step:
@@ -57,7 +60,7 @@ class Step:
         result_pages: Sequence[Page],
         answer: Entry | None,
     ) -> None:
-        self.call, self.arguments, self.answer = call, arguments, answer
+        self.call, self.arguments, self.answer = _with_whole_path(call, arguments), arguments, answer
         self.call_pages, self.result_pages = call_pages, result_pages
         scripted = re.search(r"\btools\.(\w+)\(", str(arguments.get(FREE_TEXT, "")))  # a script that calls a tool
         self.tool = scripted[1] if scripted else call.tool
@@ -148,7 +151,7 @@ class Step:
             return failures.of_an_edit(self.output)
         if self.kind == "command":
             own_errors = shell.checks(self.commands[-1]) or shell.publishing(self.commands[-1])
-            return bool(own_errors and failures.failing_line(self.output))
+            return failures.exits_badly(self.output) or bool(own_errors and failures.failing_line(self.output))
         return self.kind == "action" and failures.of_an_action(self.output)
 
     @lazy
@@ -159,9 +162,10 @@ class Step:
         if self.was_refused:
             return "refused by the user"
         if self.failed:
-            lines = _FAILURE_WRAPPING.sub("", self.output).strip().split("\n")
+            output = failures.printed(self.output)
+            lines = _FAILURE_WRAPPING.sub("", output).strip().split("\n")
             telling = lines[-1] if self.commands else " ".join(lines)  # the first line of JSON says nothing
-            reason = failures.failing_line(self.output) or telling
+            reason = failures.failing_line(output) or telling
             return f"failed: {cut(reason, _OUTCOME_WIDTH)}".rstrip(": ")
         return "still running then" if self.handle else "ok"
 
@@ -206,6 +210,15 @@ def steps_in(log: LogReader, entries: Iterable[Entry], pages: Mapping[int, Seque
             step = Step(call, _arguments(log, entry, call), call_pages, result_pages, answer)
             call_pages[0].derived[Step] = step
         yield step
+
+
+def _with_whole_path(call: Call, arguments: Mapping[str, Any]) -> Call:
+    """The log keeps only the start of a very long path."""
+    if not call.file or call.target != call.file:
+        return call
+    paths = (value for value in arguments.values() if isinstance(value, str) and one_line(value) == call.file)
+    path = one_line(next(paths, call.file), _LONGEST_PATH)
+    return replace(call, target=path, file=path)
 
 
 def _arguments(log: LogReader, entry: Entry, call: Call) -> dict[str, Any]:

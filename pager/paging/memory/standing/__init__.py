@@ -21,4 +21,4 @@ _PARTS = (
 
 def build(draft: Draft) -> Iterator[Section]:
     pieces = tuple(piece for part in _PARTS for piece in part(draft))
-    yield Section("standing", notice("where things stand; this overrides anything older"), pieces)
+    yield Section("standing", notice("where things stand, as far as the steps show"), pieces)

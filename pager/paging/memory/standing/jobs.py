@@ -51,6 +51,8 @@ def _ends(step: Step, handle: str, asked: list[str]) -> bool:
         return False
     if len(asked) > 1 or (len(handle) > _SHORT_HANDLE and _states(step.result, handle)):
         return _reports_the_end(step.result, handle)
+    if '"exit_code"' in step.result[:_REACH]:
+        return True
     state = _STATE.search(step.result[:_REACH])
     return bool(state and state["end"])
 
