@@ -12,6 +12,7 @@ LABEL_TOKENS = 14
 REACH = 12_000  # tokens over which text stops being recent
 RECENT_FILE = 0.012  # uses a line: most edits are to what was just read or written, more than the model expects
 LEAST_USES = 1.5  # that a whole working set of such pages must promise, or the room is better left to new turns
+LEAST_ROOM = 6_000  # tokens that the last counts a room as, or a small budget would keep no working set at all
 NEWER = 0.1  # of two pages with the same lines, the newer has them as they now stand
 
 
@@ -48,7 +49,7 @@ class ExpectedUse:
             )
             if queue and 0 < now < -0.95 * queue[0][0]:
                 heapq.heappush(queue, (-round(now, 12), -index))
-            elif now * scene.room > LEAST_USES:
+            elif now * max(scene.room, LEAST_ROOM) > LEAST_USES:
                 lines.show(index)
                 passages.show(index)
                 yield int(reuse.ids[index])
