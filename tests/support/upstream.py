@@ -11,7 +11,6 @@ When the script has run out, `server.default` answers. Like a provider, the serv
 (A1, C1, R2), more than four cache markers (K2) and thinking whose prefix was edited (A10).
 """
 
-import hashlib
 import json
 import select
 import threading
@@ -20,7 +19,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support import replies
+from support import refusals, replies
 from support.replies import Call, Reply
 
 __all__ = ["Call", "Overflow", "Raw", "Reply", "Request", "upstream"]
@@ -88,61 +87,6 @@ def _error(format, message, code=None):
     return {"error": {**error, "param": None, "code": code}}
 
 
-def _blocks(content):
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
-
-
-def _plain(value):
-    if isinstance(value, dict):
-        return {k: _plain(v) for k, v in value.items() if k != "cache_control" and v is not None}
-    return [_plain(item) for item in value] if isinstance(value, list) else value
-
-
-def _signature(body, messages):
-    """Covers the system text, the tools and the earlier messages, without their thinking (A10, A12, A16)."""
-    said = [[m["role"], b] for m in messages for b in _blocks(m["content"]) if b["type"] != "thinking"]
-    system = [b for b in _blocks(body.get("system")) if not b["text"].startswith("x-anthropic-billing-header")]
-    covered = _plain([system, sorted(body.get("tools") or [], key=lambda tool: tool["name"]), said])
-    return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()
-
-
-def _objection(request):
-    """Why a provider would refuse this request, if it would."""
-    messages, due = request.messages, set()
-    if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
-        return "messages: expected a list of objects"
-    if request.body.get("previous_response_id") or request.body.get("thread"):
-        return None
-    if len(request.tool_names) != len(set(request.tool_names)) and None not in request.tool_names:
-        return "tool names must be unique"
-    if request.content.count(b'"cache_control"') > 4:
-        return "A maximum of 4 blocks with cache_control may be provided"
-    for index, message in enumerate(messages):
-        if request.format == "anthropic":
-            blocks = _blocks(message["content"])
-            calls = {b["id"] for b in blocks if b["type"] == "tool_use"}
-            results = {b["tool_use_id"] for b in blocks if b["type"] == "tool_result"}
-            closes = True
-            if any(b["signature"] != _signature(request.body, messages[:index]) for b in blocks if "signature" in b):
-                return f"messages.{index}: the thinking block is bound to a different conversation"
-        elif request.format == "openai":
-            calls = {call["id"] for call in message.get("tool_calls") or []}
-            results = {message["tool_call_id"]} if message.get("role") == "tool" else set()
-            closes = not results
-        else:
-            kind = message.get("type", "")
-            calls = {message["call_id"]} if kind in ("function_call", "custom_tool_call") else set()
-            results = {message["call_id"]} if kind.endswith("_call_output") else set()
-            closes = False
-        if results - due:
-            return f"messages.{index}: no tool call found for {sorted(results - due)}"
-        due -= results
-        if due and closes:
-            break
-        due |= calls
-    return f"no tool output found for {sorted(due)}" if due else None
-
-
 class Upstream(ThreadingHTTPServer):
     request_queue_size = 128
 
@@ -164,7 +108,7 @@ class Upstream(ThreadingHTTPServer):
     def answer(self, request):
         with self._lock:
             self.requests.append(request)
-            if objection := _objection(request):
+            if objection := refusals.objection(request):
                 self.refusals.append(objection)
                 return Raw(400, _error(request.format, objection))
             step = self._steps.popleft() if self._steps else self.default
@@ -206,7 +150,7 @@ class _Handler(BaseHTTPRequestHandler):
             body = replies.chat_body(step, model, prompt)
             events = replies.chat_events(body, (request.body.get("stream_options") or {}).get("include_usage"))
         elif request.format == "anthropic":
-            body = replies.anthropic_body(step, model, prompt, _signature(request.body, request.messages))
+            body = replies.anthropic_body(step, model, prompt, refusals.signature(request.body, request.messages))
             events = replies.anthropic_events(body)
         else:
             body = replies.responses_body(step, model, prompt)
