@@ -13,6 +13,8 @@ class Call:
     name: str
     arguments: dict | str = field(default_factory=dict)  # a string is sent as it is, valid JSON or not
     id: str = field(default_factory=lambda: f"call_{next(_serial)}")
+    namespace: str | None = None  # this and the next are for Responses
+    custom: bool = False  # the tool takes free text
 
     @property
     def text(self):
@@ -26,6 +28,7 @@ class Reply:
     thinking: str | None = None
     prompt_tokens: int | None = None  # default: a quarter of the request's bytes
     cached_tokens: int = 0
+    items: list[dict] = field(default_factory=list)  # for Responses: further output, such as a compaction
     # For streams: stop after `after` events, then wait for `gate`, or without one drop the connection.
     after: int | None = None
     gate: threading.Event | None = None
@@ -147,7 +150,10 @@ def responses_body(reply, model, prompt):
         )
     for call in reply.calls:
         named = {"id": f"fc_{call.id}", "call_id": call.id, "name": call.name}
-        output.append({"type": "function_call", **named, "arguments": call.text, "status": "completed"})
+        named |= {"namespace": call.namespace} if call.namespace else {}
+        kind, key = ("custom_tool_call", "input") if call.custom else ("function_call", "arguments")
+        output.append({"type": kind, **named, key: call.text, "status": "completed"})
+    output += reply.items
     return {
         "id": f"resp_{reply.number}",
         "object": "response",

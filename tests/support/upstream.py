@@ -15,16 +15,24 @@ import json
 import select
 import threading
 from collections import deque
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import zstandard
 
 from support import refusals, replies
 from support.replies import Call, Reply
 
 __all__ = ["Call", "Overflow", "Raw", "Reply", "Request", "upstream"]
 
-ENDPOINTS = {"/v1/chat/completions": "openai", "/v1/responses": "responses", "/v1/messages": "anthropic"}
+CHATGPT = "/backend-api/codex"  # where a ChatGPT login's requests go, in place of /v1
+ENDPOINTS = {
+    "/v1/chat/completions": "openai",
+    "/v1/responses": "responses",
+    f"{CHATGPT}/responses": "responses",
+    "/v1/messages": "anthropic",
+}
 
 
 @dataclass
@@ -87,6 +95,15 @@ def _error(format, message, code=None):
     return {"error": {**error, "param": None, "code": code}}
 
 
+def _workspaces(request):
+    """Under a ChatGPT login, Codex first looks for its workspace, which must name an HTTPS origin."""
+    routing = {
+        "workspace_backend_origin": f"https://{request.headers['host']}",
+        "account_routing_override": "NO_CONSTRAINT",
+    }
+    return {"accounts": [{"id": request.headers.get("chatgpt-account-id"), **routing}]}
+
+
 class Upstream(ThreadingHTTPServer):
     request_queue_size = 128
 
@@ -133,6 +150,10 @@ class _Handler(BaseHTTPRequestHandler):
         request = self.read()
         if request.format is None:
             self.server.others.append(request)
+            if "upgrade" in request.headers:  # an agent that tries a WebSocket then uses HTTP at once
+                return self.send(Raw(426, b""))
+            if request.path.endswith("/wham/accounts/check"):
+                return self.send(Raw(200, _workspaces(request)))
             return self.send(Raw(200, {"object": "list", "data": [], "input_tokens": len(request.content) // 4}))
         step, streamed = self.server.answer(request), request.body.get("stream")
         if isinstance(step, Raw):
@@ -167,6 +188,9 @@ class _Handler(BaseHTTPRequestHandler):
             while size := int(self.rfile.readline(), 16):
                 content += self.rfile.read(size + 2)[:-2]
             self.rfile.readline()
+        if self.headers.get("content-encoding") == "zstd":
+            with suppress(zstandard.ZstdError):
+                content = zstandard.ZstdDecompressor().decompressobj().decompress(content)
         try:
             body = json.loads(content)
         except (ValueError, RecursionError):
