@@ -8,12 +8,13 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, cast
 
 import click
 
@@ -22,6 +23,8 @@ from pager.cli.proxy import conversations_in, paging_options
 from pager.errors import PagerError
 
 _WARNINGS_KEPT = 20
+_PATIENCE_SECONDS = 30  # for the first request
+_READING_SECONDS = 3  # for a warning that the program may be about to draw over
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -38,25 +41,72 @@ def run(
     from pager.serve.proxy import agents
     from pager.serve.proxy.admission import Upstream
     from pager.serve.proxy.app import Proxy
+    from pager.serve.proxy.routing import Route, Router
     from pager.serve.proxy.server import serving
 
     if (program := shutil.which(command[0])) is None:
         raise PagerError(f"cannot run {command[0]!r}: no such program")
-    targets = {name: upstream or url for name, url in agents.upstreams(command, os.environ).items()}
+    if upstream:
+        Upstream(upstream)  # a mistake in it is reported before anything starts
     token = secrets.token_hex(16)  # other users of this machine can reach the port too
-    savings = Savings()
+    savings, reached = Savings(), threading.Event()
     with ExitStack() as stack:
         stack.enter_context(_warnings_held())
         conversations = stack.enter_context(conversations_in(**paging))
-        urls = {}
-        for name, target in targets.items():  # a port each, so that no key can reach the other provider
-            proxy = Proxy(conversations, Upstream(target), token, tenant, shadow, not no_tools, savings)
-            version = "/v1" if name == "openai" and not urlsplit(target).path.strip("/") else ""
-            urls[name] = stack.enter_context(serving(proxy)) + version
+
+        def proxy_for(provider: Upstream) -> Proxy:
+            return Proxy(conversations, provider, token, tenant, shadow, not no_tools, savings)
+
+        def listen(route: Route) -> str:
+            return stack.enter_context(serving(cast(Proxy, Router(route, token, proxy_for, reached))))
+
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ctxpager-")))
-        status = _wait_for(*agents.point([program, *command[1:]], os.environ, urls, token, scratch))
-    click.echo(f"ctxpager: {savings.summary(shadow=shadow)}", err=True)
+        launch = agents.point(agents.Start(program, command[1:], dict(os.environ), upstream, token, scratch, listen))
+        os.environ.update(launch.network)
+        if launch.bypass:
+            _say(f"Requests will not be paged. {launch.bypass}")
+            time.sleep(_READING_SECONDS if sys.stderr.isatty() else 0)
+        else:
+            stack.enter_context(_warning_unless(reached, f"No request has reached the proxy yet. {launch.remedy}"))
+        status = _wait_for(launch.command, launch.environment)
+    if reached.is_set():
+        _say(savings.summary(shadow=shadow))
+    else:
+        cause = launch.bypass or f"Either none was sent, or they went past the proxy. {launch.remedy}"
+        _say(f"No request was paged. {cause}")
     return status
+
+
+def _say(message: str) -> None:
+    click.echo(f"ctxpager: {message}", err=True)
+
+
+def _screen_taken() -> bool:
+    """A program that draws on the terminal first stops it from reading by lines."""
+    if not sys.stderr.isatty():
+        return False
+    if sys.platform == "win32":
+        return True
+    import termios
+
+    try:
+        return not termios.tcgetattr(sys.stderr)[3] & termios.ICANON
+    except termios.error:  # the terminal has closed
+        return True
+
+
+@contextmanager
+def _warning_unless(reached: threading.Event, message: str) -> Iterator[None]:
+    def warn() -> None:
+        if not reached.is_set() and not _screen_taken():
+            _say(message)
+
+    timer = threading.Timer(_PATIENCE_SECONDS, warn)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _wait_for(command: list[str], environment: dict[str, str]) -> int:
@@ -77,12 +127,15 @@ class _Held(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
+        if not _screen_taken():
+            _say(message)
+            return
         self.messages[message if message in self.messages or len(self.messages) < _WARNINGS_KEPT else "others"] += 1
 
 
 @contextmanager
 def _warnings_held() -> Iterator[None]:
-    """The program owns the terminal, so warnings wait until it ends."""
+    """While the program draws on the terminal, warnings wait until it ends."""
     root, held = logging.getLogger(), _Held()
     handlers, root.handlers = root.handlers, [held] if sys.stderr.isatty() else root.handlers
     try:
@@ -90,4 +143,4 @@ def _warnings_held() -> Iterator[None]:
     finally:
         root.handlers = handlers
         for message, count in held.messages.items():
-            click.echo(f"ctxpager: {message}{f' ({count} times)' if count > 1 else ''}", err=True)
+            _say(f"{message}{f' ({count} times)' if count > 1 else ''}")
