@@ -10,6 +10,11 @@ def _any(*patterns: str, flags: int = 0) -> re.Pattern[str]:
     return re.compile("|".join(f"(?:{pattern})" for pattern in patterns), flags)
 
 
+def _catalogue(heading: str) -> re.Pattern[str]:
+    """A later list may hold only what is new, so it replaces just one that starts with the same entry."""
+    return re.compile(rf"(?:{heading})(?:[^\n]*\n[\s#-]*(?P<name>\w[\w:-]*\w))?.*", re.DOTALL)
+
+
 # --- In a message with the user's role
 
 # Blocks that a harness puts before or after the user's words.
@@ -54,6 +59,12 @@ OUTPUT_TEXT = _any(
 
 # Arguments of a shell tool that make no difference to what the command does.
 INCIDENTAL_ARGUMENT = re.compile(r"(?:description|justification|timeout\w*|yield_time_ms|max_output_tokens): ")
+# A script that prints the declarations of deferred tools, which is how it loads them.
+TOOL_LOOKUP = re.compile(r"\A(?!.*\btools[.\[]).*\bALL_TOOLS\b", re.DOTALL)
+
+# --- In a message from another agent
+
+LAST_REPORT = re.compile(r"Message Type: FINAL_ANSWER\n(?:[^\n]+\n)*?Sender: (\S+)")
 
 # --- In a tool's result
 
@@ -100,10 +111,14 @@ RUNNING = _any(
 _OPENING = r"\A\W*(?:\w+ ){0,6}"  # a text that sets a mode names it in its first words
 TOPICS = {
     "skill": re.compile(
-        r"\A(?:Base directory for this skill: \S*?|<skill>\s*<name>)(?P<name>[^/\s<]+)/?[\s<].*", re.DOTALL
+        r'\A(?:Base directory for this skill: \S*?|<skill>\s*<name>|<skill name=")(?P<name>[^/\s<"]+)/?[\s<"].*',
+        re.DOTALL,
     ),
+    "skills used earlier": re.compile(r"\AThe following skills were invoked.*", re.DOTALL),
     "rules": re.compile(
-        r"(?:Contents of|# AGENTS\.md instructions for|Instructions from:) (?P<name>\S*[^\s:]).*", re.DOTALL
+        r"(?:\ACodebase and user instructions[^\n]*\s*)?"
+        r"(?:Contents of|# AGENTS\.md instructions for|Instructions from:) (?P<name>\S*[^\s:]).*",
+        re.DOTALL,
     ),
     "mode": _any(
         r"# Current Mode\n[^<]*",
@@ -114,8 +129,15 @@ TOPICS = {
     "permissions": re.compile(r"\A<permissions instructions>.*", re.DOTALL),
     "environment": re.compile(r"\A<environment_context>.*", re.DOTALL),
     "date": re.compile(r"(?:The date has changed\. )?Today's date is[^\n.]*"),
-    "skills on offer": re.compile(r"The following skills are available.*", re.DOTALL),
-    "tools on offer": re.compile(r"(?:The following deferred tools are|<available-deferred-tools>).*", re.DOTALL),
+    "skills on offer": _catalogue("The following skills are available"),
+    "tools on offer": _catalogue("The following deferred tools are|<available-deferred-tools>"),
+    "agents on offer": _catalogue(r"\A(?:Available agent types|New agent types are now available)"),
+    "servers' instructions": _catalogue(r"\A# MCP Server Instructions\s*The following"),
+    "tools to load again": re.compile(r"\AThe following tools were loaded earlier.*", re.DOTALL),
+    "surroundings": re.compile(r"\A# Environment\n.*", re.DOTALL),
+    "change of surroundings": re.compile(r"\A# Environment update\n.*", re.DOTALL),
+    "model": re.compile(r"\AYou are powered by the model.*", re.DOTALL),
+    "attribution": re.compile(r"\AAttribution for git commits.*", re.DOTALL),
 }
 MODIFIED_FILE = re.compile(r"Note: (\S+) was modified, either by the user or by a linter")
 RULES_FILE = re.compile(r"(?:\A|/)(?:(?:AGENTS|CLAUDE|GEMINI|SKILL)\.md|\.(?:cursor|cline|windsurf)rules)\Z")

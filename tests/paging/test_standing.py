@@ -110,6 +110,10 @@ RULES = {
         f"Base directory for this skill: /home/ada/.claude/skills/money\n\n# Money\n\n{RULE}"
     ),
     "Codex's skill": lambda chat: chat.user(f"<skill>\n<name>money</name>\n<path>/s/SKILL.md</path>\n{RULE}\n</skill>"),
+    "pi's skill": lambda chat: chat.user(f'<skill name="money" location="/s/SKILL.md">\n{RULE}\n</skill>\n\nAdd up.'),
+    "a skill that is given again after a summary": lambda chat: chat.user(
+        reminder(f"The following skills were invoked EARLIER in this session.\n\n### Skill: money\n\n{RULE}")
+    ),
     "a skill read by a command": lambda chat: chat.round("exec_command", {"cmd": "sed -n '1,200p' s/SKILL.md"}, RULE),
     "opencode's skill": lambda chat: chat.round(
         "skill", {"name": "money"}, f'<skill_content name="money">\n{RULE}\n</skill_content>'
@@ -133,6 +137,51 @@ RULES = {
 def test_skills_and_rules_files_stay_in_force(way):
     chat = RULES[way](started()).work(1).assistant("Read.").user("Go on.")
     assert RULE in standing(chat)
+
+
+# Claude Code says all of these anew after it has compacted, and so not beside the task.
+SETTINGS = [
+    "# Environment\nYou have been invoked here:\n - Primary working directory: /srv",
+    "# Environment update\n - Primary working directory: /srv/tree",
+    "You are powered by the model named Sonnet.",
+    "Attribution for git commits: end each with your name.",
+    "The following tools were loaded earlier in this conversation: WebSearch",
+    "Codebase and user instructions are shown below.\n\nContents of /srv/CLAUDE.md:\n\nUse tabs.",
+]
+
+
+def test_what_the_harness_says_of_the_surroundings_stays_in_force():
+    text = standing(started().user(" ".join(map(reminder, SETTINGS))).work(1).assistant("Read.").user("Go on."), 8_000)
+    assert [setting for setting in SETTINGS if setting not in text] == []
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "The following skills are available for use:\n\n- ",
+        "The following deferred tools are now available:\n",
+        "Available agent types for the Agent tool:\n- ",
+        "# MCP Server Instructions\n\nThe following MCP servers have provided instructions:\n\n## ",
+    ],
+)
+def test_a_catalogue_is_added_to_by_a_later_one_and_replaced_by_itself(heading):
+    chat = started()
+    for entry in ("ledger: old", "payroll: new", "ledger: newer"):
+        chat.user(reminder(heading + entry)).work(1)
+    text = standing(chat.assistant("Read.").user("Go on."))
+    assert in_order(text, "payroll: new", "ledger: newer") and "ledger: old" not in text
+
+
+def script(chat, text, output):
+    call = {"call_id": f"script_{len(chat.messages)}"}
+    chat.add({"type": "custom_tool_call", "name": "exec", "input": text, **call})
+    return chat.add({"type": "custom_tool_call_output", "output": output, **call})
+
+
+def test_a_tool_that_a_script_has_looked_up_stays_declared_and_is_no_action():
+    declaration = "Books a courier for a parcel. " * 5 + "declare const tools: { book(args: { parcel: string }) }"
+    text = standing(script(started("responses"), "text(ALL_TOOLS.filter(t => /book/.test(t.name)))", declaration))
+    assert declaration in text and "Already done" not in text
 
 
 def test_a_rules_file_that_was_edited_does_not_stay_in_force_as_it_was():
@@ -172,6 +221,24 @@ def test_the_newest_to_do_list_stands_once(format, todo):
     text = standing(chat.round(*todo("completed", "pending", "pending")))
     assert in_order(text, *ITEMS) and text.count("round once") == 1
     assert "[x]" in line_with(text, "round once") and "[x]" not in line_with(text, "delete scratch.py")
+
+
+SCRIPTED_ITEMS = (
+    """[{step: "round {once}", status: 'completed'},\n { "step": `add Ada's test`, "status": "pending", }]"""
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"await tools.update_plan({{plan: {SCRIPTED_ITEMS}}})",
+        f"const plan = {SCRIPTED_ITEMS};\nawait tools.exec_command({{cmd: 'ls'}}); await tools.update_plan({{plan}})",
+    ],
+)
+def test_a_script_sets_the_to_do_list(text):
+    chat = script(started("responses").round(*codex_plan("pending", "pending", "pending")), text, "{}")
+    text = standing(script(chat, 'text([{title: "a row", status: "open"}])', "[]"))
+    assert "[x] round {once}\n[ ] add Ada's test\n" in text and "scratch.py" not in text
 
 
 def test_a_to_do_list_is_followed_item_by_item():
@@ -256,6 +323,14 @@ def test_waiting_for_two_agents_ends_only_the_one_that_has_finished():
     chat.round("wait_agent", {"targets": ["019c4e7a", "019d0b22"]}, '{"status":{"019c4e7a":{"completed":"Fine."}}}')
     text = standing(chat)
     assert "019d0b22" in text and "019c4e7a" not in text
+
+
+@pytest.mark.parametrize(("kind", "runs"), [("MESSAGE", True), ("FINAL_ANSWER", False)])
+def test_a_sub_agents_last_message_ends_its_job(kind, runs):
+    chat = started("responses").round("spawn_agent", {"message": "Audit."}, '{"task_name":"/root/audit"}')
+    said = f"Message Type: {kind}\nTask name: /root\nSender: /root/audit\nPayload:\nAll is well."
+    chat.add({"type": "agent_message", "content": [{"type": "input_text", "text": said}]})
+    assert ("/root/audit" in standing(chat)) == runs
 
 
 def test_a_notification_ends_a_job():

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pager.paging.memory.draft import Draft
-from pager.paging.memory.standing.pieces import characters, fitting, is_cold, line
+from pager.paging.memory.standing.pieces import characters, fitting, is_cold, line, script_of
 from pager.paging.settings import ACTIONS_SHARE, LISTS_SHARE
 from pager.paging.story import shell
 from pager.paging.story.steps import Step, cut
 from pager.quoting import page_range
+from pager.records import agents
 from pager.records.view import Piece
 
 
@@ -48,7 +49,7 @@ def done(draft: Draft) -> Iterator[Piece]:
 
 
 def _leaves_a_mark(step: Step) -> bool:
-    is_action = step.kind == "action" and not step.handle
+    is_action = step.kind == "action" and not step.handle and not agents.TOOL_LOOKUP.match(script_of(step))
     return (is_action or any(map(shell.publishing, step.commands))) and step.succeeded
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pager.paging.memory.draft import Draft
-from pager.paging.memory.standing.pieces import characters, is_cold, quotation
+from pager.paging.memory.standing.pieces import characters, is_cold, quotation, script_of
 from pager.paging.settings import RULES_SHARE
 from pager.paging.story import Story
 from pager.paging.story.steps import Step, cut
@@ -17,7 +17,8 @@ from pager.records.view import Piece
 from pager.records.voices import only_topic, topic
 
 _SHORT = 600  # characters, which every instruction may have whatever the room
-_OLD_SKILL_SHARE = RULES_SHARE / 4  # for one that an earlier request loaded
+_MINOR_SHARE = RULES_SHARE / 4  # for a skill that an earlier request loaded, and for tools that a script printed
+_LOOKUPS = 4  # the latest scripts that printed tools
 _NAME_WIDTH = 80
 _NUMBERING = re.compile(r"^ *\d+[→\t]", re.MULTILINE)
 
@@ -39,10 +40,15 @@ def in_force(draft: Draft) -> Iterator[Piece]:
     # Short ones first, as a mode must never be missing, then what the open request has loaded.
     for found in sorted(newest, key=lambda found: (len(found.text) > _SHORT, -found.pages[0].message)):
         is_old_skill = found.topic.startswith("skill ") and request and found.pages[0].message < request
-        allowed = min(room, characters(draft, _OLD_SKILL_SHARE)) if is_old_skill else room
+        allowed = min(room, characters(draft, _MINOR_SHARE)) if is_old_skill else room
         title = found.title or f"in force: {cut(found.topic, _NAME_WIDTH)}"
         pieces.append(quotation(title, found.text, found.pages, max(allowed, _SHORT), found.sources))
         room -= len(pieces[-1].text)
+    room = min(room, characters(draft, _MINOR_SHARE))
+    for step in _lookups(story)[::-1][:_LOOKUPS]:
+        if is_cold(draft, step.result_pages) and room > 0:
+            pieces.append(quotation("tools that you looked up", step.output, step.result_pages, room, step.ends))
+            room -= len(pieces[-1].text)
     yield from sorted(pieces, key=lambda piece: piece.cites.spans[0])
 
 
@@ -65,6 +71,11 @@ def _loaded(story: Story) -> Iterator[_Instruction]:
             yield _Instruction("mode", text, step.result_pages, step.ends)
         elif step.is_named(agents.SKILL_TOOLS) and not step.output.startswith("Launching skill"):
             yield _Instruction(f"skill {step.call.target}", step.output, step.result_pages, step.ends)
+
+
+def _lookups(story: Story) -> list[Step]:
+    steps = (step for step in story.steps if step.result_pages and not step.failed)
+    return list({step.output: step for step in steps if agents.TOOL_LOOKUP.match(script_of(step))}.values())
 
 
 def _rules_files(story: Story) -> Iterator[_Instruction]:

@@ -8,6 +8,7 @@ from pager.paging.memory.draft import Draft
 from pager.paging.memory.standing.pieces import is_cold, line
 from pager.paging.story import shell
 from pager.paging.story.steps import Step, cut
+from pager.records import agents
 from pager.records.view import Piece
 
 _STATE = re.compile(
@@ -31,6 +32,10 @@ def running(draft: Draft) -> Iterator[Piece]:
             started.setdefault(step.handle, step)
         for handle in ended:
             del started[handle]
+    for said in story.dialogue:
+        report = agents.LAST_REPORT.match(said.text)
+        if report and report[1] in started and started[report[1]].page < said.pages[0].id:
+            del started[report[1]]
     for handle, step in list(started.items())[-_LATEST:]:
         later = (said.text for said in story.dialogue if said.speaker == "harness" and said.pages[0].id > step.page)
         if is_cold(draft, step.call_pages) and not any(_reports_the_end(text, handle) for text in later):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pager.paging.memory.draft import Draft
-from pager.paging.memory.standing.pieces import characters, is_cold, line, quotation
+from pager.paging.memory.standing.pieces import characters, is_cold, line, quotation, script_of
 from pager.paging.settings import PLAN_SHARE
 from pager.paging.story.steps import Step, cut
 from pager.quoting import counted
@@ -17,6 +17,11 @@ _TO_DO = re.compile("todo|plan|task|check|progress")  # in the name of a tool or
 _TEXT_KEYS = ("content", "step", "text", "title", "subject", "task", "description")
 _STATE_KEYS = ("status", "state", "done")
 _CHECKLIST = re.compile(r"\s*(?:- )?\[[ xX-]\] ")
+# In a script: a call that sets the list, and the literals of its items.
+_SCRIPTED_LIST = re.compile(r"\btools\.\w*(?:update_?plan|todo)\w*\(", re.IGNORECASE)
+_STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`)"""
+_FIELD = re.compile(rf"""["']?(\w++)["']?\s*:\s*({_STRING})""")
+_OBJECT = re.compile(rf"\{{(?:\s*+{_FIELD.pattern}\s*+,?)++\s*\}}")
 _STATES = {" ": "pending", "x": "done", "X": "done", "-": "in_progress"}
 _BOXES = {"completed": "[x]", "done": "[x]", "complete": "[x]", "in_progress": "[in progress]", "pending": "[ ]"}
 _FINISHED_LISTED, _FINISHED_DETAILED = 6, 3  # the latest items
@@ -64,6 +69,8 @@ def _lines(items: _Items) -> Iterator[str]:
 
 def _whole_list(step: Step) -> _Items | None:
     """A tool of its own may set the list, or an argument that any tool takes."""
+    if scripted := _scripted_list(script_of(step)):
+        return _items(scripted)
     is_own_tool = _TO_DO.search(step.name) and not step.call.writes
     for name, value in step.arguments.items():
         if isinstance(value, str) and _CHECKLIST.match(value) and (is_own_tool or _TO_DO.search(name)):
@@ -74,6 +81,17 @@ def _whole_list(step: Step) -> _Items | None:
         if step.kind == "plan" and value == [] and _TO_DO.search(name):
             return {}
     return None
+
+
+def _scripted_list(script: str) -> list[dict[str, str]]:
+    """The items of the last call that sets the list, or of the whole script if that call takes a variable."""
+    *before, last = _SCRIPTED_LIST.split(script)
+    for text in (last, script) if before else ():
+        literals = (_FIELD.findall(found[0]) for found in _OBJECT.finditer(text))
+        objects = ({key: re.sub(r"\\(\W)", r"\1", value[1:-1]) for key, value in fields} for fields in literals)
+        if items := list(filter(_is_item, objects)):
+            return items
+    return []
 
 
 def _is_item(item: Any) -> bool:
