@@ -114,6 +114,8 @@ def _wait_for(command: list[str], environment: dict[str, str]) -> int:
     with subprocess.Popen(command, env=environment) as child, ExitStack() as restore:
         # The terminal sends Ctrl-C to the program too, where it often means "stop this turn".
         handlers = {signal.SIGINT: lambda *_: None, signal.SIGTERM: lambda *_: child.terminate()}
+        if sys.platform != "win32":  # outlive a closed terminal, to remove the files of this run
+            handlers[signal.SIGHUP] = lambda *_: child.send_signal(signal.SIGHUP)
         for number, handler in handlers.items():
             restore.callback(signal.signal, number, signal.signal(number, handler))
         status = child.wait()

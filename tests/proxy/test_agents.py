@@ -1,31 +1,20 @@
 """Real coding agents, started by `ctxpager run`, against a scripted provider.
 
-npm install --global @openai/codex @earendil-works/pi-coding-agent @anthropic-ai/claude-code
+npm install --global @openai/codex @earendil-works/pi-coding-agent @anthropic-ai/claude-code opencode-ai
 """
 
 import json
-import os
 import re
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from pager import Pager
 from support.clients import filler, proxy_for
+from support.launch import CLAUDE_LOGIN, CODEX_SETTINGS, Launcher
 from support.upstream import Call, Reply
 
 FILES = 24
-CODEX_SETTINGS = """
-check_for_update_on_startup = false
-analytics.enabled = false
-feedback.enabled = false
-features.plugins = false
-features.apps = false
-"""
-QUIET = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY", "PI_OFFLINE")
 
 
 def pi_read(path):
@@ -49,33 +38,8 @@ AGENTS = {
 def launch(server, tmp_path):
     def launch(command, budget=None, files=None, **variables):
         """With a budget, through `ctxpager run`."""
-        if not shutil.which(command.split()[0]):
-            pytest.skip(f"{command.split()[0]} is not installed")
-        for name, text in {".codex/config.toml": CODEX_SETTINGS, **(files or {})}.items():
-            (tmp_path / "home" / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / "home" / name).write_text(text)
-        environment = {
-            **{name: os.environ[name] for name in ("PATH", "TIKTOKEN_CACHE_DIR") if name in os.environ},
-            **dict.fromkeys(QUIET, "1"),
-            **dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), "test-key"),
-            **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), server.url),  # so that nothing leaves this machine
-            "NO_PROXY": "127.0.0.1",
-            "HOME": str(tmp_path / "home"),
-            **variables,
-        }
-        options = ["--upstream", server.url, "--budget", str(budget), "--store", tmp_path / "store", "--no-embeddings"]
-        runner = [sys.executable, "-m", "pager", "run", *options, "--"] if budget else []
-        done = subprocess.run(
-            [*runner, *command.split(), "Read every file."],
-            env=environment,
-            cwd=tmp_path,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=180,
-        )
-        assert done.returncode == 0, done.stderr[-3000:]
-        return done
+        options = budget and f"--upstream $URL --budget {budget}"
+        return Launcher(server, tmp_path)(f"{command} 'Read every file.'", options, files, **variables)
 
     return launch
 
@@ -124,7 +88,12 @@ def test_the_manuals_settings_reach_the_proxy(server, pager, launch, name):
     with proxy_for(pager, server.url, 60_000) as proxy:
         manual = (Path(__file__).parents[2] / "docs/proxy.md").read_text().replace("http://127.0.0.1:8787", proxy.url)
         blocks = dict(re.findall(r"```(toml|json)\n(.*?)```", manual, re.DOTALL))
-        files = {".codex/config.toml": CODEX_SETTINGS + blocks["toml"], ".pi/agent/models.json": blocks["json"]}
-        variables = dict(re.findall(rf"^(\w+)=(\S+) {name}$", manual, re.MULTILINE))
+        files = {
+            "home/.codex/config.toml": CODEX_SETTINGS + blocks["toml"],
+            "home/.pi/agent/models.json": blocks["json"],
+            "home/.claude/.credentials.json": CLAUDE_LOGIN,
+        }
+        variables = dict(re.findall(r"^export (\w+)=(\S+)", manual, re.MULTILINE)) if name == "claude" else {}
+        variables |= {"ANTHROPIC_API_KEY": None} if name == "claude" else {}
         assert server.default in launch(AGENTS[name][0], files=files, **variables).stdout
     assert proxy.savings.requests == 1

@@ -1,7 +1,7 @@
 """Pointing a program at the proxy for one run. Its account, login, features and upstream stay as they were.
 
 Each known agent has a module whose `point` takes a `Start` and gives a `Launch`. No settings file is written to, no
-credential is read from one, and the proxy's token is never an argument, which every user of the machine can read.
+stored login is opened, and the proxy's token is never an argument, which every user of the machine can read.
 """
 
 from pathlib import Path

@@ -115,12 +115,14 @@ def _given_settings(start: Start, given: str) -> Path:
         return path
     if not os.path.isfile(given):  # a pipe could be read only once
         raise PagerError(f"Claude Code's --settings must be JSON or a regular file, and {given} is neither")
-    return Path(given).absolute()
+    return Path(given).resolve()
 
 
 def _bypass(start: Start, layers: list[_Layer], environment: Mapping[str, str]) -> str:
-    if option := start.flag(*_ELSEWHERE):
+    if option := start.flag(*_ELSEWHERE) or start.subcommand("agents", "attach", "respawn"):
         return f"With {option} the session runs outside this command. Leave that out, or use `ctxpager proxy`."
+    if start.flag("--remote-control") or start.subcommand("remote-control"):
+        return "Remote Control works only at Anthropic's own base URL. Leave it out."
     for name in (f"CLAUDE_CODE_USE_{cloud}" for cloud in _CLOUDS):
         if environment.get(name, "").strip().lower() in ("1", "true", "yes", "on"):
             return f"{name} sends Claude Code's requests by a way that is not paged. Unset it to use Anthropic's API."
@@ -176,8 +178,14 @@ def _with_settings(start: Start, layers: list[_Layer], variables: Mapping[str, s
     given = next((layer for layer in layers if layer.source == "flag"), None)
     settings = {**(given.settings if given else {}), "env": {**(given.env if given else {}), **variables}}
     if given and isinstance(permissions := settings.get("permissions"), dict):
-        folder = Path.cwd() if given.path.parent == start.scratch else given.path.parent
-        settings["permissions"] = {kind: _anchored(rules, folder) for kind, rules in permissions.items()}
+        settings["permissions"] = {kind: _anchored(rules, given.path.parent) for kind, rules in permissions.items()}
+    match settings:
+        case {"sandbox": {"filesystem": dict(lists)}} if given and given.path.parent != start.scratch:
+            paths = [str(path) for each in lists.values() if isinstance(each, list) for path in each]
+            if relative := [path for path in paths if not os.path.isabs(path) and not path.startswith("~")]:
+                raise PagerError(
+                    f"{given.path} must be copied for this run: make its sandbox path {relative[0]} absolute"
+                )
     (path := start.scratch / "settings.json").write_text(json.dumps(settings))
     arguments = list(start.arguments)
     for place, _ in reversed(list(start.options("--settings"))):

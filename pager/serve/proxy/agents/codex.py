@@ -1,13 +1,14 @@
 """Codex. It keeps its provider, on which its login, its features and its list of sessions depend.
 
-Only the provider's base URL changes. That takes an argument, so the token travels in a header that Codex fills from
-the environment.
+Only the provider's base URL changes. That takes an argument (P16), so the token travels in a header that Codex fills
+from the environment.
 """
 
 import json
 import logging
 import os
 import re
+import ssl
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +20,7 @@ from urllib.parse import urlsplit
 import requests
 
 from pager.errors import PagerError
-from pager.serve.proxy.admission import TOKEN_HEADER, Upstream, is_loopback
+from pager.serve.proxy.admission import TOKEN_HEADER, Refusal, Upstream, is_loopback
 from pager.serve.proxy.agents.launch import Launch, Start, read_settings
 from pager.serve.proxy.routing import BaseURL, Headers, Route
 
@@ -44,7 +45,7 @@ log = logging.getLogger("ctxpager")
 
 
 def point(start: Start) -> Launch:
-    if option := start.flag("--remote", "--cloud"):
+    if option := start.flag("--remote", "--cloud") or start.subcommand("agents", "queue", "remote-control"):
         return start.untouched(f"With {option} another process calls the model. Leave that out.")
     home = Path(start.environment.get("CODEX_HOME") or start.home / ".codex")
     managed = _read(SYSTEM / "managed_config.toml")
@@ -150,23 +151,34 @@ class ByLogin:
         """A workspace may be bound to a region. Codex honours that only at its default base URL, so it is done here."""
         account = headers[_ACCOUNT]
         if account not in self._workspaces:
-            url = f"{self._chatgpt}/{'wham' if '/backend-api' in self._chatgpt else 'api/codex'}/accounts/check"
-            sent = {name: headers[name] for name in ("authorization", _ACCOUNT, "user-agent") if name in headers}
+            reply = self._accounts(headers)
             try:
-                with requests.Session() as session:
-                    session.trust_env = not is_loopback(urlsplit(url).hostname or "")
-                    # `auth` keeps a login in .netrc from taking the place of Codex's.
-                    reply = session.get(url, headers=sent, auth=lambda same: same, timeout=15, allow_redirects=False)
-                if reply.status_code == 401:  # the request will be refused too, and Codex will renew its login
-                    return {}
                 [self._workspaces[account]] = [each for each in reply.json()["accounts"] if each["id"] == account]
-            except (requests.RequestException, ValueError, LookupError, TypeError):
+            except (ValueError, LookupError, TypeError):
                 log.warning(
-                    "could not learn whether the ChatGPT workspace is bound to a region, so requests go to %s",
-                    self._origin,
+                    "ChatGPT did not say if the workspace is bound to a region; requests go to %s", self._origin
                 )
                 self._workspaces[account] = {}
         return self._workspaces[account]
+
+    def _accounts(self, headers: Headers) -> requests.Response:
+        """A failure that may pass is handed to Codex, which tries again or renews its login."""
+        url = f"{self._chatgpt}/{'wham' if '/backend-api' in self._chatgpt else 'api/codex'}/accounts/check"
+        sent = {
+            name: headers[name] for name in ("authorization", _ACCOUNT, "originator", "user-agent") if name in headers
+        }
+        problem = f"cannot look up the ChatGPT workspace at {self._origin}"
+        try:
+            with requests.Session() as session:
+                session.trust_env = not is_loopback(urlsplit(url).hostname or "")
+                session.verify = ssl.get_default_verify_paths().cafile or True  # what the proxy trusts
+                # `auth` keeps a login in .netrc from taking the place of Codex's.
+                reply = session.get(url, headers=sent, auth=lambda same: same, timeout=15, allow_redirects=False)
+        except requests.RequestException as error:
+            raise Refusal(502, f"{problem}: {type(error).__name__}") from error
+        if reply.status_code in (401, 429) or reply.status_code >= 500:
+            raise Refusal(401 if reply.status_code == 401 else 502, f"{problem}: status {reply.status_code}")
+        return reply
 
 
 def _layers(start: Start, home: Path) -> list[Settings]:

@@ -1,4 +1,4 @@
-"""pi and opencode, which have many providers and choose features by their base URLs.
+"""pi and opencode, which have many providers and choose features by their base URLs (P18).
 
 No base URL is changed. hook.js, loaded for one run, sends each finished request to the proxy and names the address
 that it was meant for, so that every provider, login and settings file works as it does without it.
@@ -22,8 +22,8 @@ _PI_COMMANDS = ("config", "install", "list", "remove", "uninstall", "update")
 
 
 def pi(start: Start) -> Launch:
-    if start.arguments and start.arguments[0] in _PI_COMMANDS:  # after an option, pi would take it for a prompt
-        return start.untouched(f"`pi {start.arguments[0]}` calls no model.")
+    if command := start.subcommand(*_PI_COMMANDS):  # after an option, pi would take it for a prompt
+        return start.untouched(f"`pi {command}` calls no model.")
     launch = start.launch(["--extension", str(_hook(start)), *start.arguments], {}, _REMEDY)
     provider = start.option("--provider") or start.option("--model") or _pi_default(start)
     launch.bypass = _other_api(provider)
@@ -31,7 +31,7 @@ def pi(start: Start) -> Launch:
 
 
 def opencode(start: Start) -> Launch:
-    if start.flag("--attach") or list(start.arguments[:1]) == ["attach"]:
+    if start.flag("--attach") or start.subcommand("attach"):
         return start.untouched("The server that opencode attaches to calls the model. Start that with `ctxpager run`.")
     if start.flag("--pure") or start.environment.get("OPENCODE_PURE", "").lower() in ("1", "true"):
         return start.untouched("With --pure or OPENCODE_PURE, opencode does not load ctxpager's plugin. Leave it out.")

@@ -55,6 +55,9 @@ class Start:
         given = {argument.partition("=")[0] for argument in self._before_operands()}
         return next((name for name in names if name in given), None)
 
+    def subcommand(self, *names: str) -> str | None:
+        return next((word for word in self.arguments[:1] if word in names), None)
+
     def _before_operands(self) -> Sequence[str]:
         return self.arguments[: self.arguments.index("--")] if "--" in self.arguments else self.arguments
 
