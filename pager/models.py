@@ -1,38 +1,85 @@
 """What ctxpager knows of a model from its name."""
 
 import re
+from functools import lru_cache
+from typing import NamedTuple
 
 CLAUDE_FACTOR = 1.5  # tiktoken undercounts Claude (T3); recorded usage replaces this guess
+LONG_WINDOW = "[1m]"  # after a name, as Claude Code writes it, this asks for a window of a million tokens
 
-# The first match wins. Where a family has several windows this is the smallest, so that a prompt always fits.
-_WINDOWS = (
-    (r"claude|\b(opus|sonnet|haiku|fable|mythos)\b", 200_000),
-    (r"gpt-[5-9].*(chat|spark)", 128_000),
-    (r"gpt-[5-9]", 272_000),
-    (r"gpt-4\.1", 1_047_576),
-    (r"gpt-4o|gpt-4-turbo|gpt-4\.5|gpt-4-\d{4}-preview|gpt-oss|\bo1-(mini|preview)", 128_000),
-    (r"gpt-4", 8_192),
-    (r"gpt-3\.5-turbo(?!-instruct)", 16_385),
-    (r"\bo[134]\b", 200_000),
-    (r"gemini-(1\.5|[2-9])", 1_048_576),
-    (r"deepseek-(chat|reasoner|v3|r1)", 64_000),
-    (r"llama-?3[.-][123]\b", 128_000),
-)
+_RESERVE = 32_000  # tokens for the reply, or a quarter of a small window
+_GPT_REPLY = 128_000  # of its window, which a prompt to GPT-5 or later may never take
+_CLAUDE = re.compile(r"claude|\b(opus|sonnet|haiku|fable|mythos)\b")
 _OLDER_CLAUDE = re.compile(r"claude-[23]|(opus|sonnet|haiku)-(4|5(?![.-]\d\b))")
+_VENDOR = re.compile(r".*/|^(\w+\.)?anthropic\.")  # as routers and Bedrock put it before a name
+
+# The genai-prices table gives these the window of a larger model that has the same price.
+_SMALLER = (
+    (r"gpt-[5-9].*(chat|spark)", 128_000),
+    (r"gpt-3\.5-turbo-instruct", 4_096),
+    (r"gemini.*tts", 8_192),
+    (r"gemini.*image", 32_768),
+)
+# For a name that the table lacks, such as a new model's or a deployment's: the smallest window of its family.
+_FAMILIES = (
+    (_CLAUDE.pattern, 200_000),
+    (r"gpt-[5-9]", 400_000),
+    (r"gemini.*(live|audio|transcribe)", 32_768),
+    (r"gpt-4\.1|gemini-(1\.5|[2-9])", 1_000_000),
+    (r"gpt-(4o|4-turbo|4\.5|4-\d{4}-preview|oss)|\bo[134]\b|llama-?3[.-][123]\b", 128_000),
+    (r"deepseek-(chat|reasoner|v[3-9]|r1)", 64_000),
+    (r"gpt-3\.5-turbo", 16_385),
+    (r"gpt-4", 8_192),
+)
+
+
+class _Window(NamedTuple):
+    prompt: int  # the most that a prompt may take
+    shared: int  # by the prompt and the reply
+
+
+@lru_cache(256)
+def _window(model: str) -> _Window | None:
+    name = model.lower()
+    if name.endswith(LONG_WINDOW):
+        return _Window(1_000_000, 1_000_000)
+    if not (size := _first(_SMALLER, name) or _listed(_VENDOR.sub("", name)) or _first(_FAMILIES, name)):
+        return None
+    keeps_reply_apart = re.search(r"gpt-[5-9]", name) and size > 2 * _GPT_REPLY
+    return _Window(size - _GPT_REPLY if keeps_reply_apart else size, size)
+
+
+def _first(sizes: tuple[tuple[str, int], ...], name: str) -> int | None:
+    return next((size for pattern, size in sizes if re.search(pattern, name)), None)
+
+
+def _listed(name: str) -> int | None:
+    from genai_prices.data_snapshot import get_snapshot  # slow to import, and needed only for a default budget
+
+    try:
+        return get_snapshot().find_provider_model(name, None, None, None)[1].context_window
+    except LookupError:
+        return None
 
 
 def window(model: str | None) -> int | None:
-    return next((size for pattern, size in _WINDOWS if model and re.search(pattern, model.lower())), None)
+    found = _window(model) if model else None
+    return found.prompt if found else None
 
 
-def default_budget(model: str | None) -> int | None:
-    """The window, less a reserve for the reply."""
-    size = window(model)
-    return size and size - min(size // 4, 32_000)
+def default_budget(model: str | None, reply_limit: int = 0) -> int | None:
+    """The window, less room for the reply. A limit on the reply may take up to half of it."""
+    if not (model and (found := _window(model))):
+        return None
+    return min(found.prompt - min(found.prompt // 4, _RESERVE), found.shared - min(reply_limit, found.shared // 2))
+
+
+def is_claude(model: str | None) -> bool:
+    return bool(model and _CLAUDE.search(model.lower()))
 
 
 def factor(model: str | None) -> float:
-    return CLAUDE_FACTOR if model and re.search(_WINDOWS[0][0], model.lower()) else 1.0
+    return CLAUDE_FACTOR if is_claude(model) else 1.0
 
 
 def checks_thinking(model: str | None) -> bool:

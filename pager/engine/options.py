@@ -12,12 +12,14 @@ from pager.formats import FORMATS
 from pager.formats.feedback import Overflow, Reported, read_overflow
 from pager.formats.plain import json_value
 from pager.log import transitions
+from pager.log.log import Log
 from pager.paging.policies import POLICIES
 from pager.paging.settings import NUDGE_THRESHOLD, RECALL
 from pager.quoting import encodable
 
 _CHOICES: dict[str, Collection[Any]] = {"format": FORMATS, "recall": RECALL, "policy": POLICIES, "tidy": (True, False)}
 _FACTORS = (0.5, 4.0)  # a usage figure outside these multiples of our count is not of the last view
+_MUCH_HIGHER = 1.1  # some clients change their limit on the reply a little with every turn
 _SMALLEST_WINDOW = 2_048  # assumed where a refusal gives none
 
 
@@ -29,6 +31,13 @@ def configure(engine: Engine, /, **options: Any) -> None:
     transitions.configure(engine.log.state, replace(engine.log.state.config, **changes))
     if not engine.log.transaction.exists:
         engine.log.transaction.create()
+
+
+def set_ceiling(engine: Engine, tokens: int) -> None:
+    """Hold a budget that is taken from the model to this."""
+    config = engine.log.state.config
+    if not (config.ceiling and config.ceiling <= tokens <= _MUCH_HIGHER * config.ceiling):
+        transitions.configure(engine.log.state, replace(config, ceiling=tokens))
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -64,12 +73,24 @@ def _tool_names(name: str, value: Any) -> tuple[str, ...]:
 
 def record_usage(engine: Engine, usage: Any) -> Reported:
     state, reported = engine.log.state, engine.log.format.read_usage(usage)
-    factor, ratio = state.factor, reported.prompt_tokens / (state.view_tokens or 1)
-    if state.countable and not reported.used_server_tools and _FACTORS[0] <= ratio <= _FACTORS[1]:
-        # Up at once and down by halves, and never below our own count: an overflow costs more than slack.
-        factor = max(1.0, ratio, (ratio + (factor or ratio)) / 2)
-    transitions.calibrate(state, reported.prompt_tokens, reported.cached_tokens, factor)
+    factor, unmeasured = state.factor, state.unmeasured
+    if size := _size_of_last_view(engine.log, reported):
+        ratio = size / (state.view_tokens or 1)
+        if state.view and not state.countable:
+            unmeasured = max(0, int(size - state.view_tokens * engine.factor()))
+        elif state.countable and _FACTORS[0] <= ratio <= _FACTORS[1]:
+            # Up at once and down by halves, and never below our own count: an overflow costs more than slack.
+            factor = max(1.0, ratio, (ratio + (factor or ratio)) / 2)
+    transitions.calibrate(state, reported.prompt_tokens, reported.cached_tokens, factor, unmeasured)
     return reported
+
+
+def _size_of_last_view(log: Log, reported: Reported) -> int | None:
+    """None where the figure may be a sum over several readings of it (T8)."""
+    if reported.first_reading is not None:
+        return reported.first_reading
+    tools = log.text(log.state.view.preamble[1]) if log.state.view else None
+    return None if reported.used_server_tools or log.format.runs_tools(tools or ()) else reported.prompt_tokens
 
 
 def shrink(engine: Engine, error: Any) -> bool:

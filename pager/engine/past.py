@@ -29,7 +29,8 @@ class PastViews:
         renderer.sweep()
         renderer.sent = views.stored_variants(log, spec.variants)
         blocks = blocks_of(spec, log)
-        return Plan(spec, blocks, renderer.items(spec, blocks) or [], deferred=preamble.deferred), preamble
+        items = renderer.items(spec, blocks) or []
+        return Plan(spec, blocks, items, deferred=preamble.deferred, factor=spec.factor), preamble
 
     @property
     def renderer(self) -> Renderer:

@@ -51,7 +51,7 @@ def take_turn(engine: Engine, options: ViewOptions, history: History | None = No
 
 def _plan(engine: Engine, snapshot: Snapshot) -> Plan:
     extended = rearrange(snapshot) if snapshot.stale else extend(snapshot)
-    if extended and not extended.blocks:  # nothing is cold
+    if extended and not (extended.blocks or extended.spec.compacted):  # nothing is cold
         return extended
     relevant: Sequence[Page] = ()
     if query := faults.query(snapshot):
@@ -63,12 +63,15 @@ def _plan(engine: Engine, snapshot: Snapshot) -> Plan:
 
 
 def _snapshot(engine: Engine, preamble: Preamble, options: ViewOptions) -> Snapshot:
-    log, budget = engine.log, int(engine.turn_budget(options.cap) / engine.factor())
+    log, factor = engine.log, engine.factor()
+    budget = int(engine.turn_budget(options.cap) / factor)
     if preamble.tokens >= budget:
         raise _no_room(engine, preamble, options)
+    # What the provider found in documents beyond our estimate takes room too, though never more than half.
+    budget -= min(int(log.state.unmeasured / factor), (budget - preamble.tokens) // 2)
     log.size_caches(budget)
-    notices, redacts = engine.intake.notices, engine.services.redacts
-    return take_snapshot(log.state, log, engine.renderer, engine.policy(), preamble, options, budget, notices, redacts)
+    notices, redacts, renderer = engine.intake.notices, engine.services.redacts, engine.renderer
+    return take_snapshot(log.state, log, renderer, engine.policy(), preamble, options, budget, notices, redacts, factor)
 
 
 def _no_room(engine: Engine, preamble: Preamble, options: ViewOptions) -> BudgetError:

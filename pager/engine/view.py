@@ -4,7 +4,7 @@ import math
 
 from pager.engine.engine import Engine
 from pager.formats import FORMATS
-from pager.formats.base import BlockIndex
+from pager.formats.base import BlockIndex, KnownRequest, Marking
 from pager.formats.plain import copy
 from pager.paging.preamble import Preamble
 from pager.paging.render import Renderer
@@ -14,13 +14,13 @@ from pager.values import View
 
 
 def view_of(
-    engine: Engine, plan: Plan, preamble: Preamble, turn: int, evicted: Ranges, mark_cache: bool = False
+    engine: Engine, plan: Plan, preamble: Preamble, turn: int, evicted: Ranges, mark_cache: bool | KnownRequest = False
 ) -> View:
     state = engine.log.state
     head, system, tools = copy([preamble.messages, preamble.system, preamble.tools])
     messages = [copy(item.message) for item in plan.items]
-    ends = _stable_ends(engine.renderer, plan) if mark_cache else None
-    FORMATS[plan.spec.format].set_cache_markers(messages, system, tools, ends, state.config.model)
+    marking = _marking(engine, plan, mark_cache) if mark_cache else None
+    FORMATS[plan.spec.format].set_cache_markers(messages, system, tools, marking)
     summaries = {piece.summary for block in plan.blocks for piece in block.pieces} if state.placeholders else set()
     return View(
         messages=head + messages,
@@ -38,6 +38,11 @@ def view_of(
 def past_view(engine: Engine, turn: int) -> View:
     """A view as it was, less cache markers and whatever has been dropped since."""
     return view_of(engine, *engine.past.plan(turn), turn, Ranges())
+
+
+def _marking(engine: Engine, plan: Plan, mark_cache: bool | KnownRequest) -> Marking:
+    request = mark_cache if isinstance(mark_cache, KnownRequest) else None
+    return Marking(_stable_ends(engine.renderer, plan), engine.log.state.config.model, bool(plan.blocks), request)
 
 
 def _stable_ends(renderer: Renderer, plan: Plan) -> list[BlockIndex]:

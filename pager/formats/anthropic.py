@@ -8,7 +8,7 @@ from typing import Any
 from pager import models
 from pager.errors import MessageError
 from pager.formats import cache
-from pager.formats.base import BlockIndex, Parsed, Part, Role, TextCounter, arguments_object, identifier, listed, string
+from pager.formats.base import Marking, Parsed, Part, Role, TextCounter, arguments_object, identifier, listed, string
 from pager.formats.plain import Message, Place
 from pager.formats.typed.counting import data_tokens
 from pager.formats.typed.fields import THINKING_TYPES
@@ -17,6 +17,7 @@ from pager.formats.typed.parts import block_part, content_parts
 
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
 _STATEFUL = ("compaction", "tool_addition", "tool_removal")
+_UNREPORTED_SERVER_TOOLS = ("code_execution", "tool_search_tool", "mcp_toolset", "advisor")  # usage counts the web's
 
 
 class Anthropic(TypedFormat):
@@ -69,6 +70,7 @@ class Anthropic(TypedFormat):
             loads=tuple(_referenced_tools(blocks)),
             configures=configures,
             turn_scoped=turn_scoped,
+            running=tuple(identifier(block, "tool_use_id") for block in blocks if _is_running(block)),
         )
 
     def count_preamble(self, system: Any, tools: Sequence[Message] | None, counter: TextCounter) -> int:
@@ -76,6 +78,9 @@ class Anthropic(TypedFormat):
 
     def deferred_tokens(self, tools: Sequence[Message], counter: TextCounter) -> dict[str, int]:
         return {str(tool.get("name")): data_tokens(tool, counter) for tool in tools if tool.get("defer_loading")}
+
+    def runs_tools(self, tools: Sequence[Message]) -> bool:
+        return any(str(tool.get("type")).startswith(_UNREPORTED_SERVER_TOOLS) for tool in tools)
 
     def read_call(self, call: Message, place: Place = ()) -> Part:
         arguments = json.dumps(call.get("input", {}), ensure_ascii=False)
@@ -120,14 +125,9 @@ class Anthropic(TypedFormat):
     def exported_system(self, message: Message) -> Message:
         return super().exported_system(message | {"role": "system"})
 
-    def set_cache_markers(
-        self, messages: list[Message], system: Any, tools: Any, ends: Sequence[BlockIndex] | None, model: str | None
-    ) -> None:
-        markable = (index for index in reversed(range(len(messages))) if _takes_a_marker(messages[index]))
-        last = next(markable, None)
-        wanted = [] if last is None or ends is None else [(last, -1), *ends]  # the whole prompt comes first
+    def set_cache_markers(self, messages: list[Message], system: Any, tools: Any, marking: Marking | None) -> None:
         preamble = [*(system if isinstance(system, list) else ()), *(tools or ())]
-        cache.settle(messages, preamble, list(self.blocks_at(messages, wanted)))
+        cache.settle(messages, preamble, list(self.blocks_at(messages, marking.ends if marking else ())), marking)
 
     def signs_thinking(self, model: str | None) -> bool:
         return models.checks_thinking(model)
@@ -165,10 +165,6 @@ class Anthropic(TypedFormat):
         ]
         return message | {"content": kept} if kept else None
 
-    def may_repeat(self, message: Message, call_id: str) -> bool:
-        blocks = self.content(message)
-        return any(block.get("tool_use_id") == call_id and block.get("status") == "running" for block in blocks)
-
     def renamed(self, message: Message, ids: dict[str, str]) -> Message:
         keys = {"tool_use": "id", "tool_result": "tool_use_id"}
         content = [
@@ -194,13 +190,13 @@ def _configures(message: Message) -> bool:
     return message["role"] == "system" and bool(message.get("output_config"))
 
 
+def _is_running(block: Message) -> bool:
+    return block.get("type") == "tool_result" and block.get("status") == "running"
+
+
 def _compacts(block: Message) -> bool:
     """A compaction that failed has no content, and the provider passes over it."""
     return block.get("type") == "compaction" and block.get("content") is not None
-
-
-def _takes_a_marker(message: Message) -> bool:
-    return bool(message.get("content")) and message.get("clear_at") != "next_user_message"
 
 
 def _referenced_tools(value: Any) -> Iterator[str]:

@@ -8,7 +8,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from pager.errors import MessageError
 from pager.formats.feedback import Reported
@@ -26,6 +26,21 @@ class TextCounter(Protocol):
     pdf_page_tokens: int
 
     def text(self, text: str) -> int: ...
+
+
+class KnownRequest(NamedTuple):
+    """What a wrapper or the proxy knows of the request that a view will go into."""
+
+    automatic: Any = None  # its top-level cache marker (K2)
+
+
+class Marking(NamedTuple):
+    """How cache markers are to be added to a view."""
+
+    ends: Sequence[BlockIndex]  # of the prefixes that the next turns will share, best first (K3)
+    model: str | None
+    has_memory: bool
+    request: KnownRequest | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +69,8 @@ class Parsed:
     loads: tuple[str, ...] = ()  # the deferred tools that it makes available (A8)
     configures: bool = False  # sets how the model replies, until another message does (A23)
     turn_scoped: bool = False  # the model reads it only until the next user message (A22)
+    running: tuple[str, ...] = ()  # the calls that it leaves open, whose last result may come turns later (G4)
+    signed: bool = False  # holds signed thinking in a field of its own (A10)
     calls: list[Part] = field(init=False)
     results: list[str] = field(init=False)
 
@@ -65,6 +82,10 @@ class Parsed:
     def text(self) -> str:
         """What the speaker wrote, without calls, results or thinking."""
         return "\n".join(part.text for part in self.parts if part.kind == "text")
+
+    @property
+    def thinks(self) -> bool:
+        return self.signed or any(part.kind == "thinking" for part in self.parts)
 
     @property
     def only_configures(self) -> bool:
@@ -120,8 +141,16 @@ class Format(ABC):
     def count_preamble(self, system: Any, tools: Sequence[Message] | None, counter: TextCounter) -> int:
         """What a provider bills for a request apart from its messages."""
 
+    def image_tokens(self, message: Message) -> int:
+        """The part of `count` that is in the provider's own tokens, whatever its tokenizer."""
+        return 0
+
     @abstractmethod
     def read_usage(self, usage: Any) -> Reported: ...
+
+    def runs_tools(self, tools: Sequence[Message]) -> bool:
+        """Whether the provider may run one of these within a request, and so read the prompt more than once (T8)."""
+        return False
 
     # Writing
 
@@ -208,13 +237,8 @@ class Format(ABC):
         """A leading message as an export in this format has it."""
         return message
 
-    def set_cache_markers(
-        self, messages: list[Message], system: Any, tools: Any, ends: Sequence[BlockIndex] | None, model: str | None
-    ) -> None:
-        """Make a view's markers valid, in place. `ends` is None unless markers are to be added.
-
-        It then lists the blocks that end a prefix which the next turns will share, best first (K3).
-        """
+    def set_cache_markers(self, messages: list[Message], system: Any, tools: Any, marking: Marking | None) -> None:
+        """Make a view's markers valid, in place, and with a `marking` add ours."""
         return
 
     # Tools
@@ -281,10 +305,6 @@ class Format(ABC):
 
     def without_results(self, message: Message, call_ids: Collection[str]) -> Message | None:
         return None
-
-    def may_repeat(self, message: Message, call_id: str) -> bool:
-        """Whether this result leaves its call open for more."""
-        return False
 
     def refers_to_server(self, message: Message) -> bool:
         """Whether it stands for a message that the provider holds, and whose calls we cannot see (R8)."""

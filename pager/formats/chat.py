@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from pager import models
 from pager.errors import MessageError
 from pager.formats.base import Parsed, Part, Role, identifier, listed, string
 from pager.formats.openai import OpenAIFormat, as_json, openai_parts
@@ -11,6 +12,7 @@ from pager.formats.typed.parts import content_parts
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant", "tool": "tool"}
 _UNNUMBERED = "function_"  # the older function calling has no ids, and pairs by name
+_REASONING = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks")
 
 
 class Chat(OpenAIFormat):
@@ -38,7 +40,7 @@ class Chat(OpenAIFormat):
         parts += [self.read_call(call, ("tool_calls", index)) for index, call in enumerate(calls)]
         if function:
             parts.append(_call(function, _UNNUMBERED + string(function, "name"), ("function_call",)))
-        return Parsed(role, parts)
+        return Parsed(role, parts, signed=bool(signatures(message)))
 
     def read_call(self, call: Message, place: Place = ()) -> Part:
         key = "function" if call.get("function") else "custom"
@@ -89,6 +91,13 @@ class Chat(OpenAIFormat):
     def placed_system(self, message: Message) -> Any:
         return message["content"]
 
+    def signs_thinking(self, model: str | None) -> bool:
+        return models.is_claude(model) and models.checks_thinking(model)
+
+    def without_thinking(self, message: Message) -> Message:
+        unwanted = _REASONING if signatures(message) else ()
+        return {key: value for key, value in message.items() if key not in unwanted} if unwanted else message
+
     def repaired(self, message: Message) -> Message | None:
         if message.get("tool_calls") == []:  # C2
             message = {key: value for key, value in message.items() if key != "tool_calls"}
@@ -107,6 +116,14 @@ class Chat(OpenAIFormat):
             message = super().joined(first, second)
         calls = listed(first, "tool_calls") + listed(second, "tool_calls")
         return message | {"tool_calls": calls} if calls else message
+
+
+def signatures(message: Message) -> list[str]:
+    """Of Claude's thinking, as OpenRouter and LiteLLM pass it on. Other models need their reasoning back (C6)."""
+    fields = (message.get(key) for key in ("reasoning_details", "thinking_blocks"))
+    blocks = (block for field in fields if isinstance(field, list) for block in field if isinstance(block, dict))
+    claudes = (block for block in blocks if str(block.get("format") or "anthropic").startswith("anthropic"))
+    return [seal for block in claudes if isinstance(seal := block.get("signature") or block.get("data"), str)]
 
 
 def _call(function: Message, call_id: str, place: Place) -> Part:

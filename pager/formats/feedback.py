@@ -16,7 +16,11 @@ class Reported:
 
     prompt_tokens: int
     cached_tokens: int
-    used_server_tools: bool = False
+    used_server_tools: bool = False  # so the prompt was read several times, and these are the sums
+    first_reading: int | None = None  # the size of the prompt as it was sent, where the provider lists each reading
+
+
+_SERVED = re.compile(r"(server|mcp)_tool_use|(\w+_search|code_interpreter|image_generation|mcp)_call|program")
 
 
 def read_usage(usage: Any) -> Reported:
@@ -30,12 +34,25 @@ def read_usage(usage: Any) -> Reported:
     if not isinstance(fields, dict) or not {"prompt_tokens", "input_tokens"} & fields.keys():
         raise PagerError("usage must be a provider's usage object, with 'prompt_tokens' or 'input_tokens'")
     details = fields.get("prompt_tokens_details") or fields.get("input_tokens_details") or {}
-    read = _number(fields, "cache_read_input_tokens")
-    prompt = _number(fields, "prompt_tokens")
-    prompt = prompt or _number(fields, "input_tokens") + _number(fields, "cache_creation_input_tokens") + read
-    server_tools = fields.get("server_tool_use")
-    used = isinstance(server_tools, dict) and any(server_tools.values())
-    return Reported(prompt, read or _number(details, "cached_tokens"), used)
+    cached = _number(fields, "cache_read_input_tokens") or _number(details, "cached_tokens")
+    server_tools, readings = fields.get("server_tool_use"), _listed(fields, "iterations")
+    used = (isinstance(server_tools, dict) and any(server_tools.values())) or bool(readings) or _ran_tools(usage)
+    first = _prompt(readings[0]) if readings and _field(readings[0], "type") == "message" else None
+    return Reported(_prompt(fields), cached, used, first)
+
+
+def _prompt(fields: Any) -> int:
+    parts = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+    return _number(fields, "prompt_tokens") or sum(_number(fields, part) for part in parts)
+
+
+def _ran_tools(reply: Any) -> bool:
+    items = (*_listed(reply, "content"), *_listed(reply, "output"))
+    return any(_SERVED.fullmatch(str(_field(item, "type"))) for item in items)
+
+
+def _listed(value: Any, name: str) -> list[Any]:
+    return items if isinstance(items := _field(value, name), list) else []
 
 
 def _number(fields: Any, key: str) -> int:
@@ -53,11 +70,13 @@ class Overflow:
 
 
 _OVERFLOW = re.compile(
-    r"prompt is too long|input is too long|exceeds? (the )?(available )?context (limit|window|size)"
+    r"prompt (is )?too long|input is too long|exceeds? (the )?(available )?context (limit|window|size)"
     r"|context_length_exceeded|context_window_exceeded|maximum context length is|exceed_context_size_error"
     r"|input token count \(?\d+\)? exceeds the maximum|maximum prompt length is|\d+ maximum context length"
     r"|prompt token count of \d+ exceeds|reduce the length of the messages|greater than the context length"
-    r"|maximum context length of \d+|context length is only"
+    r"|maximum context length of \d+|context length is only|request_too_large|prompt exceeds max length"
+    r"|(exceeds|longer than) (the )?(model'?s )?(max(imum)? )?(allowed input|context) length|range of input length"
+    r"|context window exceed|exceeded model token limit|but the configured context size is"
 )
 _SENT = (
     r"too long: (\d+) tokens",
@@ -66,7 +85,9 @@ _SENT = (
     r"request \((\d+) tokens",
     r"token count (?:of )?\(?(\d+)",
     r"(\d+) (?:tokens )?(?:in the messages|in your prompt|of text input|from the input)",
-    r"(?:resulted in|request has|contains|you passed) (\d+)\b(?! characters)",
+    r"(?:resulted in|request has|prompt has|contains|you passed) (\d+)\b(?! characters)",
+    r"input (?:length )?\(?(\d+)(?: tokens)?\)? (?:exceeds|is longer)",
+    r"\(requested: (\d+)",
 )
 _WINDOW = (
     r"(?:context|prompt) length (?:is|is only|of) (\d+)",
@@ -76,6 +97,7 @@ _WINDOW = (
     r"context size \((\d+)",
     r"tokens allowed \(?(\d+)",
     r"limit of (\d+)",
+    r"(?:context length \(|token limit: |input length of |context size is |should be \[1,? ?)(\d+)",
 )
 _REPLY = (
     r"\d \+ (\d+) >",

@@ -13,6 +13,9 @@ TYPES = frozenset({"image", "image_url", "input_image", "computer_screenshot", "
 TYPES |= {"input_audio", "video_url", "image_generation_call"}
 UNKNOWN_IMAGE = 1_600
 LARGEST_IMAGE = 4_784
+_LEAST_IMAGE = 85
+# OpenAI scales an image down to 512 pixels at "low", and to about 2,500 patches at "high".
+_MOST_BY_DETAIL = {"low": 308, "high": 3_000, "original": 36_000}
 _HEADER_CHARACTERS = 2**18  # a JPEG's size can follow a long block of camera data
 _PDF_PAGE_OBJECT = re.compile(rb"/Type\s*/Page\b")
 
@@ -39,13 +42,18 @@ def is_image(block: Message) -> bool:
 
 
 def tokens(block: Message, pdf_page: int) -> int:
-    address = payload(block)
-    data = address.partition(";base64,")[2] or (address if len(address) > 4_096 else "")
     if is_image(block):
-        return image_tokens(data)
+        return image_tokens(block)
+    data = _data(block)
     if block["type"] == "input_audio":
         return 50 + len(data) // 500
     return pdf_page * (_pdf_pages(_bytes(data)) if data else 1)
+
+
+def _data(block: Message) -> str:
+    """In base64, if the block holds it."""
+    address = payload(block) or str(block.get("audio_url") or "")
+    return address.partition(";base64,")[2] or (address if len(address) > 4_096 else "")
 
 
 def _bytes(data: str) -> bytes:
@@ -55,17 +63,28 @@ def _bytes(data: str) -> bytes:
         return b""
 
 
-def image_tokens(data: str) -> int:
-    """`data` is the image in base64."""
+def image_tokens(block: Message) -> int:
+    size = _size(_data(block))
+    holder = block["image_url"] if isinstance(block.get("image_url"), dict) else block
+    if most := _MOST_BY_DETAIL.get(str(holder.get("detail"))):
+        tokens = math.ceil(1.2 * _squares(size, 32)) if size else UNKNOWN_IMAGE
+    else:  # Claude's price, which is a little above OpenAI's; any model may be behind a request in OpenAI's formats
+        most, tokens = LARGEST_IMAGE, _squares(size, 28) if size else UNKNOWN_IMAGE
+    return min(most, max(_LEAST_IMAGE, tokens))
+
+
+def _size(data: str) -> tuple[float, float] | None:
     import imagesize
 
     try:
         width, height = imagesize.get(io.BytesIO(_bytes(data[:_HEADER_CHARACTERS])))
     except Exception:  # a damaged header; the provider is the judge of that
-        return UNKNOWN_IMAGE
-    if width <= 0 or height <= 0:
-        return UNKNOWN_IMAGE
-    return min(LARGEST_IMAGE, max(85, math.ceil(width / 28) * math.ceil(height / 28)))
+        return None
+    return (width, height) if width > 0 and height > 0 else None
+
+
+def _squares(size: tuple[float, float], side: int) -> int:
+    return math.ceil(size[0] / side) * math.ceil(size[1] / side)
 
 
 def _pdf_pages(document: bytes) -> int:

@@ -1,12 +1,11 @@
 """What OpenAI's two formats share."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
 from pager import models
 from pager.errors import MessageError
-from pager.formats.base import FREE_TEXT, BlockIndex, Part, Role, arguments_object
+from pager.formats.base import FREE_TEXT, Marking, Part, Role, arguments_object
 from pager.formats.plain import Message
 from pager.formats.typed.format import TypedFormat
 from pager.formats.typed.parts import content_parts
@@ -16,11 +15,9 @@ class OpenAIFormat(TypedFormat):
     def say(self, role: Role, text: str) -> Message:
         return {"role": role, "content": text}
 
-    def set_cache_markers(
-        self, messages: list[Message], system: Any, tools: Any, ends: Sequence[BlockIndex] | None, model: str | None
-    ) -> None:
-        if ends and models.takes_breakpoints(model):  # K7
-            for block in self.blocks_at(messages, ends):
+    def set_cache_markers(self, messages: list[Message], system: Any, tools: Any, marking: Marking | None) -> None:
+        if marking and models.takes_breakpoints(marking.model):  # K7
+            for block in self.blocks_at(messages, marking.ends):
                 block.setdefault("prompt_cache_breakpoint", {"mode": "explicit"})
 
 

@@ -19,6 +19,7 @@ class Item:
     entries: tuple[int, ...]  # the stored messages that it shows
     altered: bool = False
     joins: bool = False  # did not arrive as a message of its own, so it may merge with a neighbour of its role
+    image_tokens: int = 0  # among `tokens`
 
     def tokens_with(self, deferred: Mapping[str, int]) -> int:
         """With the definitions of the tools that it loads, given their sizes."""
@@ -35,9 +36,7 @@ class Repair:
     def __init__(self, format: Format, make: Make) -> None:
         self._format, self._make = format, make
         self._items: list[Item] = []
-        self._settings: list[
-            Item
-        ] = []  # messages that only configure; their neighbours are repaired as if they touched
+        self._settings: list[Item] = []  # they only configure, so their neighbours are repaired as if they touched
         self._gap = False
         self._severed = True  # what a continuing assistant message depends on is not shown (A6)
         self._open: list[tuple[str, Item]] = []  # calls that await a result; some servers give several one id
@@ -85,7 +84,7 @@ class Repair:
             elif call_id not in self._answerable:
                 strays.append(call_id)
                 continue
-            if self._format.may_repeat(item.message, call_id):
+            if call_id in item.parsed.running:
                 self._answerable.add(call_id)
         if strays:
             self._strays.append((item, tuple(strays)))
@@ -117,7 +116,9 @@ class Repair:
             self._used.update(ids)
             item = self._renamed(item)
             ids = list(dict.fromkeys(call.call for call in item.parsed.calls))
-        self._open += [(id, item) for id in ids]
+        running = item.parsed.running
+        self._answerable.update(running)
+        self._open += [(id, item) for id in ids if id not in running]
         return item
 
     def _renamed(self, item: Item) -> Item:

@@ -15,7 +15,13 @@ _TEXT_CALLS = ("function_call", "custom_tool_call")
 _CALLS = (*_TEXT_CALLS, "shell_call", "local_shell_call", "apply_patch_call", "computer_call")
 _TEXT_OUTPUTS = tuple(f"{kind}_output" for kind in _TEXT_CALLS)
 _OUTPUTS = tuple(f"{kind}_output" for kind in _CALLS)
-_SERVED = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call")
+_STATELESS = (
+    *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call"),
+    *("mcp_approval_request", "program", "program_output", "compaction_trigger"),
+    *("clock_call", "clock_call_output", "current_time_reminder"),
+    *("video_metadata_call", "video_metadata_call_output", "video_read_call", "video_read_call_output"),
+)
+_HOSTED_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp", "tool_search", "program")
 
 
 class Responses(OpenAIFormat):
@@ -41,15 +47,22 @@ class Responses(OpenAIFormat):
             summary = "\n".join(str(block.get("text", "")) for block in listed(message, "summary"))
             return Parsed("assistant", [Part("thinking", summary)])
         if kind in _CALLS:
-            return Parsed("assistant", [self.read_call(message)])
+            call, caller = self.read_call(message), message.get("caller")
+            by_a_program = isinstance(caller, dict) and caller.get("type") == "program"
+            running = (call.call,) if message.get("async") is True else ()
+            return Parsed("assistant", [call], continues=by_a_program, running=running)
         if kind in _TEXT_OUTPUTS and message.get("call_id") is not None:
             return Parsed("tool", list(content_parts(message, "output", call=identifier(message, "call_id"))))
         if kind in _OUTPUTS and isinstance(call_id := message.get("call_id") or message.get("id"), str):
             return Parsed("tool", [Part("result", opaque({"": message.get("output")}).text, call=call_id)])
         if kind in (*_OUTPUTS, "mcp_approval_response"):
             return Parsed("tool", [opaque(message)])
-        stateful = kind not in (*_SERVED, "mcp_approval_request")
-        return Parsed("assistant", [opaque(message)], stateful, compacts=kind == "compaction")
+        stateful, continues = kind not in _STATELESS, kind == "program_output"
+        return Parsed("assistant", [opaque(message)], stateful, continues, compacts=kind == "compaction")
+
+    def runs_tools(self, tools: Sequence[Message]) -> bool:
+        kinds = (tool.get("type") for tool in tools if tool.get("execution") != "client")
+        return any(str(kind).startswith(_HOSTED_TOOLS) for kind in kinds)
 
     def count_preamble(self, system: Any, tools: Sequence[Message] | None, counter: TextCounter) -> int:
         return super().count_preamble(system, list(map(_before_loading, tools or ())), counter)

@@ -14,7 +14,9 @@ from pager.records.split import describe
 
 Describe = Callable[[Parsed, Entry, Mapping[str, Call]], tuple[Entry, list[Page], Ranges | None]]
 
-_FIRST_ANTHROPIC = messages.FirstAnthropic()
+_FIRST = {
+    format.name: format for format in (messages.FirstAnthropic(), messages.FirstChat(), messages.FirstResponses())
+}
 
 
 class Rules(NamedTuple):
@@ -24,5 +26,5 @@ class Rules(NamedTuple):
 
 def rules(version: int) -> Rules:
     if version == 1:
-        return Rules(FORMATS | {_FIRST_ANTHROPIC.name: _FIRST_ANTHROPIC}, messages.describe)
+        return Rules(FORMATS | _FIRST, messages.describe)
     return Rules(FORMATS, describe)

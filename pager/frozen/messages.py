@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from pager.formats import Message, Parsed
 from pager.formats.anthropic import Anthropic
+from pager.formats.chat import Chat
+from pager.formats.responses import Responses
 from pager.ranges import Ranges
 from pager.records import split
 from pager.records.message import Call, Entry, Page
@@ -17,6 +19,7 @@ _INJECTED = re.compile(
     r"|# AGENTS\.md instructions.*|Caveat: The messages below .*|\[Request interrupted by user[^\]]*\])",
     re.DOTALL,
 )
+_ONCE_STATEFUL = ("program", "compaction_trigger", "clock_call", "current_time_reminder", "video_")
 
 
 class FirstAnthropic(Anthropic):
@@ -26,6 +29,20 @@ class FirstAnthropic(Anthropic):
         """A message that only configures counted as empty."""
         repaired = super().repaired(message)
         return repaired if repaired and self.content(repaired) else None
+
+
+class FirstChat(Chat):
+    def without_thinking(self, message: Message) -> Message:
+        return message
+
+
+class FirstResponses(Responses):
+    def parse(self, message: Message) -> Parsed:
+        """No call stayed open, and the items of a program stood each for itself."""
+        parsed = super().parse(message)
+        parsed.running, parsed.continues = (), False
+        parsed.stateful = parsed.stateful or str(message.get("type")).startswith(_ONCE_STATEFUL)
+        return parsed
 
 
 def describe(parsed: Parsed, blank: Entry, answered: Mapping[str, Call]) -> tuple[Entry, list[Page], Ranges | None]:

@@ -23,6 +23,7 @@ from pager.integrations.named import NamedSearch
 from pager.integrations.records import Match, Record, Row
 from pager.integrations.request import Request
 from pager.integrations.unnamed import UnnamedSearch
+from pager.integrations.unpaged import Unpaged
 from pager.pager import Pager
 from pager.session import Session
 
@@ -61,6 +62,7 @@ class Conversations:
     def __init__(self, pager: Pager, options: Mapping[str, Any]) -> None:
         self.budget: int | None = options.get("budget")
         self.redactor = pager._services.redactor
+        self.unpaged = Unpaged()
         self._pager, self._store = pager, pager._store
         self._options = {key: value for key, value in options.items() if key != "budget"}
 

@@ -6,19 +6,21 @@ The exchange touches no socket. It yields steps (see `steps.py`), so the proxy a
 import logging
 from collections.abc import Callable, Generator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from pager import models
-from pager.engine.options import configure
+from pager.engine.options import configure, set_ceiling
 from pager.errors import PagerError
 from pager.formats.feedback import read_overflow
 from pager.formats.http.base import MALFORMED, Relay, Reply, tool_name
 from pager.formats.http.codec import Json, decode, encode
 from pager.integrations import vetting
+from pager.integrations.additions import MARKERS, TOOLS, USAGE, suspects
+from pager.integrations.ceilings import ceiling
 from pager.integrations.conversations import Caller, Conversations
 from pager.integrations.exchange_state import Concession, ExchangeState
 from pager.integrations.request import Request
 from pager.integrations.savings import Savings
+from pager.integrations.side_requests import is_side_request
 from pager.integrations.steps import BODY_HEADERS, Head, Read, Send, Start, Steps, Work
 from pager.paging.window import legal_window
 from pager.session import Session
@@ -29,6 +31,7 @@ T = TypeVar("T")
 HIDDEN_ROUNDS = 5  # after these, the model is asked for an answer without calls
 SESSION_HEADER = "x-ctxpager-session"
 _MUCH_LESS = 0.75  # of a limit on the reply; some clients lower theirs a little with every turn
+_REMEDIABLE = (400, 404, 413, 422, 500)
 
 log = logging.getLogger("ctxpager")
 
@@ -48,7 +51,8 @@ class Exchange:
         self._offers_tools = tools
         self._savings = savings
         self._session: Session | None = None
-        self._paged = True  # until paging fails
+        self._is_aside = is_side_request(request, request.headers)
+        self._paged = not self._is_aside  # until paging fails
         self._state = ExchangeState()
         self._ours: set[str] = set()
         self._sent = request.body
@@ -56,6 +60,10 @@ class Exchange:
         self._rounds = vetting.Rounds()
         self._echo: list[Json] = []
         self._remedies: set[str] = set()  # each is tried once
+        self._added: set[str] = set()  # to the last request
+        # What a retry goes without. The session remembers it only if that helps.
+        self._left_out: set[str] = set()
+        self._thinking_left_out: list[bytes] = []
 
     def steps(self) -> Steps:
         content = yield Work(self._prompt)
@@ -78,7 +86,8 @@ class Exchange:
 
     def shadow(self) -> None:
         """Page the request for the record only."""
-        self._guarded(self._view)
+        if self._paged:
+            self._guarded(self._view)
 
     def _stream(self, relay: Relay) -> Generator[Any, Any, bytes | None]:
         relay.begin()
@@ -111,12 +120,13 @@ class Exchange:
 
     def _prompt(self) -> bytes:
         """The next request: paged if that works, else the client's own."""
+        self._added = set()
         if self._paged and (request := self._guarded(lambda: self._paged_request(self._view()))):
             self._sent = request
         else:
-            self._sent = self._windowed_request()
-        if self._state.refused_thinking:
-            self._sent = self._wire.without_thinking(self._sent, set(self._state.refused_thinking))
+            self._sent, self._added = self._unpaged_request(), set()
+        if refused := {*self._state.refused_thinking, *self._thinking_left_out}:
+            self._sent = self._wire.without_thinking(self._sent, refused)
         return self._request.content if self._sent is self._body else encode(self._sent)
 
     def _guarded(self, work: Callable[[], T]) -> T | None:
@@ -124,7 +134,7 @@ class Exchange:
             return work()
         except Exception as error:
             expected = isinstance(error, (PagerError, *MALFORMED))
-            log.warning("paging failed, so this request goes on unpaged: %s", ascii(error), exc_info=not expected)
+            self._conversations.unpaged.failure(error, self._session, traceback=not expected)
             if self._savings and self._paged:
                 self._savings.failures += 1
             self._paged = False
@@ -136,21 +146,32 @@ class Exchange:
     def _fit(self, session: Session) -> View:
         request, wire, tools = self._request, self._wire, self._request.tools
         self._session, self._state = session, ExchangeState.load(session)
-        self._regain_budget(session)
-        if self._offers_tools and wire.can_recall(self._body, self._state.refused_fields):
+        self._make_room_for_reply(session)
+        refused = self._state.refused_fields | self._left_out
+        if self._may_recall() and TOOLS not in refused:
             taken = {tool_name(tool) for tool in tools}
             ours = {name: tool for tool in session.tools() if (name := tool_name(tool)) and name not in taken}
             tools = [*tools, *ours.values()]
             self._ours.update(ours)
-        history, mark_cache = self._state.without_echoes(request), wire.takes_markers(self._body, request.content)
+            self._added |= {TOOLS} if ours else set()
+        if marking := MARKERS not in refused and wire.marking(self._body, request.host):
+            self._added.add(MARKERS)
+        history, mark_cache = self._state.without_echoes(request), cast(bool, marking or False)
         fit = partial(session.fit, history, system=request.system, tools=tools or None, mark_cache=mark_cache)
         view = fit()
         return fit() if self._rounds.reinstate(session) else view
 
-    def _regain_budget(self, session: Session) -> None:
-        """What was given up for a long reply comes back once the client asks for a shorter one."""
-        concession = self._state.concession
-        if concession and self._wire.reply_limit(self._body) <= _MUCH_LESS * concession.reply_limit:
+    def _may_recall(self) -> bool:
+        """After the last hidden round, a client that demands a call must get one to its own tools."""
+        must_stop = self._hidden_rounds >= HIDDEN_ROUNDS and self._wire.demands_a_call(self._body)
+        return self._offers_tools and self._wire.can_recall(self._body) and not must_stop
+
+    def _make_room_for_reply(self, session: Session) -> None:
+        """What is given up for a long reply comes back once the client asks for a much shorter one."""
+        limit, concession = self._wire.reply_limit(self._body), self._state.concession
+        if self._conversations.budget is None and (most := ceiling(self._request)):
+            session._engine.run(set_ceiling, most)
+        if concession and limit <= _MUCH_LESS * concession.reply_limit:
             if session.budget == concession.after:
                 session._engine.run(configure, budget=concession.before)
             self._state.concession = None
@@ -165,20 +186,26 @@ class Exchange:
 
     def _paged_request(self, view: View) -> Json:
         request = self._wire.with_prompt(self._body, view.messages, view.system, view.tools)
-        request = self._wire.with_usage(request, self._state.refused_fields)
-        return request | self._wire.no_calls if self._hidden_rounds >= HIDDEN_ROUNDS else request
+        if USAGE not in self._state.refused_fields | self._left_out:
+            request, plain = self._wire.with_usage(request), request
+            self._added |= {USAGE} if request.get(USAGE) != plain.get(USAGE) else set()
+        must_stop = self._hidden_rounds >= HIDDEN_ROUNDS and TOOLS in self._added
+        return request | self._wire.no_calls if must_stop else request
 
-    def _windowed_request(self) -> Json:
+    def _unpaged_request(self) -> Json:
+        """A side request goes whole. Any other is cut to the budget."""
         wire, request = self._wire, self._wire.redacted(self._body, self._conversations.redactor)
+        if self._is_aside:
+            return request
         history = wire.history(request)
         try:
             budget = self._conversations.budget or (self._session and self._session.budget)
-            if not (budget := budget or models.default_budget(wire.model(request))):
+            if not (budget := budget or ceiling(self._request)):
                 return request
             system, tools = self._request.system, self._request.tools
             window = legal_window(history, wire.format.name, budget, system=system, tools=tools)
         except Exception as error:
-            log.warning("the request cannot be cut to the budget either: %s", ascii(error))
+            log.info("the request cannot be cut to the budget either: %s", ascii(error))
             return request
         return request if window == history else {**request, wire.history_field: window}
 
@@ -187,15 +214,21 @@ class Exchange:
     def _after_whole(self, status: int, content: bytes) -> bytes | None:
         if status == 200:
             return self._after_reply(decode(content), streamed=False)
-        return self._after_error(content.decode(errors="replace")) if status in (400, 413, 422, 500) else None
+        return self._after_error(status, content.decode(errors="replace")) if status in _REMEDIABLE else None
 
     def _after_stream(self, relay: Relay) -> bytes | None:
         if relay.error:
-            return None if relay.has_output else self._after_error(encode(relay.error).decode())
+            return None if relay.has_output else self._after_error(None, encode(relay.error).decode())
         return self._after_reply(relay.body(), streamed=True)
 
     def _after_reply(self, body: Json | None, *, streamed: bool) -> bytes | None:
-        if body is None or self._session is None or not self._paged:
+        if body and self._is_aside and self._savings:
+            self._savings.add_aside(body)
+        if self._session is None or not self._paged:
+            return None
+        if self._left_out or self._thinking_left_out:
+            self._guarded(partial(self._remember_refusals, self._session))
+        if body is None:
             return None
         try:
             reply = self._wire.read(body, self._ours)
@@ -218,7 +251,7 @@ class Exchange:
             log.info("%s: the provider dropped reasoning: %s", session.id, ascii(reply.dropped_reasoning))
         if reply.usage:
             try:
-                session.record_usage(reply.usage)
+                session.record_usage(reply.body)
             except PagerError as error:
                 log.info("%s: usage was not recorded: %s", session.id, ascii(error))
         if reply.filled_window:  # too late to retry, in time for the next turn
@@ -252,33 +285,43 @@ class Exchange:
         state.echoed_blocks += ids
         state.save(session)
 
-    def _after_error(self, text: str) -> bytes | None:
-        remedy = self._guarded(partial(self._remedy, text))
+    def _after_error(self, status: int | None, text: str) -> bytes | None:
+        remedy = self._guarded(partial(self._remedy, status, text))
         if remedy is None:
             return None
         self._remedies.add(remedy)
-        log.warning("the provider refused a request; trying again %s", remedy)
         failed, content = self._sent, self._prompt()
-        return None if self._sent == failed else content
+        if self._sent == failed:
+            return None
+        log.warning("the provider refused a request; trying again %s", remedy)
+        return content
 
-    def _remedy(self, text: str) -> str | None:
-        """Change what an error complains of, if ctxpager can, and say how the next try differs."""
-        session, state = self._session if self._paged else None, self._state
+    def _remedy(self, status: int | None, text: str) -> str | None:
+        """Change what an error may be about, if ctxpager can, and say how the next try differs."""
+        session = self._session if self._paged else None
+        if self._is_aside:
+            self._paged = bool(read_overflow(text))
+            self._is_aside = not self._paged
+            return "paged like any other" if self._paged else None
         if read_overflow(text):
             remedy = "with a smaller budget"
             return remedy if remedy not in self._remedies and session and self._shrink(session, text) else None
-        if ids := self._wire.refused_thinking(text, self._sent):
-            if (remedy := "without its earlier thinking") in self._remedies:
-                return None
-            state.refused_thinking += ids
-        elif field := self._wire.refused_field(text, self._body, self._sent):
-            remedy = f"without '{field}'"
-            state.refused_fields.add(field)
-        else:
+        if not self._thinking_left_out and (ids := self._wire.refused_thinking(text, self._sent)):
+            self._thinking_left_out = ids
+            return "without its earlier thinking"
+        if not (session and (suspected := suspects(status, text, self._added, self._left_out))):
             return None
-        if session:
-            state.save(session)
-        return remedy
+        self._left_out |= suspected
+        if TOOLS in suspected:
+            self._rounds = vetting.Rounds()
+            self._use(vetting.withdraw_recalls)
+        return f"without what ctxpager added to it ({', '.join(sorted(suspected))})"
+
+    def _remember_refusals(self, session: Session) -> None:
+        state = self._state = ExchangeState.load(session)  # another request may have changed it meanwhile
+        state.refused_fields |= self._left_out
+        state.refused_thinking += self._thinking_left_out
+        state.save(session)
 
 
 def _read_all() -> Generator[Read, bytes | None, bytes]:

@@ -26,7 +26,7 @@ class ExchangeState(msgspec.Struct):
     echoed_text: dict[bytes, list[int]] = {}  # formats/http/echo.py says what an echo is
     echoed_blocks: list[bytes] = []
     refused_thinking: list[bytes] = []  # stays out of every later prompt (A15)
-    refused_fields: set[str] = set()  # that ctxpager added to a request
+    refused_fields: set[str] = set()  # additions, by their names in additions.py
     concession: Concession | None = None
 
     @classmethod

@@ -4,7 +4,7 @@ Nearly all of a request's messages repeat the one before, byte for byte, so rece
 are decoded and hashed. Requests share decoded values, so nothing may modify one.
 """
 
-import logging
+from collections.abc import Mapping
 from itertools import takewhile
 
 import msgspec
@@ -13,14 +13,14 @@ from pager.formats.http.base import MALFORMED, Wire
 from pager.formats.http.codec import Json, decode
 from pager.integrations.fingerprints import fingerprints_of
 from pager.integrations.profile import Profile
+from pager.integrations.unpaged import Unpaged
+from pager.models import LONG_WINDOW
 from pager.threads import lazy
 
 _REMEMBERED_BYTES = 32 * 2**20
 _OVERHEAD = 256  # bytes that a remembered message counts for beyond its text, so that tiny ones are bounded too
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
-
-log = logging.getLogger("ctxpager")
 
 
 class _Decoder:
@@ -51,23 +51,29 @@ _decoder = _Decoder()
 
 
 class Request:
-    def __init__(self, wire: Wire, content: bytes) -> None:
-        self.wire, self.content = wire, content
+    def __init__(self, wire: Wire, content: bytes, host: str = "", headers: Mapping[str, str] | None = None) -> None:
+        """`host` is the provider's."""
+        self.wire, self.content, self.host = wire, content, host
+        self.headers = {name.lower(): value for name, value in (headers or {}).items()}
         try:
             self.body, self._fingerprints = _decoder.request(wire, content)
         except (msgspec.DecodeError, RecursionError, *MALFORMED):
             self.body, self._fingerprints = decode(content) or {}, []
         self.history: list[Json] = wire.history(self.body)
         self.system, self.tools, self.model = wire.system(self.body), wire.tools(self.body), wire.model(self.body)
+        if isinstance(self.model, str) and "context-1m" in self.headers.get("anthropic-beta", ""):
+            self.model = self.model.removesuffix(LONG_WINDOW) + LONG_WINDOW
 
-    @classmethod
-    def read(cls, wire: Wire, content: bytes) -> "Request | None":
-        """None for a request that has to go to the provider as it is."""
-        request = cls(wire, content)
-        if wire.is_delta(request.body):
-            log.warning("the provider holds this request's history, so the budget does not apply to it")  # P11
-            return None
-        return request if request.history and isinstance(request.history, list) else None
+    def can_be_paged(self, unpaged: Unpaged) -> bool:
+        """If not, it has to go to the provider as it is, and `unpaged` is told why."""
+        if self.wire.is_delta(self.body):  # P11
+            remedy = "have the client send the whole history, not previous_response_id, conversation or references"
+            unpaged.warn("the provider holds its history, so that the budget does not apply", remedy)
+        elif not (self.history and isinstance(self.history, list)):
+            unpaged.warn(f"its body is not JSON with a list in '{self.wire.history_field}'", "check the client")
+        else:
+            return True
+        return False
 
     # These raise on a malformed request, so they wait until an exchange can fall back on sending it unpaged.
 

@@ -1,9 +1,13 @@
 """What paging has saved, set against sending every history whole."""
 
 import threading
+from contextlib import suppress
 from typing import NamedTuple
 
+from pager.errors import PagerError
 from pager.formats.bill import Meter
+from pager.formats.feedback import read_usage
+from pager.formats.http.codec import Json
 from pager.integrations.request import Request
 from pager.quoting import counted
 from pager.session import Session
@@ -49,6 +53,14 @@ class Savings:
             if len(self._last) > _REMEMBERED:
                 del self._last[next(iter(self._last))]
 
+    def add_aside(self, reply: Json) -> None:
+        """A side request costs the same with and without paging."""
+        with suppress(PagerError), self._lock:
+            reported = read_usage(reply)
+            self.requests += 1
+            for meter in (self.whole, self.paged):
+                meter.charge(reported.prompt_tokens, reported.cached_tokens)
+
     def summary(self, *, shadow: bool = False) -> str:
         failures = f" Paging failed on {counted(self.failures, 'request')}." if self.failures else ""
         if not self.requests:
@@ -58,5 +70,5 @@ class Savings:
         return (
             f"{', '.join(counts)}. {'Would have sent' if shadow else 'Sent'} {self.paged.tokens:,} prompt tokens"
             f" in place of {self.whole.tokens:,}; with caching, about"
-            f" {self.paged.cost / self.whole.cost:.0%} of the cost.{failures}"
+            f" {self.paged.cost / (self.whole.cost or 1):.0%} of the cost.{failures}"
         )

@@ -16,6 +16,7 @@ from pager.log.log import Log
 from pager.log.views import stored_specs
 from pager.ranges import START, IdSequence, Ranges
 from pager.records.conventions import RECALL_TOOLS
+from pager.records.groups import step_of
 from pager.records.view import ViewSpec
 from pager.session import Session
 
@@ -32,6 +33,21 @@ def withdraw_foreign(session: Session, request: Request, vouched: Iterable[bytes
         log, state = engine.log, engine.log.state
         rounds = state.path.after(_last_reply(log) if keeps_rounds else START).as_set() & state.hidden
         branches.withdraw(log, _foreign(log, request.wire, history, vouched) | rounds)
+
+    engine.transact(withdraw)
+
+
+def withdraw_recalls(session: Session) -> None:
+    """Take off the branch the hidden rounds that called a recall tool. What the user has interjected stays."""
+    engine = session._engine
+
+    def withdraw() -> None:
+        log, state = engine.log, engine.log.state
+        hidden = state.path.without(state.path.as_set() - state.hidden)
+        asking = (entry for entry in log.entries(hidden) if any(call.tool in RECALL_TOOLS for call in entry.calls))
+        rounds = Ranges.of(each.id for entry in asking for each in step_of(log, state.path, entry.id)) & state.hidden
+        if rounds:
+            branches.withdraw(log, rounds)
 
     engine.transact(withdraw)
 

@@ -58,7 +58,7 @@ class _Transport:
 
     def handle_request(self, request: Any) -> Any:
         wire = wire_for(request.method, request.url.path)
-        if not (wire and (paged := Request.read(wire, request.read()))):
+        if not (paged := self._pageable(request, wire, request.read() if wire else b"")):
             return self._send(self._redacted(request, wire))
 
         @contextmanager
@@ -77,7 +77,7 @@ class _Transport:
         import anyio.to_thread  # which both SDKs depend on
 
         wire = wire_for(request.method, request.url.path)
-        if not (wire and (paged := Request.read(wire, await request.aread()))):
+        if not (paged := self._pageable(request, wire, await request.aread() if wire else b"")):
             return await self._send(self._redacted(request, wire))
 
         @asynccontextmanager
@@ -98,6 +98,13 @@ class _Transport:
 
     async def aclose(self) -> None:
         await self.unpaged.aclose()
+
+    def _pageable(self, request: Any, wire: Wire | None, content: bytes) -> Request | None:
+        if wire is None:
+            self.conversations.unpaged.other_route(request.method, request.url.path)
+            return None
+        read = Request(wire, content, request.url.host, request.headers)
+        return read if read.can_be_paged(self.conversations.unpaged) else None
 
     def _send(self, request: Any) -> Any:
         return self.unpaged.send(request, stream=True, follow_redirects=False)

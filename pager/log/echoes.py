@@ -19,7 +19,7 @@ _ADDITION = re.compile(
     rf"|{re.escape(NOTICES.end_of_memory)}|{_REQUEST.pattern}.*"
     r"|\[ctxpager: earlier pages that may be relevant.*?(?:(?<!\\)\[ctxpager: end of quoted pages\]|\Z)"
     r"|\[ctxpager: a tool result whose call is not shown.*"
-    rf"|\[ctxpager: the context is [^\]]*\]|{re.escape(NOTICES.left_out)})",
+    rf"|\[ctxpager: (?:the context is|the messages that the summary replaces) [^\]]*\]|{re.escape(NOTICES.left_out)})",
     re.DOTALL,
 )
 

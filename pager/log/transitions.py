@@ -141,6 +141,8 @@ def record_view(state: State, plan: Plan, preamble_tokens: int) -> None:
     state.first_unshown_id = state.next_id
     state.view_tokens, state.preamble_tokens = preamble_tokens + plan.tokens, preamble_tokens
     state.countable = not any(part.kind in ("image", "file") for item in plan.items for part in item.parsed.parts)
+    if state.countable:
+        state.unmeasured = 0
     state.paged = state.paged or bool(plan.blocks) or any(item.altered for item in plan.items)
     if plan.reason:
         state.restored = Ranges()
@@ -208,10 +210,10 @@ def amend(state: State, spec: ViewSpec, edits: Mapping[int, bytes], removed: Ran
     state.evicted, state.pinned = state.evicted | removed, state.pinned - removed_pages
 
 
-def calibrate(state: State, prompt_tokens: int, cached_tokens: int, factor: float | None) -> None:
+def calibrate(state: State, prompt_tokens: int, cached_tokens: int, factor: float | None, unmeasured: int) -> None:
     state.reported_tokens = min(state.reported_tokens + prompt_tokens, _LARGEST_TOTAL)
     state.reported_cached = min(state.reported_cached + cached_tokens, _LARGEST_TOTAL)
-    state.factor = factor
+    state.factor, state.unmeasured = factor, unmeasured
 
 
 def claim_advice(state: State) -> None:

@@ -7,8 +7,8 @@ from pager.formats import FORMATS, Parsed
 from pager.paging.snapshot import Snapshot
 from pager.ranges import START, IdSequence, Ranges
 from pager.records.conventions import lasts
-from pager.records.groups import groups
-from pager.records.message import Entry
+from pager.records.groups import answers, groups
+from pager.records.message import Entry, call_key
 from pager.records.voices import only_topic
 from pager.threads import lazy
 
@@ -78,9 +78,25 @@ class Anchors:
         for entry in _distinct(entry for entry in self._all if entry.role != "system" and entry.id in members):
             parsed = self._all[entry]
             is_summary = any(part.tool == "compaction" for part in parsed.parts)
-            if not loaded.issuperset(parsed.loads) or not (parsed.loads or is_summary):
+            loads_more = not loaded.issuperset(parsed.loads)
+            if loads_more or (parsed.stateful and not (parsed.loads or is_summary)) or self._still_runs(entry, cold):
                 yield self._with_neighbours(entry, cold)
             loaded.update(parsed.loads)
+
+    def _still_runs(self, entry: Entry, cold: IdSequence) -> bool:
+        """Whether it opens a call whose last result is not among the `cold` messages, and so will need it (G4)."""
+        layout, before = self._snapshot.last.layout, self._log.entry(cold.before(entry.id) or entry.id)
+        made = {call.id for each in (entry, before) for call in each.calls}
+        waiting = made.intersection(map(call_key, self._all[entry].running))
+        later = cold.after(entry.id)
+        if waiting and layout.last_cold in later:  # the last eviction has looked that far
+            waiting, later = waiting if entry.id in layout.kept else set(), later.after(layout.last_cold)
+        for answer in self._log.entries(later) if waiting else ():
+            if not waiting.isdisjoint(answer.results):
+                waiting -= set(answer.results).difference(map(call_key, self._parse(answer).running))
+            if not waiting:
+                break
+        return bool(waiting)
 
     def _with_neighbours(self, entry: Entry, cold: IdSequence) -> list[int]:
         log, position = self._log, len(cold.through(entry.id))
@@ -89,7 +105,8 @@ class Anchors:
             group = next(group for group in nearby if entry in group)
             return [each.id for each in group if each.role != "system"] if group[0].role == "assistant" else []
         earlier = log.entries(reversed(cold.slice(position - _NEAR, position)))
-        return [each.id for each in takewhile(lambda each: each.stateful or each.reasoning, earlier)]  # R3
+        run = list(takewhile(lambda each: each.stateful or each.reasoning, earlier))  # R3
+        return [each.id for item in run for each in (item, *answers(log, cold, item))]
 
     def in_order(self, ids: Iterable[int], task: int | None) -> list[int]:
         """As in the history, but with system messages straight after the task, as far as they change no tools.

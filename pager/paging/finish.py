@@ -68,7 +68,7 @@ def _without_invalid_thinking(snapshot: Snapshot, plan: Plan) -> Plan:
     edited = same < len(state.shown) or (redacts and not state.turn and REDACTED in str(snapshot.preamble.system))
     invalid: list[int] = []
     for item in plan.items[same:]:
-        if any(part.kind == "thinking" for part in item.parsed.parts):
+        if item.parsed.thinks:
             edited = edited or item.entries[0] < state.first_unshown_id
             invalid += item.entries if edited else ()
         edited = edited or item.altered or (redacts and any(REDACTED in part.text for part in item.parsed.parts))

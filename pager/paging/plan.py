@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pager.paging import faults
 from pager.paging.anchors import Anchors
+from pager.paging.compacted import with_originals_named
 from pager.paging.keep import KeptMessages, keep
 from pager.paging.memory import LEAST_FULL_BLOCK, build_blocks
 from pager.paging.memory.draft import Draft
@@ -45,6 +46,7 @@ def take_snapshot(
     budget: int,
     notices: bytes,
     redacts: bool = False,
+    factor: float = 1.0,
 ) -> Snapshot:
     over_cap, stale = capped(state, log, options.cap)
     last, settings = state.amended or state.view, RECALL[state.config.recall]
@@ -64,12 +66,17 @@ def take_snapshot(
         stale=stale or state.stale or (CACHE_EXPIRED if could_be_better and cache_is_lost else ""),
         notices=notices,
         redacts=redacts,
+        factor=factor,
     )
 
 
 def extend(snapshot: Snapshot) -> Plan | None:
     """The last view with the new messages after it, if that fits."""
-    return _if_it_fits(snapshot, _extended(snapshot, snapshot.last), blocks_of(snapshot.last, snapshot.log))
+    last, removed = snapshot.last, snapshot.state.removed_by_caller
+    spec = _extended(snapshot, last)
+    if removed and not last.layout.blocks and removed & last.tail.as_set():
+        spec = with_originals_named(snapshot, spec)
+    return _if_it_fits(snapshot, spec, blocks_of(last, snapshot.log))
 
 
 def make_room(snapshot: Snapshot, extended: Plan | None, relevant: Sequence[Page]) -> Plan | None:
@@ -146,7 +153,8 @@ def _if_it_fits(
     items = snapshot.renderer.items(spec, blocks, fault_block, ceiling=_HOPELESS * snapshot.room)
     if items is None or sum(item.tokens for item in items) > _UNREAD * snapshot.room:
         return None
-    plan = Plan(spec, blocks, items, reason, fault_block=fault_block, deferred=snapshot.preamble.deferred)
+    deferred, factor = snapshot.preamble.deferred, snapshot.factor
+    plan = Plan(spec, blocks, items, reason, fault_block=fault_block, deferred=deferred, factor=factor)
     return plan if plan.tokens <= snapshot.room else None
 
 
@@ -163,7 +171,7 @@ def rearrange(snapshot: Snapshot) -> Plan | None:
     spec = _extended(snapshot, _fresh(snapshot))
     if omitted or snapshot.overrides.all_notes:
         return _with_small_block(snapshot, spec, omitted)
-    return _if_it_fits(snapshot, spec, (), reason)
+    return _if_it_fits(snapshot, with_originals_named(snapshot, spec), (), reason)
 
 
 def _with_small_block(snapshot: Snapshot, spec: ViewSpec, omitted: Ranges) -> Plan | None:

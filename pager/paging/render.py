@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from pager import frozen
-from pager.formats import Format, Message
+from pager.formats import Format, Message, Parsed
 from pager.formats.repair import Item, Repair
 from pager.frozen import memory as frozen_memory
 from pager.paging.clip import clipped
@@ -187,7 +187,7 @@ class Renderer:
             message = clipped(parsed, message, entry, clip, own, self._log, spec.read_tool)
         if own is not format:
             return tuple(self._item(format, each, (id,), joins=True) for each in format.write(own.parse(message)))
-        if strips_thinking and any(part.kind == "thinking" for part in parsed.parts):
+        if strips_thinking and parsed.thinks:
             message = own.without_thinking(message)
         if not (repaired := own.repaired(message)):
             return ()
@@ -195,7 +195,7 @@ class Renderer:
             return (self._item(format, repaired, (id,)),)
         is_counted = known == entry.digest and entry.format == own.name
         tokens = entry.tokens if is_counted else own.count(original, self.counter)
-        return (Item(original, parsed, tokens, known, (id,)),)
+        return (Item(original, parsed, tokens, known, (id,), image_tokens=_image_tokens(own, original, parsed)),)
 
     def block_text(self, block: MemoryBlock, spec: ViewSpec, is_first: bool) -> str:
         heading = heading_of(block, self._format_of(spec).notices, spec.read_tool, is_first)
@@ -275,10 +275,15 @@ class Renderer:
 
     def _item(self, format: Format, message: Message, entries: tuple[int, ...], joins: bool = False) -> Item:
         parsed, tokens = format.parse(message), format.count(message, self.counter)
-        return Item(message, parsed, tokens, format.digest(message), entries, altered=True, joins=joins)
+        images = _image_tokens(format, message, parsed)
+        return Item(message, parsed, tokens, format.digest(message), entries, True, joins, images)
 
     def _remembered(self, key: object, build: Callable[[], T]) -> T:
         value: T | None = self._used.get(key)
         if value is None:
             value = self._used[key] = self._earlier.get(key) or build()
         return value
+
+
+def _image_tokens(format: Format, message: Message, parsed: Parsed) -> int:
+    return format.image_tokens(message) if any(part.kind == "image" for part in parsed.parts) else 0

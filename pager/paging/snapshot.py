@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from pager.formats import Format
+from pager.formats.base import KnownRequest
 from pager.paging.policies.policy import Policy
 from pager.paging.preamble import Preamble
 from pager.paging.render import Renderer
@@ -24,7 +25,7 @@ class ViewOptions(NamedTuple):
 
     system: Any = None
     tools: Any = None
-    mark_cache: bool = False
+    mark_cache: bool | KnownRequest = False
     cache: str = "warm"  # or "expired" or "none"
     cap: int | None = None  # on the messages shown
     fill: float | None = None  # the caller's own measure of how full the context is
@@ -61,6 +62,7 @@ class Snapshot:
     stale: str  # why the last view must be rearranged; empty if it can simply be extended
     notices: bytes  # the key of today's notices
     redacts: bool = False
+    factor: float = 1.0  # the provider's tokens for each counted one
     adopts_proposal: bool = False
 
     @property

@@ -1,5 +1,6 @@
 """What paging decides for one turn, and the log then records."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -21,6 +22,7 @@ class Plan:
     ends_nudging: bool = False  # it is so empty again that the next nudge starts afresh
     variants: Mapping[int, Incoming] = field(default_factory=dict)  # the wordings that `spec.variants` names
     deferred: Mapping[str, int] = field(default_factory=dict)  # the size of each tool that a message may load
+    factor: float = 1.0  # which turns `tokens` into the provider's
 
     @property
     def tokens(self) -> int:
@@ -28,6 +30,8 @@ class Plan:
         total, ends_at_compaction = 0, FORMATS[self.spec.format].reads_from_compaction
         for item in reversed(self.items):
             total += item.tokens_with(self.deferred)
+            if item.image_tokens:  # these are the provider's already
+                total -= item.image_tokens - math.ceil(item.image_tokens / self.factor)
             if item.parsed.compacts and ends_at_compaction:
                 break
         return total

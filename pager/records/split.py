@@ -130,7 +130,7 @@ def describe(
         results=tuple(map(call_key, parsed.results)),
         failed=tuple(dict.fromkeys(call_key(part.call) for part in parsed.parts if has_failed(part))),
         request=is_request(parsed),
-        stateful=parsed.stateful or bool(parsed.loads),
+        stateful=parsed.stateful or bool(parsed.loads or parsed.running),
         continues=parsed.continues,
         reasoning=all(part.kind == "thinking" for part in parsed.parts),
     )

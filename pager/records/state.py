@@ -44,10 +44,13 @@ class Config(Struct, frozen=True):
     nudge: float | None = None  # the share of the budget from which the agent is nudged
     tidy: bool | None = None  # None: when the compress tool is on offer
     keep_results: tuple[str, ...] = ()  # tools whose newest result outlasts evictions
+    ceiling: int | None = None  # on a budget that is taken from the model, for what the requests have shown
 
     @property
     def known_budget(self) -> int | None:
-        return self.budget or models.default_budget(self.model)
+        if self.budget or not (default := models.default_budget(self.model)):
+            return self.budget
+        return min(default, self.ceiling or default)
 
 
 class Parent(Struct, frozen=True, rename=_STORED_NAMES):
@@ -119,6 +122,7 @@ class State(Struct, omit_defaults=True, rename=_STORED_NAMES):
     stale: str = ""  # why the next view needs a new layout
 
     factor: float | None = None  # provider's tokens per counted token, once usage has been recorded
+    unmeasured: int = 0  # the provider's tokens for the media of the last reported prompt, beyond our estimate
     reported_tokens: int = 0
     reported_cached: int = 0
 

@@ -100,7 +100,7 @@ def test_claudes_factor_follows_the_model_and_not_the_format(chat, checked):
 
 @pytest.mark.parametrize(
     ("model", "budget"),
-    [("gpt-4o-mini", 96_000), ("gpt-4", 6_144), ("openai/gpt-5.2", 240_000), ("us.anthropic.claude-opus-5-5", 168_000)],
+    [("gpt-4o-mini", 96_000), ("gpt-4", 6_144), ("openai/gpt-5.2", 240_000), ("us.anthropic.claude-opus-4-5", 168_000)],
 )
 def test_a_known_model_needs_no_budget(pager, model, budget):
     assert pager.session("s", model=model).budget == budget
@@ -120,6 +120,18 @@ OVERFLOWS = [
     {"message": "request (9000 tokens) exceeds the available context size (6000 tokens), try increasing it"},
     {"message": "The input token count (9000) exceeds the maximum number of tokens allowed (6000)."},
     {"message": "Prompt contains 9000 tokens, too large for model with 6000 maximum context length"},
+    {"type": "request_too_large", "message": "Request exceeds the maximum size"},
+    {"message": "The input (9000 tokens) is longer than the model's context length (6000 tokens)."},
+    {"message": "Your request exceeded model token limit: 6000 (requested: 9000)"},
+    {"message": "invalid params, context window exceeds limit"},
+    {"message": "Range of input length should be [1, 6000]"},
+    {"message": "Prompt too long"},
+    {"message": "Prompt exceeds max length"},
+    {"message": "Input length (9000) exceeds model's maximum context length (6000)."},
+    {"message": "Input length 9000 exceeds the maximum allowed input length of 6000 tokens."},
+    {"message": "Prompt has 9,000 tokens, but the configured context size is 6,000 tokens"},
+    {"message": "prompt too long; exceeded max context length by 3000 tokens"},
+    {"message": "the input length exceeds the context length"},
 ]
 
 

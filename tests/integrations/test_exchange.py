@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 from pager import StoreError
+from pager.formats.feedback import read_usage
 from pager.integrations.exchange import HIDDEN_ROUNDS
 from pager.session import Session
 from support.clients import API_ERRORS, FORMATS, Agent, client_for, filler, proxy_for
@@ -214,7 +215,7 @@ def test_usage_is_recorded(agent, server, monkeypatch):
     monkeypatch.setattr(Session, "record_usage", lambda self, usage: (recorded.append(usage), record(self, usage)))
     server.script(Reply("Hi.", prompt_tokens=321))
     agent.say("Hello.")
-    assert [usage.get("input_tokens") or usage["prompt_tokens"] for usage in recorded] == [321]
+    assert [read_usage(usage).prompt_tokens for usage in recorded] == [321]
     if agent.stream and agent.format == "openai":
         assert agent.reply.usage is None  # the client did not ask for it
 
@@ -261,7 +262,7 @@ def test_thinking_from_before_paging_is_left_out_for_good(agent, server):
 @one_way
 @pytest.mark.parametrize("format", ["anthropic"])
 @pytest.mark.parametrize(
-    ("automatic", "own", "placed"), [(None, 0, True), ("5m", 1, True), ("5m", 3, False), ("1h", 0, False)]
+    ("automatic", "own", "placed"), [(None, 0, True), ("5m", 1, True), ("5m", 3, False), ("1h", 0, True)]
 )
 def test_cache_markers_are_placed_where_there_is_room(agent, server, automatic, own, placed):
     if own:

@@ -17,7 +17,7 @@ messages = st.lists(
 
 
 def checked(content):
-    request, body = Request.read(WIRE, content), json.loads(content)
+    request, body = Request(WIRE, content), json.loads(content)
     assert request.body == body
     assert request.fingerprints == fingerprints_of(body["messages"], WIRE)
     return request

@@ -100,7 +100,7 @@ def test_compressed_requests_are_paged_under_a_cap(proxy, server, monkeypatch, e
 
 
 def test_a_compressed_reply_is_read(proxy, server):
-    server.script(Raw(400, gzip.compress(b'{"error": "no"}'), {"content-encoding": "gzip"}))
+    server.default = Raw(400, gzip.compress(b'{"error": "no"}'), {"content-encoding": "gzip"})
     response = ask(proxy)
     assert (response.status, response.content, response.headers["content-encoding"]) == (400, b'{"error": "no"}', None)
 

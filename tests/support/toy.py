@@ -47,7 +47,8 @@ class Toy(Format):
 
     def count(self, message, counter):
         def tokens(part):
-            return media.image_tokens(part.text.partition(",")[2]) if part.kind == "image" else counter.text(part.text)
+            image = {"type": "image", "source": {"url": part.text}}
+            return media.image_tokens(image) if part.kind == "image" else counter.text(part.text)
 
         return _FRAMING + sum(_FRAMING + tokens(part) for part in self.parse(message).parts)
 

@@ -1,12 +1,12 @@
 """What an exchange needs to know of an API."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pager.formats import Format
+from pager.formats.base import KnownRequest
 from pager.formats.http import content, echo
 from pager.formats.http.codec import Event, EventReader, Json, decode, sse
 from pager.redaction import Redactor
@@ -14,16 +14,15 @@ from pager.redaction import Redactor
 # What reading JSON of an unexpected shape raises.
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
+INVALID_THINKING = "bound to a different conversation"  # A11
+
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _PROMPT_FIELDS = (
     *("functions", "mcp_servers", "prompt", "documents", "prediction"),
     *("response_format", "text", "output_config", "output_format", "user", "safety_identifier"),
 )
-# How a server says that it does not take a field.
-_REFUSALS = {
-    "stream_options": re.compile(r"stream_options"),
-    "tools": re.compile(r"not support (tool|function)|tool.{0,30} (requires|not supported)", re.I),
-}
+_BREAKPOINT_HOSTS = (".api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+_FORCING = ("required", "any")  # choices of tool that demand a call
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,10 +155,13 @@ class Wire(ABC):
         """The tokens that a request reserves for the reply."""
         return max([0, *(limit for limit in map(request.get, _REPLY_LIMITS) if isinstance(limit, int))])
 
-    def takes_markers(self, request: Json, encoded: bytes) -> bool:
-        """Automatic caching takes one of four slots, and if it lasts an hour no shorter marker may precede it (K2)."""
-        automatic = request.get("cache_control")
-        return not automatic or (automatic.get("ttl") != "1h" and encoded.count(b'"cache_control"') < 4)
+    def marking(self, request: Json, host: str) -> KnownRequest | None:
+        """How to add cache markers, if this host is known to take them. Other servers refuse OpenAI's (K7)."""
+        return KnownRequest() if f".{host}".endswith(_BREAKPOINT_HOSTS) else None
+
+    def demands_a_call(self, request: Json) -> bool:
+        choice = request.get("tool_choice")
+        return (choice.get("type") if isinstance(choice, dict) else choice) in _FORCING
 
     def redacted(self, request: Json, redactor: Redactor | None) -> Json:
         """For a request that passes through no session: itself, unless its history or system text holds a secret."""
@@ -171,22 +173,18 @@ class Wire(ABC):
         """Whether the provider holds the history, and the request only what is new (P11)."""
         return False
 
-    def can_recall(self, request: Json, refused: Set[str]) -> bool:
+    def can_recall(self, request: Json) -> bool:
         """Whether ctxpager's tools can be offered, and the response will be one reply that another round can follow."""
-        return bool(self.tools(request)) or "tools" not in refused
+        return True
 
     def with_prompt(self, request: Json, messages: list[Json], system: Any, tools: list[Json] | None) -> Json:
         given = {field: value for field, value in (("tools", tools), (self.system_field, system)) if field and value}
-        return {**request, self.history_field: messages, **given}
+        same = messages == self.history(request)  # which the client may have given in a shorter form
+        return {**request, **({} if same else {self.history_field: messages}), **given}
 
-    def with_usage(self, request: Json, refused: Set[str]) -> Json:
+    def with_usage(self, request: Json) -> Json:
         """The request with whatever it takes for the response to report usage."""
         return request
-
-    def refused_field(self, error: str, request: Json, sent: Json) -> str | None:
-        """The field that ctxpager added to the client's `request`, and that the error complains of."""
-        added = (field for field in _REFUSALS if sent.get(field) and not request.get(field))
-        return next((field for field in added if _REFUSALS[field].search(error[:20_000])), None)
 
     def refused_thinking(self, error: str, sent: Json) -> list[bytes]:
         """The ids of the thinking that the error complains of, if the request may go on without it."""

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pager.formats import FORMATS
-from pager.formats.http.base import Relay, Reply, Wire, tool_name
-from pager.formats.http.codec import Event, Json, sse
+from pager.formats.chat import signatures
+from pager.formats.http.base import INVALID_THINKING, Relay, Reply, Wire, tool_name
+from pager.formats.http.codec import Event, Json, hashed, sse
+
+_REASONING_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 @dataclass
@@ -32,6 +35,8 @@ class ChatRelay(Relay):
             return None
         calls = [{"type": "function", **call.whole} for call in self._calls]
         message = {**self._message, "tool_calls": calls}
+        if details := message.get("reasoning_details"):
+            message["reasoning_details"] = _joined_reasoning(details)
         return {"choices": [{"message": message, "finish_reason": self._finish}], "usage": self._usage}
 
     def _pass(self, event: Event) -> bytes:
@@ -121,6 +126,20 @@ def _extend(whole: Json, delta: Json) -> None:
             whole[key] = value
 
 
+def _joined_reasoning(fragments: list[Json]) -> list[Json]:
+    """A signature covers a whole text, and comes last. OpenRouter's `index` does not say which fragments make one."""
+    blocks: list[Json] = []
+    for fragment in fragments:
+        key = _REASONING_TEXTS.get(fragment.get("type", ""))
+        if key and blocks and blocks[-1].get("type") == fragment["type"] and not blocks[-1].get("signature"):
+            text = (blocks[-1].get(key) or "") + (fragment.get(key) or "")
+            blocks[-1] = fragment | {name: value for name, value in blocks[-1].items() if value or value == 0}
+            blocks[-1][key] = text
+        else:
+            blocks.append(fragment)
+    return blocks
+
+
 def _has_one_reply(request: Json) -> bool:
     return (request.get("n") or 1) == 1
 
@@ -129,17 +148,31 @@ class Chat(Wire):
     format = FORMATS["openai"]
     relay = ChatRelay
 
-    def can_recall(self, request: Json, refused: Set[str]) -> bool:
-        return super().can_recall(request, refused) and _has_one_reply(request) and not request.get("functions")
+    def can_recall(self, request: Json) -> bool:
+        return _has_one_reply(request) and not request.get("functions")
 
-    def with_usage(self, request: Json, refused: Set[str]) -> Json:
-        if not self.streams(request) or "stream_options" in refused:
+    def with_usage(self, request: Json) -> Json:
+        if not self.streams(request):
             return request
         return {**request, "stream_options": {**(request.get("stream_options") or {}), "include_usage": True}}  # T5
+
+    def refused_thinking(self, error: str, sent: Json) -> list[bytes]:
+        if INVALID_THINKING not in error and "Invalid `signature`" not in error:
+            return []
+        return [hashed(signature) for message in sent["messages"] for signature in signatures(message)]
+
+    def without_thinking(self, request: Json, ids: Set[bytes]) -> Json:
+        def allowed(message: Json) -> Json:
+            is_refused = not ids.isdisjoint(map(hashed, signatures(message)))
+            return self.format.without_thinking(message) if is_refused else message
+
+        return {**request, "messages": list(map(allowed, request["messages"]))}
 
     def read(self, body: Json, ours: Set[str]) -> Reply:
         choice = body["choices"][0]
         message = {key: value for key, value in choice["message"].items() if value not in (None, [], "")}
+        if choice["message"].get("reasoning_content") == "":  # DeepSeek wants the field back, even if it is empty (C7)
+            message["reasoning_content"] = ""
         calls = message.get("tool_calls", [])
         own = [call for call in calls if tool_name(call) in ours]
         cut_short = choice.get("finish_reason") in ("length", "content_filter")

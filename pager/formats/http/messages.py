@@ -4,7 +4,8 @@ from collections.abc import Set
 from typing import ClassVar
 
 from pager.formats import FORMATS
-from pager.formats.http.base import Relay, Reply, Wire
+from pager.formats.base import KnownRequest
+from pager.formats.http.base import INVALID_THINKING, Relay, Reply, Wire
 from pager.formats.http.codec import Event, Json, decode
 from pager.formats.http.content import blocks
 from pager.formats.http.echo import block_ids, without_blocks
@@ -99,8 +100,11 @@ class Messages(Wire):
     def is_delta(self, request: Json) -> bool:
         return bool(request.get("thread"))
 
+    def marking(self, request: Json, host: str) -> KnownRequest:
+        return KnownRequest(request.get("cache_control"))
+
     def refused_thinking(self, error: str, sent: Json) -> list[bytes]:
-        if "bound to a different conversation" not in error:  # A11
+        if INVALID_THINKING not in error:
             return []
         binding = (sent.get("thinking") or {}).get("block_binding") or {}
         if binding.get("prefix_mismatch_behavior") == "error":  # the client has asked to be told (P14)

@@ -134,8 +134,8 @@ class Responses(Wire):
             isinstance(item, dict) and (item.get("type") == "item_reference" or item.keys() == {"id"}) for item in items
         )
 
-    def can_recall(self, request: Json, refused: Set[str]) -> bool:
-        return super().can_recall(request, refused) and not request.get("background")
+    def can_recall(self, request: Json) -> bool:
+        return not request.get("background")
 
     def with_prompt(self, request: Json, messages: list[Json], system: Any, tools: list[Json] | None) -> Json:
         """A client that declares its tools in a first item, as Codex does, gets ours declared there too."""

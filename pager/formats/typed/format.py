@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pager.errors import MessageError
-from pager.formats import feedback
+from pager.formats import feedback, media
 from pager.formats.base import BlockIndex, Format, Part, TextCounter
 from pager.formats.plain import TEXT_TYPES, Message, at, replaced
+from pager.formats.plain import blocks as blocks_in
 from pager.formats.typed import fields, redaction
 from pager.formats.typed.counting import block_tokens, data_tokens
 from pager.redaction import Redactor
@@ -37,6 +38,10 @@ class TypedFormat(Format):
         system_tokens = self.count(self.system_message(system), counter) if system else 0
         tool_tokens = self.tools_framing + data_tokens(tools, counter) if tools else 0
         return _REPLY_FRAMING + system_tokens + tool_tokens
+
+    def image_tokens(self, message: Message) -> int:
+        found = (block for _, block in blocks_in(message) if media.is_media(block) and media.is_image(block))
+        return sum(map(media.image_tokens, found))
 
     def read_usage(self, usage: Any) -> feedback.Reported:
         return feedback.read_usage(usage)

@@ -64,13 +64,18 @@ class Proxy:
             return stream
 
     async def _serve(self, request: web.BaseRequest, target: Target, stream: web.StreamResponse) -> web.StreamResponse:
-        wire = wire_for(request.method, target.path)
+        wire, unpaged = wire_for(request.method, target.path), self.conversations.unpaged
         if wire is None:
+            unpaged.other_route(request.method, target.path)
             return await self._forward(request, target, request.content if request.body_exists else None, stream)
         original = await _read(request)
         encoding = request.headers.get("content-encoding")
         content = await asyncio.to_thread(admission.decompress, original, encoding) if encoding else original
-        if content is None or (paged := Request.read(wire, content)) is None:
+        if content is None:
+            unpaged.warn("its body cannot be decompressed", "have the client send it plain, or with gzip or zstd")
+            return await self._forward(request, target, original, stream)
+        paged = Request(wire, content, URL(self.upstream.origin).host or "", request.headers)
+        if not paged.can_be_paged(unpaged):
             return await self._forward(request, target, original, stream)
         caller = admission.identify(request.headers, target, self.tenant)
         exchange = Exchange(self.conversations, caller, paged, tools=self.tools, savings=self.savings)
