@@ -42,7 +42,9 @@ class Responses(OpenAIFormat):
                 raise MessageError(f"a {message['role']!r} message has no 'content'")
             return Parsed(_ROLES.get(message["role"], "user"), openai_parts(message))
         if kind == "agent_message":  # from another agent; it may arrive in the middle of a turn, even after reasoning
-            return Parsed("assistant", list(content_parts(message, "content")))
+            parts = list(content_parts(message, "content"))
+            # What is sealed, as a sub-agent's task is, cannot be quoted and so must stay in place.
+            return Parsed("assistant", parts, stateful=any(part.tool == "encrypted_content" for part in parts))
         if kind == "reasoning":
             summary = "\n".join(str(block.get("text", "")) for block in listed(message, "summary"))
             return Parsed("assistant", [Part("thinking", summary)])

@@ -41,7 +41,8 @@ class FirstResponses(Responses):
         """No call stayed open, and the items of a program stood each for itself."""
         parsed = super().parse(message)
         parsed.running, parsed.continues = (), False
-        parsed.stateful = parsed.stateful or str(message.get("type")).startswith(_ONCE_STATEFUL)
+        kind = str(message.get("type"))
+        parsed.stateful = kind != "agent_message" and (parsed.stateful or kind.startswith(_ONCE_STATEFUL))
         return parsed
 
 

@@ -1,4 +1,4 @@
-"""Calls that stay open for turns, and programs that make calls."""
+"""Calls that stay open for turns, programs that make calls, and a task that comes from another agent."""
 
 import json
 
@@ -64,3 +64,12 @@ def test_a_program_stays_or_goes_with_its_calls(pager):
     programs = [item["call_id"] for item in last.messages if item.get("type") == "program"]
     callers = [item["caller"]["caller_id"] for item in last.messages if "caller" in item]
     assert 0 < len(programs) < 12 and callers == sorted(programs * 2)
+
+
+def test_a_sub_agents_sealed_task_stays_whole(pager):
+    sealed = {"type": "encrypted_content", "encrypted_content": "A" * 4_000}
+    task = {"type": "agent_message", "content": [{"type": "input_text", "text": "Message Type: NEW_TASK"}, sealed]}
+    chat = Conversation("responses").user("The parent's request.").work(2).add(task).work(40)
+    seen = list(views(pager, chat, 4_000))
+    assert sum(bool(view.evicted) for view in seen) >= 2
+    assert all(task in view.messages for view in seen[3:])
