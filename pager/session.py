@@ -40,6 +40,7 @@ from pager.engine.options import configure, record_usage, shrink
 from pager.engine.selection import Pages, addressed, message_ids
 from pager.engine.view import past_view
 from pager.formats import Message
+from pager.formats.base import KnownRequest
 from pager.formats.feedback import Reported
 from pager.tools import ask, toolbox
 from pager.tools.ask import Answer
@@ -77,7 +78,7 @@ class Session:
         *,
         system: Any = None,
         tools: Sequence[Any] | None = None,
-        mark_cache: bool = False,
+        mark_cache: bool | KnownRequest = False,
         cache: Cache = "warm",
         diverged: Diverged | None = None,
         recent_n: int | None = None,

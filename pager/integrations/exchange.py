@@ -6,18 +6,16 @@ The exchange touches no socket. It yields steps (see `steps.py`), so the proxy a
 import logging
 from collections.abc import Callable, Generator
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from pager.engine.options import configure, set_ceiling
 from pager.errors import PagerError
 from pager.formats.feedback import read_overflow
 from pager.formats.http.base import MALFORMED, Relay, Reply, tool_name
 from pager.formats.http.codec import Json, decode, encode
-from pager.integrations import vetting
+from pager.integrations import budgets, vetting
 from pager.integrations.additions import MARKERS, TOOLS, USAGE, suspects
-from pager.integrations.ceilings import ceiling
 from pager.integrations.conversations import Caller, Conversations
-from pager.integrations.exchange_state import Concession, ExchangeState
+from pager.integrations.exchange_state import ExchangeState
 from pager.integrations.request import Request
 from pager.integrations.savings import Savings
 from pager.integrations.side_requests import is_side_request
@@ -30,7 +28,6 @@ T = TypeVar("T")
 
 HIDDEN_ROUNDS = 5  # after these, the model is asked for an answer without calls
 SESSION_HEADER = "x-ctxpager-session"
-_MUCH_LESS = 0.75  # of a limit on the reply; some clients lower theirs a little with every turn
 _REMEDIABLE = (400, 404, 413, 422, 500)
 
 log = logging.getLogger("ctxpager")
@@ -146,7 +143,9 @@ class Exchange:
     def _fit(self, session: Session) -> View:
         request, wire, tools = self._request, self._wire, self._request.tools
         self._session, self._state = session, ExchangeState.load(session)
-        self._make_room_for_reply(session)
+        budgets.regain(session, request, self._state)
+        if self._conversations.budget is None:
+            budgets.hold_to_ceiling(session, request)
         refused = self._state.refused_fields | self._left_out
         if self._may_recall() and TOOLS not in refused:
             taken = {tool_name(tool) for tool in tools}
@@ -156,7 +155,7 @@ class Exchange:
             self._added |= {TOOLS} if ours else set()
         if marking := MARKERS not in refused and wire.marking(self._body, request.host):
             self._added.add(MARKERS)
-        history, mark_cache = self._state.without_echoes(request), cast(bool, marking or False)
+        history, mark_cache = self._state.without_echoes(request), marking or False
         fit = partial(session.fit, history, system=request.system, tools=tools or None, mark_cache=mark_cache)
         view = fit()
         return fit() if self._rounds.reinstate(session) else view
@@ -165,17 +164,6 @@ class Exchange:
         """After the last hidden round, a client that demands a call must get one to its own tools."""
         must_stop = self._hidden_rounds >= HIDDEN_ROUNDS and self._wire.demands_a_call(self._body)
         return self._offers_tools and self._wire.can_recall(self._body) and not must_stop
-
-    def _make_room_for_reply(self, session: Session) -> None:
-        """What is given up for a long reply comes back once the client asks for a much shorter one."""
-        limit, concession = self._wire.reply_limit(self._body), self._state.concession
-        if self._conversations.budget is None and (most := ceiling(self._request)):
-            session._engine.run(set_ceiling, most)
-        if concession and limit <= _MUCH_LESS * concession.reply_limit:
-            if session.budget == concession.after:
-                session._engine.run(configure, budget=concession.before)
-            self._state.concession = None
-            self._state.save(session)
 
     def _view(self) -> View:
         view = self._use(self._fit)
@@ -200,7 +188,7 @@ class Exchange:
         history = wire.history(request)
         try:
             budget = self._conversations.budget or (self._session and self._session.budget)
-            if not (budget := budget or ceiling(self._request)):
+            if not (budget := budget or budgets.ceiling(self._request)):
                 return request
             system, tools = self._request.system, self._request.tools
             window = legal_window(history, wire.format.name, budget, system=system, tools=tools)
@@ -255,19 +243,7 @@ class Exchange:
             except PagerError as error:
                 log.info("%s: usage was not recorded: %s", session.id, ascii(error))
         if reply.filled_window:  # too late to retry, in time for the next turn
-            self._shrink(session, reply.body)
-
-    def _shrink(self, session: Session, error: str | Json) -> bool:
-        before, overflow = session.budget, read_overflow(error)
-        if not (overflow and session.shrink(error)):
-            return False
-        if (limit := self._wire.reply_limit(self._body)) and not overflow.regardless_of_reply:
-            state = self._state = ExchangeState.load(session)  # another request may have changed it meanwhile
-            if state.concession and state.concession.after == before:
-                before = state.concession.before
-            state.concession = Concession(limit, before, session.budget)
-            state.save(session)
-        return True
+            budgets.shrink(session, self._request, reply.body)
 
     def _serve(self, reply: Reply, session: Session) -> None:
         self._fit(session)  # another request may have used the session while the model was writing
@@ -305,7 +281,8 @@ class Exchange:
             return "paged like any other" if self._paged else None
         if read_overflow(text):
             remedy = "with a smaller budget"
-            return remedy if remedy not in self._remedies and session and self._shrink(session, text) else None
+            helps = remedy not in self._remedies and session and budgets.shrink(session, self._request, text)
+            return remedy if helps else None
         if not self._thinking_left_out and (ids := self._wire.refused_thinking(text, self._sent)):
             self._thinking_left_out = ids
             return "without its earlier thinking"

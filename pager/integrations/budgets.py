@@ -1,0 +1,61 @@
+"""What requests and refusals change in a session's budget."""
+
+import re
+
+from pager import models
+from pager.engine.options import configure, set_ceiling
+from pager.formats.feedback import read_overflow
+from pager.formats.http.codec import Json
+from pager.integrations.exchange_state import Concession, ExchangeState
+from pager.integrations.request import Request
+from pager.session import Session
+
+# An agent compacts its own history once a reply reports this many tokens: a header that it sends, models, tokens.
+# docs/reference/compaction.md has the measurements.
+_COMPACTS_AT = (
+    ("x-claude-code-session-id", re.compile(r"\[1m\]\Z"), 967_000),
+    ("x-claude-code-session-id", re.compile(r"(opus|sonnet)-5-6"), 367_000),
+    ("x-claude-code-session-id", re.compile(""), 167_000),
+    ("x-codex-turn-metadata", re.compile(""), 244_800),
+)
+_BELOW = 0.9  # it adds the newest results to that figure
+_MUCH_LESS = 0.75  # of a limit on the reply; some clients lower theirs a little with every turn
+
+
+def ceiling(request: Request) -> int | None:
+    """For want of a budget: under the window with room for the reply, and under where the agent compacts."""
+    budget = models.default_budget(request.model, request.wire.reply_limit(request.body))
+    points = (
+        at for header, model, at in _COMPACTS_AT if header in request.headers and model.search(request.model or "")
+    )
+    point = next(points, None)
+    return min(budget, int(_BELOW * point)) if budget and point else budget
+
+
+def hold_to_ceiling(session: Session, request: Request) -> None:
+    if most := ceiling(request):
+        session._engine.run(set_ceiling, most)
+
+
+def shrink(session: Session, request: Request, error: str | Json) -> bool:
+    """Lower the budget after an overflow, and note if a long reply was part of its cause."""
+    before, overflow = session.budget, read_overflow(error)
+    if not (overflow and session.shrink(error)):
+        return False
+    if (limit := request.wire.reply_limit(request.body)) and not overflow.regardless_of_reply:
+        state = ExchangeState.load(session)
+        if state.concession and state.concession.after == before:
+            before = state.concession.before
+        state.concession = Concession(limit, before, session.budget)
+        state.save(session)
+    return True
+
+
+def regain(session: Session, request: Request, state: ExchangeState) -> None:
+    """What was given up for a long reply comes back once the client asks for a much shorter one."""
+    concession = state.concession
+    if concession and request.wire.reply_limit(request.body) <= _MUCH_LESS * concession.reply_limit:
+        if session.budget == concession.after:
+            session._engine.run(configure, budget=concession.before)
+        state.concession = None
+        state.save(session)
