@@ -99,8 +99,9 @@ def make_room(snapshot: Snapshot, extended: Plan | None, relevant: Sequence[Page
 def evict(snapshot: Snapshot, reserve: int = 0) -> Plan | None:
     """Lay the view out anew, down to the low mark, with `reserve` tokens free for faults. None if nothing fits."""
     log, spec = snapshot.log, _fresh(snapshot)
-    if not any(entry.calls for entry in log.entries(islice(reversed(snapshot.live), _CHAT))):
-        snapshot = dataclasses.replace(snapshot, settings=snapshot.settings.for_chat())
+    calls_tools = any(entry.calls for entry in log.entries(islice(reversed(snapshot.live), _CHAT)))
+    settings = snapshot.settings.for_room(snapshot.room) if calls_tools else snapshot.settings.for_chat()
+    snapshot = dataclasses.replace(snapshot, settings=settings)
     if snapshot.signs_thinking:
         spec = replace(spec, thinking_stripped=snapshot.state.path.as_set())
     resident = placed_pages(snapshot.last, blocks_of(snapshot.last, log), log, partly=True)

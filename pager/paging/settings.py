@@ -36,6 +36,8 @@ LISTS_SHARE = 0.02  # the files that were changed, and as much again for commits
 FINDINGS_SHARE = 0.6  # of the block: lines that bear on the task, where the agent does nothing but look things up
 READ_AHEAD_SHARE = 0.07  # about five pages after an edit, at a budget of 16,000
 POINTED_AT_SHARE = 0.2  # a read that a tool says is unchanged, or the edits that a command has undone
+AMPLE_ROOM = 32_000  # tokens, at which the working set holds nearly all that is worth it
+SPARE_TAIL_SHARE = 0.22  # of the room beyond that, for more recent messages
 LOWEST_MARK = 0.6  # the wish for headroom must not empty a small budget
 SHRINKING_TRIES = (1, 0.85, 0.6, 0.3, 0)  # sizes are estimates, so a plan can come out too large; each try aims lower
 
@@ -66,6 +68,10 @@ class Settings:
     def for_chat(self) -> "Settings":
         """Where no tools are called, the recent turns are the working set, and faults do the rest."""
         return replace(self, low_mark=0.4, tail=0.16, dialogue=1, dialogue_of_block=0.75, horizon=3, is_chat=True)
+
+    def for_room(self, room: int) -> "Settings":
+        """In a large room the working set runs out of useful pages, and recent messages are worth more."""
+        return replace(self, tail=self.tail + SPARE_TAIL_SHARE * max(0, 1 - AMPLE_ROOM / room))
 
     def without_cache(self) -> "Settings":
         """With no cache to keep warm, the budget is kept nearly full."""
