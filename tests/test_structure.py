@@ -68,8 +68,7 @@ EXCEPTIONS = {
     "pager.pager": {"openai", "anthropic", "responses"},  # the public signature lists them, for editors to suggest
     "pager.assist.clients": {"role", "content"},  # it calls the providers' own SDKs
     "pager.assist.hermes": {"role", "content", "tool_calls", "tool_call_id"},  # the columns of Hermes's database
-    "pager.cli.run": {"openai"},  # this and the next name providers, whose addresses an agent is given
-    "pager.serve.proxy.agents": {"openai", "anthropic"},
+    "pager.serve.proxy.agents.codex": {"openai"},  # the name of its built-in provider
     "pager.serve.sidecar.bodies": {"role", "content"},  # an example in the sidecar's schema
     "pager.paging.text": {"output"},  # an author of text
     "pager.report.trace": {"role"},  # a field of the page map's own data

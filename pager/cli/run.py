@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import click
 
@@ -58,7 +58,7 @@ def run(
             return Proxy(conversations, provider, token, tenant, shadow, not no_tools, savings)
 
         def listen(route: Route) -> str:
-            return stack.enter_context(serving(cast(Proxy, Router(route, token, proxy_for, reached))))
+            return stack.enter_context(serving(Router(route, token, proxy_for, reached)))
 
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ctxpager-")))
         launch = agents.point(agents.Start(program, command[1:], dict(os.environ), upstream, token, scratch, listen))

@@ -9,7 +9,6 @@ import sys
 import pytest
 
 from pager.cli import main
-from pager.serve.proxy import agents
 from support.clients import Agent, client_for
 from support.upstream import upstream
 
@@ -53,13 +52,6 @@ def test_run_keeps_each_provider_apart_and_returns_the_programs_status(server, o
     output, errors = capfd.readouterr()
     assert output == f"{server.default}\n"
     assert errors.splitlines()[-1].startswith("ctxpager: 2 requests, 0 evictions, 0 recalls.")
-
-
-def test_codex_without_a_key_keeps_its_chatgpt_login(tmp_path):
-    assert agents.upstreams(["codex"], {})["openai"] == "https://chatgpt.com/backend-api/codex"
-    command, environment = agents.point(["codex", "exec"], {}, {"openai": "http://127.0.0.1:1"}, "secret", tmp_path)
-    assert "requires_openai_auth=true" in command[-2]
-    assert ("secret" in str(command), environment["CTXPAGER_TOKEN"]) == (False, "secret")
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,6 @@ from pager.serve.proxy.agents import claude, codex, hooked
 
 TOKEN = "0123456789abcdef"
 PORT = "http://127.0.0.1:1"
-FIRST_PARTY = "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"
 
 
 class Plan:
@@ -117,7 +116,6 @@ def test_claudes_settings_are_layered_as_it_layers_them(agreeable_claude, argume
     files = {place: base(name) for name, place in {**places, "flag": "mine.json"}.items()}
     plan = Plan(f"{agreeable_claude} -p {arguments}", files, CLAUDE_CONFIG_DIR="own", **base("shell")["env"])
     assert plan.destination("/v1/messages") == f"https://{winner}.example/v1/messages"
-    assert FIRST_PARTY not in plan.launch.environment
 
 
 def test_a_folder_that_claude_does_not_trust_cannot_choose_the_upstream(agreeable_claude, tmp_path, monkeypatch):
@@ -128,14 +126,15 @@ def test_a_folder_that_claude_does_not_trust_cannot_choose_the_upstream(agreeabl
     assert Plan(str(agreeable_claude), trust).destination("/v1/messages") == "https://project.example/v1/messages"
 
 
-@pytest.mark.parametrize(
-    ("upstream", "variables", "value"),
-    [(None, {}, "1"), (None, {FIRST_PARTY: "0"}, "0"), ("https://gateway.example", {}, None)],
-)
-def test_claude_is_told_when_the_upstream_is_anthropics(upstream, variables, value):
-    plan = Plan("claude", upstream=upstream, **variables)
-    assert plan.destination("/v1/messages") == f"{upstream or 'https://api.anthropic.com'}/v1/messages"
-    assert plan.launch.environment.get(FIRST_PARTY) == value
+@pytest.mark.parametrize("upstream", [None, "https://gateway.example"])
+def test_claude_goes_to_anthropic_unless_an_upstream_is_given(upstream):
+    destination = Plan("claude", upstream=upstream).destination("/v1/messages")
+    assert destination == f"{upstream or 'https://api.anthropic.com'}/v1/messages"
+
+
+def test_a_base_url_that_codex_ignores_is_pointed_out(caplog):
+    assert Plan("codex", OPENAI_BASE_URL="https://gateway.example/v1").launch.bypass == ""
+    assert "Codex ignores OPENAI_BASE_URL" in caplog.text
 
 
 def test_the_networks_proxy_is_kept_for_the_upstream_and_skipped_for_ours():

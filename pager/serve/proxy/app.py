@@ -51,7 +51,7 @@ class Proxy:
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             return await self._serve(request, target, stream)
         except Refusal as refusal:
-            return _error(refusal)
+            return refused(refusal)
         except (aiohttp.ClientError, OSError) as error:
             if request.transport is None or request.transport.is_closing():
                 return stream
@@ -59,7 +59,7 @@ class Proxy:
             cause = getattr(error, "strerror", None) or type(error).__name__
             log.warning("the connection to %s failed: %s", self.upstream.origin, cause)
             if not stream.prepared:
-                return _error(Refusal(502, f"the connection to {self.upstream.origin} failed: {cause}"))
+                return refused(Refusal(502, f"the connection to {self.upstream.origin} failed: {cause}"))
             request.transport.close()  # a stream that broke must not look finished
             return stream
 
@@ -156,7 +156,7 @@ def _forwardable(headers: Iterable[tuple[str, str]], without: frozenset[str] = f
     return [(name, value) for name, value in pairs if name.lower() not in dropped]
 
 
-def _error(refusal: Refusal) -> web.Response:
+def refused(refusal: Refusal) -> web.Response:
     body = error_body(refusal.status, f"ctxpager: {refusal}")
     response = web.Response(status=refusal.status, body=body, content_type="application/json")
     response.force_close()  # the request's body may be unread

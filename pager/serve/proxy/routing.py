@@ -9,9 +9,9 @@ from aiohttp import web
 from yarl import URL
 
 from pager.errors import PagerError
-from pager.formats.http import error_body, wire_for
+from pager.formats.http import wire_for
 from pager.serve.proxy.admission import Refusal, Target, Upstream, admit
-from pager.serve.proxy.app import Proxy
+from pager.serve.proxy.app import Proxy, refused
 
 Headers = MutableMapping[str, str]
 
@@ -53,11 +53,7 @@ class Router:
             admit(headers, target, self.token)
             upstream = await asyncio.to_thread(self.route.choose, headers, target.path)
         except (Refusal, PagerError) as error:
-            status = error.status if isinstance(error, Refusal) else 400
-            body = error_body(status, f"ctxpager: {error}")
-            response = web.Response(status=status, body=body, content_type="application/json")
-            response.force_close()  # the request's body is unread
-            return response
+            return refused(error if isinstance(error, Refusal) else Refusal(400, str(error)))
         if wire_for(request.method, target.path):
             self.reached.set()
         if upstream not in self._proxies:

@@ -6,18 +6,27 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import Protocol
 
 from aiohttp import web
 
 from pager.errors import PagerError
 from pager.serve.proxy.admission import is_loopback
-from pager.serve.proxy.app import Proxy
 
 _GRACE_SECONDS = 2  # for requests under way at shutdown
 
 
+class Handler(Protocol):
+    @property
+    def token(self) -> str | None: ...
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse: ...
+
+    async def close(self) -> None: ...
+
+
 @contextmanager
-def serving(proxy: Proxy, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
+def serving(proxy: Handler, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
     """Serve until the block ends. Gives the proxy's URL."""
     if not is_loopback(host) and not proxy.token:
         raise PagerError(f"listening on {host or 'every address'} needs a token: set --token or CTXPAGER_TOKEN")
@@ -37,7 +46,7 @@ def serving(proxy: Proxy, host: str = "127.0.0.1", port: int = 0) -> Iterator[st
         thread.join()
 
 
-async def _serve(proxy: Proxy, listener: socket.socket, stop: Future[None]) -> None:
+async def _serve(proxy: Handler, listener: socket.socket, stop: Future[None]) -> None:
     # No access log: an address may hold a token or a key.
     server = web.Server(
         proxy.handle, handler_cancellation=True, auto_decompress=False, access_log=None, read_bufsize=2**22

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from pager.errors import PagerError
 from pager.serve.proxy.agents.launch import (
@@ -28,8 +27,6 @@ MANAGED = Path(
 )
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
-# Claude Code keeps some betas, and the cache that all its users share, for a base URL that it knows as Anthropic's.
-_FIRST_PARTY = "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"
 # With message threads the provider holds the history and a request has only the new turn, so nothing could be paged.
 _THREADS = "CLAUDE_CODE_TETHER_LIVE"
 _CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD", "GATEWAY")
@@ -59,8 +56,6 @@ def point(start: Start) -> Launch:
         _confirm(start, deciding)
     own = environment.get(_BASE_URL) or API
     variables = {_BASE_URL: start.stand_in_for(own), _THREADS: "0", **direct_to_loopback(environment)}
-    if urlsplit(start.upstream or own).hostname == urlsplit(API).hostname and _FIRST_PARTY not in environment:
-        variables[_FIRST_PARTY] = "1"
     # Without need of `--settings`, a base URL from a source unknown here still wins, and no key goes astray.
     overridden = variables.keys() & in_settings.keys()
     launch = start.launch(

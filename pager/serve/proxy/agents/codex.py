@@ -71,6 +71,8 @@ def point(start: Start) -> Launch:
 
 
 def _built_in(start: Start, settings: Settings, home: Path) -> Launch:
+    if start.environment.get("OPENAI_BASE_URL") and not (start.upstream or settings.get("openai_base_url")):
+        log.warning("Codex ignores OPENAI_BASE_URL; to send its requests there, give that URL as --upstream")
     dotenv = read_settings(home / ".env")  # it wins over the environment
     free = [name for name in _CARRIERS if not re.search(rf"^\s*(export\s+)?{name}\s*=", dotenv, re.MULTILINE)]
     if not free:

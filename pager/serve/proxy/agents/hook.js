@@ -2,6 +2,8 @@
 
 const ENDPOINT = /^(.*?)(\/v1\/messages|\/chat\/completions|\/responses)$/;
 
+let conversation; // pi sends no id of its own
+
 function redirecting(send) {
   return (input, init) => {
     const request = input instanceof Request ? input : undefined;
@@ -18,6 +20,7 @@ function redirecting(send) {
 
     headers.set(proxy.tokenHeader, proxy.token);
     headers.set(proxy.upstreamHeader, url.origin + path);
+    if (conversation && !headers.has(proxy.nameHeader)) headers.set(proxy.nameHeader, conversation);
     const target = proxy.url + endpoint + url.search;
     const options = { ...init, method, headers: Object.fromEntries(headers) };
     if (!request) return send(target, options);
@@ -25,7 +28,8 @@ function redirecting(send) {
   };
 }
 
-export default async function () {
+export default async function (host) {
+  host?.on?.("session_start", (_, context) => void (conversation = context.sessionManager.getSessionId()));
   globalThis.fetch = Object.assign(redirecting(globalThis.fetch), globalThis.fetch);
   // Over a WebSocket the provider holds the history. When one cannot be opened, the agent uses HTTP.
   globalThis.WebSocket &&= new Proxy(globalThis.WebSocket, {

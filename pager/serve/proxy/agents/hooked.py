@@ -10,7 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from pager.errors import PagerError
-from pager.serve.proxy.admission import TOKEN_HEADER, Upstream
+from pager.serve.proxy.admission import NAME_HEADER, TOKEN_HEADER, Upstream
 from pager.serve.proxy.agents.launch import Launch, Start, read_settings
 from pager.serve.proxy.routing import BaseURL, Headers, Route
 
@@ -50,7 +50,8 @@ def _hook(start: Start) -> Path:
         return chosen(url) if url else base_url(own)
 
     url = start.listen(Route(choose))
-    proxy = {"url": url, "token": start.token, "tokenHeader": TOKEN_HEADER, "upstreamHeader": UPSTREAM_HEADER}
+    headers = {"tokenHeader": TOKEN_HEADER, "upstreamHeader": UPSTREAM_HEADER, "nameHeader": NAME_HEADER}
+    proxy = {"url": url, "token": start.token, **headers}
     path = start.scratch / "ctxpager.js"
     path.write_text(f"const proxy = {json.dumps(proxy)};\n{files(__package__).joinpath('hook.js').read_text()}")
     return path
