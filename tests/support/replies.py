@@ -28,6 +28,7 @@ class Reply:
     thinking: str | None = None
     prompt_tokens: int | None = None  # default: a quarter of the request's bytes
     cached_tokens: int = 0
+    written_tokens: dict[str, int] = field(default_factory=dict)  # to Claude's cache, by lifetime: "5m" or "1h"
     items: list[dict] = field(default_factory=list)  # for Responses: further output, such as a compaction
     # For streams: stop after `after` events, then wait for `gate`, or without one drop the connection.
     after: int | None = None
@@ -90,6 +91,7 @@ def anthropic_body(reply, model, prompt, signature):
     if reply.text:
         content.append({"type": "text", "text": reply.text})
     content += [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments} for call in reply.calls]
+    written = {f"ephemeral_{ttl}_input_tokens": reply.written_tokens.get(ttl, 0) for ttl in ("5m", "1h")}
     return {
         "id": f"msg_{reply.number}",
         "type": "message",
@@ -99,8 +101,9 @@ def anthropic_body(reply, model, prompt, signature):
         "stop_reason": "tool_use" if reply.calls else "end_turn",
         "stop_sequence": None,
         "usage": {
-            "input_tokens": prompt - reply.cached_tokens,
-            "cache_creation_input_tokens": 0,
+            "input_tokens": prompt - reply.cached_tokens - sum(written.values()),
+            "cache_creation_input_tokens": sum(written.values()),
+            **({"cache_creation": written} if reply.written_tokens else {}),
             "cache_read_input_tokens": reply.cached_tokens,
             "output_tokens": 7,
         },

@@ -16,7 +16,7 @@ import select
 import threading
 from collections import deque
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import zstandard
@@ -42,6 +42,7 @@ class Request:
     headers: dict  # names in lower case
     content: bytes
     body: dict | None
+    usage: tuple | None = None  # what the server's meter made of it
 
     @property
     def format(self):
@@ -115,6 +116,7 @@ class Upstream(ThreadingHTTPServer):
         self.others = []  # every other request
         self.refusals = []
         self.default = "Hello from the scripted model."
+        self.meter = None  # see usage.py
         self.abandoned = threading.Event()  # set when a client hangs up on a reply that waits at its gate
         self._steps = deque()
         self._lock = threading.Lock()
@@ -129,8 +131,13 @@ class Upstream(ThreadingHTTPServer):
                 self.refusals.append(objection)
                 return Raw(400, _error(request.format, objection))
             step = self._steps.popleft() if self._steps else self.default
+            request.usage = self.meter and self.meter(request)
         step = step(request) if callable(step) else step
-        return Reply(step) if isinstance(step, str) else step
+        step = Reply(step) if isinstance(step, str) else step
+        if (usage := request.usage) and isinstance(step, Reply) and step.prompt_tokens is None:
+            written = {usage.ttl: usage.written}
+            return replace(step, prompt_tokens=usage.prompt, cached_tokens=usage.read, written_tokens=written)
+        return step
 
 
 class _Handler(BaseHTTPRequestHandler):
