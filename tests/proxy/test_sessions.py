@@ -103,3 +103,13 @@ def test_a_side_request_gets_no_recall_tools_and_leaves_no_session(plays):
     assert "main" in offered and "side" not in offered
     assert [text[:300] for text in plays.sessions if plays.agent.side_words in text] == []
     assert all(plays.agent.side_words in asked.request.text for asked in plays.paged.of("side"))
+
+
+def after_compaction(played):
+    return [asked for asked in played.of("main") if asked.turn.name in ("sequel", "question")]
+
+
+def test_after_the_agents_own_compaction_the_originals_come_back(plays):
+    assert not any(project.SECRET in asked.request.text for asked in after_compaction(plays.direct))
+    _, recalled = (asked.request for asked in plays.paged.asked if asked.place == ("question", "main", 0))
+    assert project.SECRET in str(recalled.messages[-1])
