@@ -70,7 +70,7 @@ class Settings:
         return replace(self, low_mark=0.4, tail=0.16, dialogue=1, dialogue_of_block=0.75, horizon=3, is_chat=True)
 
     def for_room(self, room: int) -> "Settings":
-        """In a large room the working set runs out of useful pages, and recent messages are worth more."""
+        """In a large room the last pages of the working set are worth less than recent messages."""
         return replace(self, tail=self.tail + SPARE_TAIL_SHARE * max(0, 1 - AMPLE_ROOM / room))
 
     def without_cache(self) -> "Settings":

@@ -13,6 +13,7 @@ REACH = 12_000  # tokens over which text stops being recent
 RECENT_FILE = 0.012  # uses a line: most edits are to what was just read or written, more than the model expects
 LEAST_USES = 1.5  # that a whole working set of such pages must promise, or the room is better left to new turns
 LEAST_ROOM = 6_000  # tokens that the last counts a room as, or a small budget would keep no working set at all
+LARGE_SET = 22_000  # tokens; a larger working set leaves new turns enough even when full, so it takes any page of use
 NEWER = 0.1  # of two pages with the same lines, the newer has them as they now stand
 
 
@@ -39,6 +40,7 @@ class ExpectedUse:
         indexes = np.flatnonzero(candidates)
         queue = list(zip((-worth[indexes]).round(12).tolist(), (-indexes).tolist(), strict=True))
         heapq.heapify(queue)
+        least = 0 if scene.room > LARGE_SET else LEAST_USES / max(scene.room, LEAST_ROOM)
         while queue:
             index = -heapq.heappop(queue)[1]
             length = (passages if reuse.editable[index] else lines).length(index)
@@ -49,7 +51,7 @@ class ExpectedUse:
             )
             if queue and 0 < now < -0.95 * queue[0][0]:
                 heapq.heappush(queue, (-round(now, 12), -index))
-            elif now * max(scene.room, LEAST_ROOM) > LEAST_USES:
+            elif now > least:
                 lines.show(index)
                 passages.show(index)
                 yield int(reuse.ids[index])
