@@ -8,12 +8,15 @@ from msgspec.structs import replace
 from pager.integrations.fingerprints import BLANKED, MODEL, RESULT, SIZE, USER, contains, dialogue
 from pager.integrations.records import Match, Record, Row, Search, scan
 from pager.integrations.request import Request
+from pager.records.conventions import is_summary
+from pager.records.groups import REACH
 from pager_backends import Reader
 
 
 class NamedSearch(Search):
     def __init__(self, scope: bytes, request: Request) -> None:
         super().__init__(scope, request, dialogue(request.fingerprints))
+        self._request = request
 
     def find(self, reader: Reader) -> Match:
         if row := self._exact(reader):
@@ -30,8 +33,14 @@ class NamedSearch(Search):
             key, record = max(rows, key=lambda row: (row[1].generation, len(row[1].history)))
             if answered and record.history[-SIZE:] in self._history:  # it lost its head but kept its end
                 return self._continuing(key, record)
+            if self._holds_a_summary():  # in a fork, the originals could be searched but would not fault in
+                return self._continuing(key, record)
             return self._forking(record, profile_changed=False)
         return Match(self._new)
+
+    def _holds_a_summary(self) -> bool:
+        parse = self._request.wire.format.parse
+        return any(is_summary(parse(message)) for message in self._request.history[len(self._request.head) :][:REACH])
 
     def held_whole(self, reader: Reader) -> list[Row]:
         """The records that the request holds all of, longest first."""

@@ -20,6 +20,7 @@ from pager.records.view import Incoming
 from pager.threads import lazy
 
 _OPENING = 4  # a divergence among this many first messages may be a compaction
+_BEFORE_SUMMARY = 16  # new messages among which to seek it; Codex first states its instructions anew
 _TWINS = 1_000  # how many equal messages are considered for one arrival
 
 
@@ -149,7 +150,7 @@ class Divergence:
         at_start = len(before) < _OPENING or all(e.role != "assistant" or e.stateful for e in log.entries(before))
         kept_the_end = self._visible[-1] in self._matched
         new = [index for index, place in enumerate(self._places) if place is None]
-        if any(is_summary(log.parse(self._arrivals[index].message)) for index in new[:_OPENING]):
+        if any(is_summary(log.parse(self._arrivals[index].message)) for index in new[:_BEFORE_SUMMARY]):
             return at_start or kept_the_end
         if not (at_start and kept_the_end):
             return False

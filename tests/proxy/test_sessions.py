@@ -113,3 +113,9 @@ def test_after_the_agents_own_compaction_the_originals_come_back(plays):
     assert not any(project.SECRET in asked.request.text for asked in after_compaction(plays.direct))
     _, recalled = (asked.request for asked in plays.paged.asked if asked.place == ("question", "main", 0))
     assert project.SECRET in str(recalled.messages[-1])
+
+
+def test_after_the_agents_own_compaction_every_prompt_says_that_the_originals_exist(plays):
+    for asked in after_compaction(plays.paged):
+        said = [message for message in asked.request.messages if "tools" not in message]
+        assert "context_read" in str(said), asked.place

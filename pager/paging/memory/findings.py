@@ -119,7 +119,8 @@ def _heading(step: Step) -> str:
 
 
 def _piece(step: Step, lines: Sequence[str], indexes: Sequence[int]) -> Piece:
-    pages = [*step.call_pages, *step.result_pages]
+    # After a compaction, the call may have been stored anew, and so later than its result.
+    pages = [*(page for page in step.call_pages if page.id < step.result_pages[0].id), *step.result_pages]
     text = " ".join(_with_gaps(lines, indexes))
     cites = Ranges.covering((own[0].id, own[-1].id + 1) for own in (step.call_pages, step.result_pages))
     hot = Ranges.of(page.id for page in step.result_pages if page.text.strip() in text)
