@@ -7,9 +7,13 @@ from support.upstream import Call
 class ClaudeCode(Agent):
     program = "claude"
     side_words = "Perform a web search"
-    thinking = "So far, so good."
     rules_file = "CLAUDE.md"
     skills_folder = ".claude/skills"
+
+    @property
+    def thinking(self):
+        """The stand-in binds it to the prompt, as the default model does and older ones do not."""
+        return None if self.model else "So far, so good."
 
     def settings(self, server):
         login = {"accessToken": CLAUDE_TOKEN, "refreshToken": "none", "expiresAt": FAR_OFF * 1000}

@@ -63,6 +63,8 @@ def _lost(direct, paged):
     # pi and opencode ask for a summary of the history as one message, which quotes directions and gives none.
     is_quotation = direct.thread == "compaction" and len(direct.request.messages) == 1
     planted = [] if is_quotation else [text for text in (*PLANTED, open_request) if text in had]
+    if direct.thread == "sub-agent":  # the list is its parent's, of which it gets at most a passing reminder
+        planted = [text for text in planted if text not in project.TO_DO]
     yield from (line for line in dict.fromkeys([*_lines(direct.request), *planted]) if line not in has)
 
 
