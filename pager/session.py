@@ -10,8 +10,8 @@ Invariants, which `tests/support/invariants.py` checks:
    and changes nothing, and that happens only when system text and tools leave no room.
 2. A provider accepts every view. Calls at the very end may still await their results. An earlier call without a result
    gets one that says so, and a result without a call becomes quoted text, in the view only.
-3. A valid history comes back unchanged until it outgrows the budget or the caller asks for a change. The caller's
-   objects are never modified.
+3. A valid history comes back unchanged until it outgrows the budget or the caller asks for a change. Once the caller
+   has put a summary in it, the originals may be named and fault in. The caller's objects are never modified.
 4. The system prompt, the task, the latest request and the newest group of messages are shown. That group is whole if
    it takes at most half the room; else its text is cut to head, marker and tail, or a stub gives its outcome.
 5. Every message is shown, or covered by a stub that gives its page ids. `read` returns the original text. Only `drop`

@@ -1,7 +1,7 @@
 """Recognising the requests that an agent makes beside its conversation, such as one for a title.
 
-Such a request is not paged, so only what is known for certain counts. A request that carries the conversation's history
-never does, be it for a suggestion, a hook or a summary: that history may fit the window only when paged.
+Such a request is not paged, so only what is known for certain counts. A request that repeats the conversation's messages
+never does, be it for a suggestion, a hook or a summary: it shares their cache, and may fit the window only when paged.
 """
 
 from collections.abc import Mapping
@@ -21,6 +21,8 @@ _ONE_QUESTION = (
     "You are evaluating a hook in Claude Code.",
     "You are a security monitor for autonomous AI coding agents.",
     "You are a title generator. You output ONLY a thread title.",  # opencode
+    "You are a context summarization agent.",  # opencode and pi put the history into this one question
+    "You are a context summarization assistant.",
 )
 # The same, for a request that goes on from its own earlier questions and answers.
 _OWN_THREAD = ("You are selecting memories that will be useful to Claude Code",)

@@ -1,4 +1,4 @@
-"""After the caller has replaced part of its history by a summary, the prompt says that the originals still exist."""
+"""After the caller has replaced part of its history by a summary, the originals fault in, and the prompt names them."""
 
 from itertools import chain, islice
 
@@ -19,17 +19,17 @@ def with_originals_named(snapshot: Snapshot, spec: ViewSpec) -> ViewSpec:
     """A remark, not a memory block: the caller has just made room, and its summary tells the story."""
     log, state = snapshot.log, snapshot.state
     removed = state.removed_by_caller & snapshot.branch.as_set()
-    if not (summary := _summary(snapshot, removed)):
+    if not (summary := _summary(snapshot, removed)) or summary not in spec.tail:
         return spec
-    earlier = spec.tail.through(summary)
-    nearby = chain([summary], islice(spec.tail.after(summary), _NEAR), islice(reversed(earlier), 1, _NEAR))
+    spec, tool = replace(spec, compacted=True), snapshot.preamble.read_tool
+    later, earlier = spec.tail.after(summary), reversed(spec.tail.through(summary))
+    nearby = chain([summary], islice(later, _NEAR), islice(earlier, _NEAR))
     holder = next((id for id in nearby if _takes_a_remark(snapshot, id, spec)), None)
-    if holder is None or not (spans := pages_of(removed, log).spans):
-        return spec
-    pages, tool = page_range(spans[0][0], spans[-1][1] - 1), snapshot.preamble.read_tool
-    way_back = f"{tool} shows them" if tool else "those that bear on a new request are quoted after it"
-    text = f"the messages that the summary replaces are intact as {pages}; {way_back}"
-    return replace(spec, remarks=spec.remarks | {holder: text}, compacted=True)
+    if not (tool and holder and (spans := pages_of(removed, log).spans)):
+        return spec  # a model that cannot read them has no use for their ids
+    pages = page_range(spans[0][0], spans[-1][1] - 1)
+    text = f"the messages that the summary replaces are intact as {pages}; {tool} shows them"
+    return replace(spec, remarks=spec.remarks | {holder: text})
 
 
 def _summary(snapshot: Snapshot, removed: Ranges) -> int | None:

@@ -77,7 +77,7 @@ _SUMMARY = re.compile(
     r"\A\W*(?:summary\b|(?:conversation|context|history)\W+(?:summary|compact))|continued from a previous conversation"
     r"|(?:\b(?:a|the|this)|\A\W*)\W*summary of (?:the |our |its )?(?:earlier|previous|prior|conversation|thinking)"
     r"|(?:conversation|history|context|messages|turns)\b.{0,40}\b(?:was|were|been) (?:compacted|summari[sz]ed)"
-    r"|<(?:conversation[-_])?summary>",
+    r"|<(?:conversation[-_])?summary>|\AWhat did we do so far\?\Z",  # opencode asks that, and the summary is the reply
     re.IGNORECASE,
 )
 

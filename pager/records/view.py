@@ -125,7 +125,7 @@ class ViewSpec(Struct, frozen=True, rename={"thinking_stripped": "unsigned", "re
     factor: float = 1.0
     version: int = 1  # of the rules that repair its messages
     notices: bytes = b""  # the key of its notices; version 1 stored none
-    compacted: bool = False  # the caller's summary stands for cold messages, as a remark says
+    compacted: bool = False  # the caller's summary stands for cold messages, which may fault in
 
     def with_faults_of(self, messages: Container[int]) -> "ViewSpec":
         faults = {id: pages for id, pages in self.faults.items() if id in messages}

@@ -17,9 +17,9 @@ def before(format):
 
 def check_originals(session, chat, tools):
     first = session.fit(chat.messages, tools=tools)
-    [(pages, way)] = re.findall(r"the summary replaces are intact as (p\d+-p\d+); ([^\]]*)", text_of(first))
-    assert ("context_read" in way) == bool(tools)
-    assert "zebra" not in text_of(first) and "zebra-4471" in session.read(pages)
+    named = re.findall(r"the summary replaces are intact as (p\d+-p\d+); context_read shows them", text_of(first))
+    assert ["zebra-4471" in session.read(pages) for pages in named] == [True] * bool(tools)
+    assert "zebra" not in text_of(first) and (tools or first.messages == chat.messages)
 
     later = session.fit(chat.assistant("Ready.").user("What was the vault code?").messages, tools=tools)
     assert later.messages[: len(first.messages)] == first.messages

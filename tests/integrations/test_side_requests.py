@@ -55,6 +55,7 @@ SIDE = {
     "Codex's recap": (codex(thread_source="system"), {}),
     "Codex's memory": (codex(request_kind="memory"), {}),
     "Codex's second approval": (codex(HISTORY, thread_source="guardian_review"), {}),
+    "pi's summary": (chat("You are a context summarization assistant."), {}),
 }
 OTHERS = {
     "a first turn without tools": (claude(), CLAUDE),
@@ -68,7 +69,6 @@ OTHERS = {
     "a user who quotes a title's system text": (claude(messages=dialogue(TITLE)), CLAUDE),
     "another client's page": (claude(messages=dialogue("Web page content:\nHello")), {}),
     "another client's one token": (claude(max_tokens=1), {}),
-    "pi's summary": (chat("You are a context summarization assistant."), {}),
     "Codex's turn": (codex(thread_source="user"), {}),
     "Codex's compaction": (codex(HISTORY, thread_source="user", request_kind="compaction"), {}),
     "Codex's review": (codex(thread_source="subagent", subagent_kind="review"), {}),

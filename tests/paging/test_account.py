@@ -278,3 +278,9 @@ def test_summaries_take_the_place_of_the_oldest_ranges_and_not_of_the_users_word
     stubs = [int(first) for first in re.findall(r"(?m)^\[p(\d+)(?:-p\d+)?\]", text)]
     assert int(summaries[0][0]) <= 2 and min(stubs) > int(summaries[-1][1])
     assert text.index("SUMMARY") < text.index("Go on.") and is_the_users(text, WORDS)
+
+
+def test_a_gap_of_nothing_but_thinking_says_so():
+    chat = Conversation("anthropic").user("Why is the total wrong?")
+    chat.assistant("The total is rounded twice, in cart.py and in tax.py.", thinking="Hm.").user("Mend it.")
+    assert "[p2] reasoning\n[p3 assistant] The total is rounded twice" in prompt(chatter(chat))

@@ -92,6 +92,8 @@ def _text(
     has_unread_pages = known < span[1] - span[0]  # beyond the story's horizon
     size = _size(story.log, span) if with_size or (has_unread_pages and span[1] - span[0] > 20) else ""
     if not steps:
+        if not has_unread_pages and {page.kind for page in story.log.pages(*span)} == {"thinking"}:
+            return "reasoning"
         spoken = [entry for entry in entries if entry.first_page >= span[0] and not (entry.reasoning or entry.calls)]
         return size or (f"{counted(len(spoken), 'message')} left out" if spoken else "")
     told = telling.told(steps, width)
