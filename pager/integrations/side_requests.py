@@ -1,6 +1,6 @@
 """Recognising the requests that an agent makes beside its conversation, such as one for a title.
 
-Such a request is not paged, so only what is known for certain counts. A request that repeats the conversation's messages
+Such a request is not paged, so only what is known for certain counts. One that repeats the conversation's messages
 never does, be it for a suggestion, a hook or a summary: it shares their cache, and may fit the window only when paged.
 """
 

@@ -16,7 +16,7 @@ from pager.paging.story import Story, story_since
 from pager.paging.text import quotations
 from pager.quoting import notice
 from pager.ranges import IdSequence, Ranges
-from pager.records.conventions import own_words
+from pager.records.conventions import is_summary, own_words
 from pager.records.hot import hot_pages
 from pager.records.message import Entry, Page
 from pager.records.plan import Plan
@@ -63,7 +63,10 @@ def query(snapshot: Snapshot) -> Query | None:
     state, log = snapshot.state, snapshot.log
     if not (request := new_request(state, log)):
         return None
-    text = own_words(FORMATS[request.format].parse(log.message(request.id)))
+    parsed = FORMATS[request.format].parse(log.message(request.id))
+    if state.removed_by_caller and is_summary(parsed):  # it asks for nothing, and would match all that it replaces
+        return None
+    text = own_words(parsed)
     if len(text) > _QUERY_CHARACTERS:
         text = f"{text[: _QUERY_CHARACTERS // 2]}\n{text[-_QUERY_CHARACTERS // 2 :]}"
     # What only a cap on messages left out may come back, where a budget bounds that.

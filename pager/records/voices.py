@@ -106,10 +106,11 @@ def unwrapped(text: str) -> str:
 def topic(text: str) -> tuple[str, str] | None:
     """What a text of the harness sets until another sets it anew, and the part of the text that says so."""
     text = unwrapped(text)
-    for name, pattern in agents.TOPICS.items():
-        if found := pattern.search(text):
-            return " ".join(filter(None, [name, found.groupdict().get("name")])), found[0].strip()
-    return None
+    matches = [(name, found) for name, pattern in agents.TOPICS.items() if (found := pattern.search(text))]
+    if not matches:
+        return None
+    name, found = max(matches, key=lambda match: len(match[1][0]))  # a text on several topics must lose none
+    return " ".join(filter(None, [name, found.groupdict().get("name")])), found[0].strip()
 
 
 def only_topic(text: str) -> str | None:

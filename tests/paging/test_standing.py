@@ -420,3 +420,9 @@ def test_the_lines_that_bear_on_the_task_outlast_the_rest_of_each_page(format, e
         chat.round("fetch", {"url": f"https://shop.example/kettle-{n}/"}, price_page(n)[0])
     text = prompt(chat, 24_000, every)
     assert [n for n in range(30) if price_page(n)[1] not in text] == []
+
+
+def test_a_reminder_on_two_topics_keeps_both():
+    text = "The following tools were loaded earlier:\nTaskCreate\n\nThe following deferred tools are here:\nCronList"
+    chat = started().user(f"<system-reminder>\n{text}\n</system-reminder>")
+    assert text in standing(chat)
