@@ -87,8 +87,8 @@ def record_usage(engine: Engine, usage: Any) -> Reported:
 
 def _size_of_last_view(log: Log, reported: Reported) -> int | None:
     """None where the figure may be a sum over several readings of it (T8)."""
-    if reported.first_reading is not None:
-        return reported.first_reading
+    if reported._first_reading is not None:
+        return reported._first_reading
     tools = log.text(log.state.view.preamble[1]) if log.state.view else None
     return None if reported.used_server_tools or log.format.runs_tools(tools or ()) else reported.prompt_tokens
 

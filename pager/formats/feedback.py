@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pager.checks import named
@@ -17,7 +17,8 @@ class Reported:
     prompt_tokens: int
     cached_tokens: int
     used_server_tools: bool = False  # so the prompt was read several times, and these are the sums
-    first_reading: int | None = None  # the size of the prompt as it was sent, where the provider lists each reading
+    # Not public: the size of the prompt as it was sent, where the provider lists each reading.
+    _first_reading: int | None = field(default=None, repr=False)
 
 
 _SERVED = re.compile(r"(server|mcp)_tool_use|(\w+_search|code_interpreter|image_generation|mcp)_call|program")
