@@ -1,6 +1,6 @@
 """The public interface may only grow. interface.txt lists what has been released, a fact a line.
 
-`CTXPAGER_RECORD=1 pytest tests/pins` adds what is new to that list, and never takes anything out of it.
+`CTXPAGER_RECORD=1 pytest -n0 tests/pins` adds what is new to that list, and never takes anything out of it.
 """
 
 import dataclasses

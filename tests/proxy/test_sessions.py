@@ -1,6 +1,6 @@
 """Real coding agents play a whole session twice: directly, and through `ctxpager run`.
 
-With CTXPAGER_LONG=1 each session has over 150 requests, under every login; `pytest -s` prints its figures.
+With CTXPAGER_LONG=1 each session has over 150 requests, under every login; `pytest -n0 -s` prints its figures.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Recorded values. `CTXPAGER_RECORD=1 pytest tests/pins` records them again; the commit must say why they moved."""
+"""Recorded values. `CTXPAGER_RECORD=1 pytest -n0 tests/pins` records them again; the commit must say why they moved."""
 
 import json
 import os

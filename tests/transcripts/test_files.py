@@ -109,7 +109,7 @@ def test_any_other_damaged_line_is_reported_by_number(load, name):
         (SAMPLES["list.json"][:-2], "the JSON is cut off"),
         (SAMPLES["list.json"].replace('"user",', '"user"'), "line 8, column 5"),
         (lines([CHAT[0], {"role": "user", "content": "café"}]).encode("cp1252"), "line 2: not text in UTF-8"),
-        (gzip.compress(lines(CHAT).encode())[:-9], "gzip data is damaged"),
+        (gzip.compress(lines(CHAT).encode(), mtime=0)[:-9], "gzip data is damaged"),
         (zstandard.compress(lines(CHAT).encode())[:-9], "zstd data is damaged"),
         (b"PK\x03\x04....", "zip file"),
         ("[" * 100_000, "nested deeper"),
