@@ -128,7 +128,7 @@ TOPICS = {
     "auto mode": re.compile(rf"{_OPENING}[Aa]uto [Mm]ode\b.*", re.DOTALL),
     "permissions": re.compile(r"\A<permissions instructions>.*", re.DOTALL),
     "environment": re.compile(r"\A<environment_context>.*", re.DOTALL),
-    "date": re.compile(r"(?:The date has changed\. )?Today's date is[^\n.]*"),
+    "date": re.compile(r"(?:The date has changed\. )?Today's date is[^\n.]*\.?"),
     "skills on offer": _catalogue("The following skills are available"),
     "tools on offer": _catalogue("The following deferred tools are|<available-deferred-tools>"),
     "agents on offer": _catalogue(r"\A(?:Available agent types|New agent types are now available)"),
