@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
+from pager.engine.options import Budget
 from pager.formats import Message
 from pager.pager import Client, Pager
 from pager.session import Session
@@ -76,7 +77,7 @@ class AsyncSession(_Twin[Session]):
     def owns(self, tool_name: str) -> bool:
         return self._blocking().owns(tool_name)
 
-    async def fork(self, id: str | None = None, *, budget: int | None = None) -> "AsyncSession":
+    async def fork(self, id: str | None = None, *, budget: Budget | None = None) -> "AsyncSession":
         return await AsyncSession(lambda: self._blocking().fork(id, budget=budget))
 
     async def handover(self, id: str | None = None) -> "AsyncSession":

@@ -4,6 +4,7 @@ import importlib
 import operator
 import os
 from collections.abc import Collection
+from datetime import UTC, datetime
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
@@ -76,6 +77,18 @@ def number(name: str, value: Any, most: float = 1e9) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= most:
         raise PagerError(f"{name} must be a number from 0 to {most:,.0f}, not {named(value)}")
     return float(value)
+
+
+def moment(name: str, when: Any) -> float:
+    """Seconds since 1970, from those, a datetime or its ISO text. One without a zone is in UTC."""
+    try:
+        if isinstance(when, int | float) and not isinstance(when, bool):
+            datetime.fromtimestamp(when, UTC)  # which refuses what no calendar holds
+            return float(when)
+        given = when if isinstance(when, datetime) else datetime.fromisoformat(when)
+        return moment(name, (given if given.tzinfo else given.replace(tzinfo=UTC)).timestamp())
+    except (TypeError, ValueError, OverflowError, OSError):
+        raise PagerError(f"{name} must be a time such as 2026-03-01T09:30, not {named(when)}") from None
 
 
 def named(value: object) -> str:

@@ -2,7 +2,10 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
 
 CLAUDE_FACTOR = 1.5  # tiktoken undercounts Claude (T3); recorded usage replaces this guess
 LONG_WINDOW = "[1m]"  # after a name, as Claude Code writes it, this asks for a window of a million tokens
@@ -43,7 +46,7 @@ def _window(model: str) -> _Window | None:
     name = model.lower()
     if name.endswith(LONG_WINDOW):
         return _Window(1_000_000, 1_000_000)
-    if not (size := _first(_SMALLER, name) or _listed(_VENDOR.sub("", name)) or _first(_FAMILIES, name)):
+    if not (size := _first(_SMALLER, name) or _listed_window(name) or _first(_FAMILIES, name)):
         return None
     keeps_reply_apart = re.search(r"gpt-[5-9]", name) and size > 2 * _GPT_REPLY
     return _Window(size - _GPT_REPLY if keeps_reply_apart else size, size)
@@ -53,11 +56,18 @@ def _first(sizes: tuple[tuple[str, int], ...], name: str) -> int | None:
     return next((size for pattern, size in sizes if re.search(pattern, name)), None)
 
 
-def _listed(name: str) -> int | None:
-    from genai_prices.data_snapshot import get_snapshot  # slow to import, and needed only for a default budget
+def _listed_window(name: str) -> int | None:
+    return found.context_window if (found := listing(name)) else None
 
+
+@lru_cache(256)
+def listing(model: str) -> "ModelInfo | None":
+    """What the genai-prices package says of a model. Its table is bundled, and is never updated over the network."""
+    from genai_prices.data_snapshot import get_snapshot  # slow to import, and not needed without a model
+
+    name = _VENDOR.sub("", model.lower().removesuffix(LONG_WINDOW))
     try:
-        return get_snapshot().find_provider_model(name, None, None, None)[1].context_window
+        return get_snapshot().find_provider_model(name, None, None, None)[1]
     except LookupError:
         return None
 

@@ -19,7 +19,7 @@ from pager.checks import flag, function, named, positive
 from pager.engine import lifecycle
 from pager.engine.calls import Model
 from pager.engine.engine import Engine
-from pager.engine.options import configure
+from pager.engine.options import Budget, configure
 from pager.engine.services import Services, store_errors
 from pager.errors import PagerError
 from pager.log.expiry import expire
@@ -80,9 +80,10 @@ class Pager:
         self,
         id: str,
         *,
-        budget: int | None = None,
+        budget: Budget | None = None,
         format: Literal["openai", "anthropic", "responses"] | str | None = None,
         model: str | None = None,
+        cache_prices: tuple[float, float] | Literal[False] | None = None,
         policy: str | Policy | None = None,
         recall: Literal["cheap", "balanced", "thorough"] | str | None = None,
         offload: int | Literal[False] | None = None,
@@ -98,6 +99,8 @@ class Pager:
     ) -> Session:
         """Open a session, or create it. The store remembers the options given, and False turns one off.
 
+        `budget` is a number of tokens, "window" for what the model allows, or "auto" to evict whenever that lowers
+        the bill. `cache_prices` is the price of a cache read and of a write, as multiples of the input price.
         A policy object, `summarize`, `hypervisor`, `ask`, `memory` and `files` last as long as this pager.
         """
         given = extensions.checked(summarize=summarize, hypervisor=hypervisor, ask=ask, memory=memory, files=files)
@@ -105,7 +108,7 @@ class Pager:
         engine = session._engine
         options = partial(configure, engine, budget=budget, format=format, model=model, policy=policy, recall=recall)
         options = partial(options, offload=offload, nudge=nudge, tidy=tidy, keep_results=keep_results)
-        engine.transact(options, must_exist=not flag("create", create))
+        engine.transact(partial(options, cache_prices=cache_prices), must_exist=not flag("create", create))
         if policy is not None:  # only now, as a rollback would not take it back
             engine.own_policy = None if isinstance(policy, str) else policy
         if given:

@@ -10,8 +10,9 @@ Invariants, which `tests/support/invariants.py` checks:
    and changes nothing, and that happens only when system text and tools leave no room.
 2. A provider accepts every view. Calls at the very end may still await their results. An earlier call without a result
    gets one that says so, and a result without a call becomes quoted text, in the view only.
-3. A valid history comes back unchanged until it outgrows the budget or the caller asks for a change. Once the caller
-   has put a summary in it, the originals may be named and fault in. The caller's objects are never modified.
+3. A valid history comes back unchanged until it outgrows the budget, an eviction pays under `budget="auto"`, or the
+   caller asks for a change. Once the caller has put a summary in it, the originals may be named and fault in. The
+   caller's objects are never modified.
 4. The system prompt, the task, the latest request and the newest group of messages are shown. That group is whole if
    it takes at most half the room; else its text is cut to head, marker and tail, or a stub gives its outcome.
 5. Every message is shown, or covered by a stub that gives its page ids. `read` returns the original text. Only `drop`
@@ -36,11 +37,10 @@ from pager.assist.longterm import Recollection
 from pager.checks import flag, positive, string
 from pager.engine import conversation, inspection, lifecycle, placeholders, search, steering
 from pager.engine.engine import Engine
-from pager.engine.options import configure, record_usage, shrink
+from pager.engine.options import Budget, configure, record_usage, shrink
 from pager.engine.selection import Pages, addressed, message_ids
 from pager.engine.view import past_view
 from pager.formats import Message
-from pager.formats.base import KnownRequest
 from pager.formats.feedback import Reported
 from pager.tools import ask, toolbox
 from pager.tools.ask import Answer
@@ -70,6 +70,7 @@ class Session:
 
     @property
     def budget(self) -> int:
+        """The most that a view may take. Under "auto" this is the ceiling."""
         return self._engine.transact(self._engine.budget)
 
     def fit(
@@ -78,7 +79,7 @@ class Session:
         *,
         system: Any = None,
         tools: Sequence[Any] | None = None,
-        mark_cache: bool | KnownRequest = False,
+        mark_cache: bool = False,
         cache: Cache = "warm",
         diverged: Diverged | None = None,
         recent_n: int | None = None,
@@ -185,14 +186,14 @@ class Session:
         self._engine.flush()
 
     def record_usage(self, usage: Any) -> Reported:
-        """Take the provider's usage for the last view, to calibrate counts and to report real cache hits."""
+        """Take the provider's usage for the last view, to calibrate counts and for `ctxpager stats`."""
         return self._engine.run(record_usage, usage)
 
     def shrink(self, error: Any) -> bool:
         """If `error` says that the prompt overflowed the model's window, lower the budget to suit and return True."""
         return shrink(self._engine, error)
 
-    def set_model(self, model: str, *, format: str | None = None, budget: int | None = None) -> None:
+    def set_model(self, model: str, *, format: str | None = None, budget: Budget | None = None) -> None:
         """Go on with another model. Views leave out whatever a new `format` cannot carry, and the log keeps it."""
         self._engine.run(configure, model=model, format=format, budget=budget)
 
@@ -251,7 +252,7 @@ class Session:
         """
         return lifecycle.drop(self._engine, message_ids(ids), tool, first, last)
 
-    def fork(self, id: str | None = None, *, budget: int | None = None) -> "Session":
+    def fork(self, id: str | None = None, *, budget: Budget | None = None) -> "Session":
         """A new session for a sub-agent. It is shown this one's summary, and can search and read its pages."""
         return self._descendant(f"{self.id}:task:{os.urandom(4).hex()}" if id is None else id, budget, takes_over=False)
 
@@ -260,7 +261,7 @@ class Session:
         name = f"{self.id.partition(':next:')[0]}:next:{os.urandom(4).hex()}" if id is None else id
         return self._descendant(name, None, takes_over=True)
 
-    def _descendant(self, id: str, budget: int | None, takes_over: bool) -> "Session":
+    def _descendant(self, id: str, budget: Budget | None, takes_over: bool) -> "Session":
         child = self._sibling(id)
         lifecycle.descend(self._engine, child._engine, budget, takes_over)
         if self._engine.extensions:

@@ -76,7 +76,7 @@ class CompactorJob(Job):
         return True
 
     def _budget(self) -> float:
-        return (self._engine.known_budget() or 4 * _CHUNK[1]) / self._engine.factor()
+        return self._engine.working_budget() or 4 * _CHUNK[1] / self._engine.factor()
 
     def _size(self) -> int:
         return self._settings.chunk or int(min(max(self._budget() / 4, _CHUNK[0]), _CHUNK[1]))

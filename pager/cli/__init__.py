@@ -17,6 +17,7 @@ _MODULES = {
     "pager.cli.fetch": "fetch",
     "pager.cli.proxy": "proxy",
     "pager.cli.run": "run",
+    "pager.cli.stats": "stats",
     "pager.cli.serving": "sidecar mcp",
     "pager.cli.inspecting": "sessions show pages search read usage why report export",
     "pager.cli.upkeep": "import copy check expire drop vacuum",

@@ -19,10 +19,12 @@ def print_result(as_json: bool, value: Any, lines: str | Iterable[str]) -> None:
         click.echo(printable(lines if isinstance(lines, str) else "\n".join(lines)))
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """A line for each row however many there are, so that grep works. Numbers stand to the right."""
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], labels: int | None = None) -> Iterator[str]:
+    """A line for each row, so that grep works. Numbers stand to the right, as does all after the first `labels`."""
     body = list(rows)
     numeric = [any(isinstance(row[column], int) for row in body) for column in range(len(headings))]
+    if labels is not None:
+        numeric = [column >= labels for column in range(len(headings))]
     lines = [list(headings), *([_cell(value) for value in row] for row in body)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:

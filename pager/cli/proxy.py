@@ -9,9 +9,20 @@ from typing import Any
 import click
 
 from pager.checks import require
-from pager.cli.options import Command, embeddings_option, store_option
+from pager.cli.options import BudgetType, Command, embeddings_option, store_option
 from pager.integrations.conversations import Conversations
 from pager.pager import Pager
+from pager.report.stats import summary
+
+
+def _pair(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[float, float] | None:
+    if value is None:
+        return None
+    try:
+        read, write = map(float, value.split(","))
+    except ValueError:
+        raise click.BadParameter(f"{value!r} is not two numbers, such as 0.1,1.25") from None
+    return read, write
 
 
 def paging_options(command: Command) -> Command:
@@ -22,10 +33,18 @@ def paging_options(command: Command) -> Command:
         click.option("--shadow", is_flag=True, help="Forward requests as they are, and report what paging would save."),
         store_option,
         click.option(
+            "--cache-prices",
+            callback=_pair,
+            metavar="READ,WRITE",
+            help="As multiples of the input price, such as 0.1,1.25. Default: the model's.",
+        ),
+        click.option(
             "--budget",
-            type=click.IntRange(min=1),
-            metavar="TOKENS",
-            help="The most that a prompt may take. Default: the model's window, less room for a reply.",
+            type=BudgetType(),
+            default="auto",
+            show_default=True,
+            help="The most that a prompt may take. auto evicts whenever that lowers the bill, and window only when the "
+            "model's window is full.",
         ),
     ):
         command = option(command)
@@ -33,9 +52,9 @@ def paging_options(command: Command) -> Command:
 
 
 @contextmanager
-def conversations_in(store: str | None, budget: int | None, no_embeddings: bool) -> Iterator[Conversations]:
+def conversations_in(store: str | None, no_embeddings: bool, **options: Any) -> Iterator[Conversations]:
     with Pager(store, embedder=None if no_embeddings else "default") as pager:
-        conversations = Conversations(pager, {"budget": budget})
+        conversations = Conversations(pager, options)
         conversations.prepare()
         yield conversations
 
@@ -58,7 +77,7 @@ def proxy(
     **paging: Any,
 ) -> None:
     """Page the requests of any program that takes a base URL."""
-    require("aiohttp", "proxy")
+    require("pager.serve.proxy.app", "proxy")
     from pager.serve.proxy.admission import Upstream
     from pager.serve.proxy.app import Proxy
     from pager.serve.proxy.server import serving
@@ -70,4 +89,4 @@ def proxy(
         with serving(server, host, port) as url, suppress(KeyboardInterrupt):
             click.echo(f"Listening on {url}, for {provider.origin}")
             threading.Event().wait()
-        click.echo(server.savings.summary(shadow=shadow))
+        click.echo("\n".join(summary(conversations.services.totals, shadow=shadow)))

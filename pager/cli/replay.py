@@ -7,13 +7,15 @@ import shlex
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.filesize import decimal
 
 from pager import Pager, PagerError
-from pager.cli.options import json_option
+from pager.cli.options import BudgetType, json_option
 from pager.cli.output import print_result
+from pager.engine.options import Budget
 from pager.formats import FORMATS
 from pager.formats.bill import Json, Rates
 from pager.quoting import counted
@@ -37,7 +39,7 @@ def _rate(context: click.Context, option: click.Parameter, value: float) -> floa
 
 @click.command("replay", context_settings={"show_default": True})
 @click.argument("file", required=False)
-@click.option("--budget", type=click.IntRange(min=1), default=32_000, metavar="N", help="Tokens per prompt.")
+@click.option("--budget", type=BudgetType(), default=32_000, help="Tokens per prompt. auto evicts whenever that pays.")
 @click.option("--show", type=int, metavar="TURN", help="Print this turn's prompt. Turns count from 1; -1 is the last.")
 @click.option("--store", metavar="DIR", help="Keep the session in this folder or postgresql:// database.")
 @click.option("--html", type=click.Path(dir_okay=False, writable=True, path_type=Path), help="Write a page map.")
@@ -51,7 +53,7 @@ def _rate(context: click.Context, option: click.Parameter, value: float) -> floa
 @json_option
 def replay(
     file: str | None,
-    budget: int,
+    budget: Budget,
     show: int | None,
     store: str | None,
     html: Path | None,
@@ -85,10 +87,14 @@ def replay(
         raise PagerError(f"cannot write {html}: there is no folder {html.parent}")
     if html and html.exists() and file != "-" and html.samefile(file):
         raise PagerError(f"--html would overwrite the transcript {file}")
+    if budget == "window":
+        raise PagerError("a replay names no model, so it has no window; give a number of tokens, or auto")
 
+    prices = (read_rate, write_rate) if budget == "auto" else None
+    options: dict[str, Any] = {"budget": budget, "cache_prices": prices, "format": transcript.format, "policy": policy}
     if store:  # a budget or policy that cannot work must not leave an empty session behind
         with Pager(":memory:", embedder=None, offline=offline) as trial:
-            session = trial.session("trial", budget=budget, format=transcript.format, policy=policy)
+            session = trial.session("trial", **options)
             session.fit(transcript.messages[: ends[0]], system=transcript.system, tools=transcript.tools)
 
     shown_end = None if show is None else ends[show - 1 if show > 0 else show]
@@ -96,7 +102,7 @@ def replay(
     with Pager(store or ":memory:", embedder=None if embedder == "none" else embedder, offline=offline) as pager:
         taken = set(pager.sessions())
         id = next(id for id in session_ids(transcript) if id not in taken)
-        session = pager.session(id, budget=budget, format=transcript.format, policy=policy)
+        session = pager.session(id, **options)
         run = Replay(session, transcript, Rates(read_rate, write_rate), offline=offline)
         for end in display.progress(ends, "Replaying"):
             view = run.step(end).view
@@ -133,7 +139,8 @@ def _choose(transcripts: list[Transcript], number: int | None) -> Transcript:
 def _print_figures(figures: Json) -> None:
     console = display.terminal()
     size = f"{counted(figures['messages'], 'message')} ({figures['format']}), {counted(figures['turns'], 'turn')}"
-    console.print(printable(f"{figures['name']}: {size}, budget {figures['budget']:,}"), style="bold")
+    budget = f"auto, with a ceiling of {figures['budget']:,}" if figures["auto"] else f"{figures['budget']:,}"
+    console.print(printable(f"{figures['name']}: {size}, budget {budget}"), style="bold")
     console.print(
         f"{counted(figures['evictions'], 'eviction')} moved {counted(figures['pages_evicted'], 'page')} out;"
         f" {counted(figures['faults'], 'fault')} brought {counted(figures['pages_faulted'], 'page')} back."

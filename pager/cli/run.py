@@ -21,6 +21,7 @@ import click
 from pager.checks import require
 from pager.cli.proxy import conversations_in, paging_options
 from pager.errors import PagerError
+from pager.report.stats import summary
 
 _WARNINGS_KEPT = 20
 _PATIENCE_SECONDS = 30  # for the first request
@@ -36,8 +37,7 @@ def run(
     upstream: str | None, shadow: bool, no_tools: bool, tenant: str, command: tuple[str, ...], **paging: Any
 ) -> int:
     """Run COMMAND with its model requests paged: ctxpager run -- claude"""
-    require("aiohttp", "proxy")
-    from pager.integrations.savings import Savings
+    require("pager.serve.proxy.app", "proxy")
     from pager.serve.proxy import agents
     from pager.serve.proxy.admission import Upstream
     from pager.serve.proxy.app import Proxy
@@ -49,13 +49,13 @@ def run(
     if upstream:
         Upstream(upstream)  # a mistake in it is reported before anything starts
     token = secrets.token_hex(16)  # other users of this machine can reach the port too
-    savings, reached = Savings(), threading.Event()
+    reached = threading.Event()
     with ExitStack() as stack:
         stack.enter_context(_warnings_held())
         conversations = stack.enter_context(conversations_in(**paging))
 
         def proxy_for(provider: Upstream) -> Proxy:
-            return Proxy(conversations, provider, token, tenant, shadow, not no_tools, savings)
+            return Proxy(conversations, provider, token, tenant, shadow, not no_tools)
 
         def listen(route: Route) -> str:
             return stack.enter_context(serving(Router(route, token, proxy_for, reached)))
@@ -70,7 +70,8 @@ def run(
             stack.enter_context(_warning_unless(reached, f"No request has reached the proxy yet. {launch.remedy}"))
         status = _wait_for(launch.command, launch.environment)
     if reached.is_set():
-        _say(savings.summary(shadow=shadow))
+        for line in summary(conversations.services.totals, shadow=shadow):
+            _say(line)
     else:
         cause = launch.bypass or f"Either none was sent, or they went past the proxy. {launch.remedy}"
         _say(f"No request was paged. {cause}")

@@ -12,7 +12,8 @@ import click
 from click.core import ParameterSource
 
 from pager.checks import require
-from pager.cli.options import db_option, embeddings_option
+from pager.cli.options import BudgetType, db_option, embeddings_option
+from pager.engine.options import Budget
 from pager.pager import Pager, default_store
 
 if TYPE_CHECKING:
@@ -22,14 +23,13 @@ _GRACE_SECONDS = 5  # for requests under way at shutdown
 
 budget_option = click.option(
     "--budget",
-    type=click.IntRange(1, 10**9),
-    metavar="TOKENS",
+    type=BudgetType(),
     help="The most that a prompt may take. Default: the session's own, else what its model allows.",
 )
 
 
 @contextmanager
-def _service(store: str | None, budget: int | None, no_embeddings: bool) -> "Iterator[Service]":
+def _service(store: str | None, budget: Budget | None, no_embeddings: bool) -> "Iterator[Service]":
     from pager.serve.sidecar.service import Service
 
     store = default_store() if store is None else store
@@ -53,7 +53,7 @@ def _service(store: str | None, budget: int | None, no_embeddings: bool) -> "Ite
     show_default=True,
     help="From info on, every request is logged.",
 )
-def sidecar(socket: Path | None, store: str | None, budget: int | None, no_embeddings: bool, log_level: str) -> None:
+def sidecar(socket: Path | None, store: str | None, budget: Budget | None, no_embeddings: bool, log_level: str) -> None:
     """Serve sessions to any language, over a Unix socket."""
     require("fastapi", "sidecar")
     uvicorn = require("uvicorn", "sidecar")
@@ -82,7 +82,7 @@ def mcp(
     socket: Path | None,
     session: str | None,
     recall_only: bool,
-    budget: int | None,
+    budget: Budget | None,
     no_embeddings: bool,
 ) -> None:
     """Serve sessions to an MCP client, over stdio."""

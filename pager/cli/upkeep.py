@@ -8,7 +8,15 @@ from contextlib import closing
 import click
 
 from pager import Pager, PagerError, StoreError
-from pager.cli.options import existing_pager, existing_store, json_option, opened, store_and_json, store_option
+from pager.cli.options import (
+    existing_pager,
+    existing_store,
+    json_option,
+    opened,
+    seconds_in,
+    store_and_json,
+    store_option,
+)
 from pager.cli.output import print_result
 from pager.engine.check import Finding, Mode, check
 from pager.engine.services import store_errors
@@ -22,7 +30,6 @@ from pager_backends import open_store
 from pager_backends import vacuum as vacuum_store
 
 _PROBLEMS_SHOWN = 10  # for each session
-_SECONDS = {"s": 1, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _ADVICE = "Run `ctxpager vacuum` to remove the bytes from the disk too."
 
 
@@ -110,10 +117,9 @@ def _problem_lines(findings: list[Finding]) -> Iterator[str]:
 
 
 def _age(context: click.Context, parameter: click.Parameter, value: str) -> float:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|min|h|d|w)", value.strip().lower(), re.ASCII)
-    if not found:
+    if (seconds := seconds_in(value)) is None:
         raise click.BadParameter(f"{value!r} is not an age; write a number and s, min, h, d or w, as in 30d")
-    return float(found[1]) * _SECONDS[found[2]]
+    return seconds
 
 
 @click.command()

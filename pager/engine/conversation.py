@@ -8,7 +8,6 @@ from pager.checks import choice, flag, named, number, positive
 from pager.engine.engine import Engine
 from pager.engine.turn import History, take_turn
 from pager.errors import MessageError
-from pager.formats.base import KnownRequest
 from pager.formats.plain import json_value
 from pager.log.tables import put_metadata
 from pager.paging.snapshot import ViewOptions
@@ -77,7 +76,7 @@ def view_options(system: Any, tools: Any, mark_cache: Any, cache: Any, recent_n:
     return ViewOptions(
         system=system,
         tools=tools,
-        mark_cache=mark_cache if isinstance(mark_cache, KnownRequest) else flag("mark_cache", mark_cache),
+        mark_cache=flag("mark_cache", mark_cache),
         cache=choice("cache", cache, ("warm", "expired", "none")),
         cap=None if recent_n is None else positive("recent_n", recent_n),
         fill=None if fill_ratio is None else number("fill_ratio", fill_ratio),

@@ -1,5 +1,6 @@
 """The machinery of one session. All work on it runs in `transact`: whole, or not at all."""
 
+import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -11,13 +12,14 @@ from pager.engine.past import PastViews
 from pager.engine.services import Services, store_errors
 from pager.errors import PagerError
 from pager.formats import FORMATS
+from pager.formats.prices import Price, price_of
 from pager.log.log import Log
 from pager.log.rows import SPACE_PREFIX
 from pager.log.transaction import Conflict
 from pager.paging.policies import POLICIES
 from pager.paging.policies.policy import Policy
 from pager.paging.render import Renderer
-from pager.paging.settings import ANSWER_SHARE, ANSWER_SHARE_OF_ROOM
+from pager.paging.settings import AMPLE_ROOM, ANSWER_SHARE, ANSWER_SHARE_OF_ROOM
 from pager.quoting import encodable
 from pager.records.state import EventRecord
 from pager.values import Event
@@ -59,6 +61,8 @@ class Engine:
         with self._lock, store_errors():
             result, grew = self._committed(work, must_exist)
             events, self.log.events = self.log.events, []
+            tallies, self.log.tallies = self.log.tallies, []
+        self.services.add_to_totals(*tallies)
         if grew:
             self.services.words.submit(self._index_step)
             self.services.vectors.submit(self.indexing.vectors_step)
@@ -95,7 +99,7 @@ class Engine:
                 self.log.transaction.commit()
             except BaseException as error:
                 self.log.rollback()
-                self.log.events = []
+                self.log.events, self.log.tallies = [], []
                 if not isinstance(error, Conflict):
                     raise
             else:
@@ -122,9 +126,8 @@ class Engine:
 
     def answer_room(self) -> int:
         """The tokens that a tool's answer may take, to be shown whole in the next view."""
-        if not (budget := self.known_budget()):
+        if not (usable := self.working_budget()):
             return _LONGEST_ANSWER
-        usable = budget / self.factor()
         room = usable - self.log.state.preamble_tokens
         return max(1, int(min(_LONGEST_ANSWER, usable * ANSWER_SHARE, room * ANSWER_SHARE_OF_ROOM)))
 
@@ -139,10 +142,15 @@ class Engine:
     def known_budget(self) -> int | None:
         return self.log.state.config.known_budget
 
+    def working_budget(self) -> float | None:
+        """What an eviction shares out, in tokens as ctxpager counts them."""
+        state, budget = self.log.state, self.known_budget()
+        most = state.preamble_tokens + AMPLE_ROOM if state.config.auto else math.inf
+        return min(most, budget / self.factor()) if budget else None
+
     def share(self, share: float) -> int | None:
-        """This share of the budget, in tokens as ctxpager counts them."""
-        budget = self.known_budget()
-        return int(share * budget / self.factor()) if budget else None
+        budget = self.working_budget()
+        return int(share * budget) if budget else None
 
     def budget(self) -> int:
         return self.turn_budget(self.log.state.cap)
@@ -157,6 +165,11 @@ class Engine:
 
     def factor(self) -> float:
         return self.log.state.factor or models.factor(self.log.state.config.model)
+
+    def price(self) -> Price:
+        state = self.log.state
+        price = price_of(state.config.model, state.lifetime)
+        return Price(state.config.rates or price.rates, price.dollars)
 
     def policy(self) -> Policy:
         return self.own_policy or POLICIES[self.log.state.config.policy]()

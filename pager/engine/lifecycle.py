@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pager.checks import named, positive
 from pager.engine import steering
 from pager.engine.engine import Engine
-from pager.engine.options import configure
+from pager.engine.options import checked_budget, configure
 from pager.errors import PagerError
 from pager.log import tables, transitions
 from pager.log.erase import erase, erase_inherited
@@ -110,7 +110,7 @@ def _drop_inherited(child: Engine, pages: Ranges) -> list[tuple[str, Ranges]]:
 
 def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> None:
     """No page is copied. The parent notes its child first, so that no later drop can miss it."""
-    budget = budget if budget is None else positive("budget", budget)
+    budget = budget if budget is None else checked_budget(budget)
 
     def refuse_if_taken() -> None:
         if child.log.transaction.exists:

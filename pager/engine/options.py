@@ -1,14 +1,16 @@
 """A session's options: those that the caller gives, and what a provider's usage and refusals change in them."""
 
 from collections.abc import Collection, Set
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from pager.checks import choice, named, number, positive
+from pager.engine import billing
 from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.formats import FORMATS
+from pager.formats.bill import Rates
 from pager.formats.feedback import Overflow, Reported, read_overflow
 from pager.formats.plain import json_value
 from pager.log import transitions
@@ -16,7 +18,12 @@ from pager.log.log import Log
 from pager.paging.policies import POLICIES
 from pager.paging.settings import NUDGE_THRESHOLD, RECALL
 from pager.quoting import encodable
+from pager.records.state import Config
 
+Budget = int | Literal["auto", "window"]
+BUDGET_WORDS = ("auto", "window")
+
+_DEAREST = 100  # times the input price
 _CHOICES: dict[str, Collection[Any]] = {"format": FORMATS, "recall": RECALL, "policy": POLICIES, "tidy": (True, False)}
 _FACTORS = (0.5, 4.0)  # a usage figure outside these multiples of our count is not of the last view
 _MUCH_HIGHER = 1.1  # some clients change their limit on the reply a little with every turn
@@ -28,9 +35,27 @@ def configure(engine: Engine, /, **options: Any) -> None:
     changes = {name: _checked(name, value) for name, value in options.items() if value is not None}
     if not isinstance(changes.get("policy", ""), str):  # an object, which the engine holds and the store cannot
         del changes["policy"]
-    transitions.configure(engine.log.state, replace(engine.log.state.config, **changes))
+    before, budget = engine.log.state.config, changes.pop("budget", None)
+    if "cache_prices" in changes:
+        changes["rates"] = changes.pop("cache_prices")
+    transitions.configure(engine.log.state, _with_budget(replace(before, **changes), before, budget))
     if not engine.log.transaction.exists:
         engine.log.transaction.create()
+
+
+def _with_budget(config: Config, before: Config, budget: Budget | None) -> Config:
+    """Asking for "auto" again keeps what an overflow has taught it, as long as the model is the same."""
+    if budget is None and not before.auto:
+        return config
+    if budget in (None, "auto"):
+        learned = before.budget if before.auto and config.model == before.model else None
+        return replace(config, auto=True, budget=learned)
+    return replace(config, auto=False, budget=budget if isinstance(budget, int) else None)
+
+
+def resize(engine: Engine, tokens: int) -> None:
+    """Set the budget, or under "auto" the ceiling."""
+    transitions.configure(engine.log.state, replace(engine.log.state.config, budget=tokens))
 
 
 def set_ceiling(engine: Engine, tokens: int) -> None:
@@ -47,7 +72,11 @@ def _checked(name: str, value: Any) -> Any:
             return None
         case "keep_results":
             return () if value is False else _tool_names(name, value)
-        case "budget" | "offload":
+        case "budget":
+            return checked_budget(value)
+        case "cache_prices":
+            return None if value is False else _rates(name, value)
+        case "offload":
             return positive(name, value)
         case "nudge":
             return NUDGE_THRESHOLD if value is True else number(name, value, 1) or None
@@ -62,6 +91,23 @@ def _checked(name: str, value: Any) -> Any:
     return choice(name, value, _CHOICES[name])
 
 
+def checked_budget(value: Any) -> Budget:
+    if not isinstance(value, str):
+        return positive("budget", value)
+    if value not in BUDGET_WORDS:
+        raise PagerError(f"budget must be a whole number above 0, 'auto' or 'window', not {named(value)}")
+    return "auto" if value == "auto" else "window"
+
+
+def _rates(name: str, value: Any) -> Rates:
+    if not (isinstance(value, list | tuple) and len(value) == 2):
+        raise PagerError(f"{name} must be a pair such as (0.1, 1.25), for a read and a write, not {named(value)}")
+    read, write = (number(f"each of {name}", rate, _DEAREST) for rate in value)
+    if read > write or not write:
+        raise PagerError(f"{name} is (read, write), where a write costs something and no less than a read; got {value}")
+    return Rates(read, write)
+
+
 def _tool_names(name: str, value: Any) -> tuple[str, ...]:
     if not isinstance(value, list | tuple | Set):
         raise PagerError(f"{name} must be a list of tool names, or False, not {named(value)}")
@@ -73,15 +119,16 @@ def _tool_names(name: str, value: Any) -> tuple[str, ...]:
 
 def record_usage(engine: Engine, usage: Any) -> Reported:
     state, reported = engine.log.state, engine.log.format.read_usage(usage)
-    factor, unmeasured = state.factor, state.unmeasured
+    factor, unmeasured, scale = state.factor, state.unmeasured, engine.factor()
     if size := _size_of_last_view(engine.log, reported):
         ratio = size / (state.view_tokens or 1)
         if state.view and not state.countable:
             unmeasured = max(0, int(size - state.view_tokens * engine.factor()))
         elif state.countable and _FACTORS[0] <= ratio <= _FACTORS[1]:
             # Up at once and down by halves, and never below our own count: an overflow costs more than slack.
-            factor = max(1.0, ratio, (ratio + (factor or ratio)) / 2)
+            factor, scale = max(1.0, ratio, (ratio + (factor or ratio)) / 2), ratio
     transitions.calibrate(state, reported.prompt_tokens, reported.cached_tokens, factor, unmeasured)
+    engine.log.count(billing.tally_of(engine, reported, scale))
     return reported
 
 
@@ -112,5 +159,5 @@ def _shrink(engine: Engine, overflow: Overflow) -> bool:
         target = 0.9 * overflow.room * min(1.0, sent / overflow.sent if state.view_tokens else 1.0)
     else:
         target = 0.75 * min(sent, overflow.room or sent)
-    configure(engine, budget=max(1, int(min(target, 0.9 * sent))))
+    resize(engine, max(1, int(min(target, 0.9 * sent))))
     return True

@@ -10,8 +10,10 @@ from weakref import WeakSet
 
 from pager.engine.calls import Calls
 from pager.errors import PagerError, StoreError
+from pager.log import ledger
+from pager.records.tally import Tally, TallyRecord
 from pager.redaction import Redactor
-from pager.threads import Worker
+from pager.threads import Lock, Worker
 from pager.tokens import Counter
 from pager.values import Event
 from pager_backends import BackendError, open_store
@@ -23,6 +25,7 @@ logger = logging.getLogger("ctxpager")
 
 _MIRROR_TIMEOUT = 2  # seconds that closing waits for long-term memory to take the latest messages
 _EMBEDDING_TIMEOUT = 2  # and for embedding, which a short-lived process would otherwise never get to
+_NOTES = 100  # a client of the proxy can name any number of models
 
 _unstopped: "WeakSet[Services]" = WeakSet()
 
@@ -59,6 +62,9 @@ class Services:
         self.models, self.mirror = Worker("ctxpager-models"), Worker("ctxpager-memory")
         self.calls = Calls()
         self.extensions: dict[str, dict[str, Any]] = {}  # by session, so that they outlive its object
+        self.totals = Tally()  # since this pager was opened
+        self._noted: set[str] = set()
+        self._lock = Lock()
         self.closed = False
         with store_errors():
             self.store = open_store(location)
@@ -68,6 +74,24 @@ class Services:
     def check_open(self) -> None:
         if self.closed:
             raise StoreError("the pager is closed")
+
+    def add_to_totals(self, *tallies: Tally) -> None:
+        with self._lock:
+            self.totals = sum(tallies, self.totals)
+
+    def count_without_session(self, model: str | None, tally: Tally) -> None:
+        """The request has been answered, so a store that fails must not fail it."""
+        self.add_to_totals(tally)
+        try:
+            ledger.add_without_session(self.store, TallyRecord(time.time(), model, tally))
+        except BackendError as error:
+            logger.info("usage was not stored: %s", error)
+
+    def note(self, text: str) -> None:
+        """Say something to the user once."""
+        if text not in self._noted and len(self._noted) < _NOTES:
+            self._noted.add(text)
+            logger.warning("%s", text)
 
     def degraded(self, reason: str) -> None:
         self.announce(Event("degraded", reason, time.time()))

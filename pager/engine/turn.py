@@ -1,15 +1,19 @@
 """One turn: take in what is new, match it to the log, plan a view, and commit."""
 
 import math
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pager.engine.engine import Engine
+from pager.engine.options import set_ceiling
 from pager.engine.view import view_of
 from pager.errors import BudgetError
-from pager.log import views
+from pager.formats.bill import Rates
+from pager.log import transitions, views
 from pager.log.log import Log
-from pager.paging import faults
+from pager.paging import faults, rent
 from pager.paging.finish import finish
 from pager.paging.overrides import with_proposal
 from pager.paging.plan import extend, make_room, rearrange, take_snapshot
@@ -29,13 +33,16 @@ class History(NamedTuple):
 
 def take_turn(engine: Engine, options: ViewOptions, history: History | None = None) -> View:
     """Runs in `Engine.transact`, which commits all of it or nothing."""
-    log, intake = engine.log, engine.intake
+    log, intake, now = engine.log, engine.intake, time.time()
+    if options.ceiling:
+        set_ceiling(engine, options.ceiling)
     if history:
         intake.match(history.messages, history.diverged, has_system=bool(options.system))
     preamble = intake.preamble(options.system, options.tools)
     # A caller may reword old messages slightly, and the view must show them as they were sent this time.
     engine.renderer.sent = intake.sent_wordings() if history else intake.stored_wordings(log.state.view)
-    snapshot = _snapshot(engine, preamble, options)
+    lapsed = log.state.cache_expires is not None and now > log.state.cache_expires
+    snapshot, turn = _snapshot(engine, preamble, options, lapsed), log.state.turn
 
     plan = _plan(engine, snapshot)
     if plan.reason and log.state.proposal:
@@ -46,11 +53,37 @@ def take_turn(engine: Engine, options: ViewOptions, history: History | None = No
 
     evicted = views.record_turn(log, plan, preamble.tokens, options.cap, engine.known_budget(), engine.factor())
     engine.renderer.sweep()
-    return view_of(engine, plan, preamble, log.state.turn, evicted, options.mark_cache)
+    view = view_of(engine, plan, preamble, log.state.turn, evicted, options.mark_cache)
+    if view.turn > turn:
+        lifetime = options.cache_lifetime or log.format.cache_lifetime(view.messages)
+        transitions.note_cache(log.state, now, lifetime, snapshot.cache_is_lost)
+    return view
 
 
 def _plan(engine: Engine, snapshot: Snapshot) -> Plan:
     extended = rearrange(snapshot) if snapshot.stale else extend(snapshot)
+    if not (extended and snapshot.state.config.auto):
+        return _complete(engine, snapshot, extended)
+    verdict = rent.judge(snapshot, extended, _rates(engine))
+    if verdict.reason:
+        return _complete(engine, replace(snapshot, stale=verdict.reason), None)
+    plan = _complete(engine, snapshot, extended)
+    return replace(plan, rent=verdict.rent) if plan.spec.layout == extended.spec.layout else plan
+
+
+def _rates(engine: Engine) -> Rates:
+    config, (rates, dollars) = engine.log.state.config, engine.price()
+    if dollars is None and not config.rates:
+        model = f"the prices of {config.model!a} are not known" if config.model else "no model is named"
+        engine.services.note(
+            f"{model}, so a cache read is taken to cost {rates.read:g} of the input price and a write {rates.write:g}; "
+            "cache_prices= or --cache-prices sets them"
+        )
+    return rates
+
+
+def _complete(engine: Engine, snapshot: Snapshot, extended: Plan | None) -> Plan:
+    """Fault in what the request needs. Without an `extended` plan, evict."""
     if extended and not (extended.blocks or extended.spec.compacted):  # nothing is cold
         return extended
     relevant: Sequence[Page] = ()
@@ -62,7 +95,7 @@ def _plan(engine: Engine, snapshot: Snapshot) -> Plan:
     return plan
 
 
-def _snapshot(engine: Engine, preamble: Preamble, options: ViewOptions) -> Snapshot:
+def _snapshot(engine: Engine, preamble: Preamble, options: ViewOptions, cache_lapsed: bool) -> Snapshot:
     log, factor = engine.log, engine.factor()
     budget = int(engine.turn_budget(options.cap) / factor)
     if preamble.tokens >= budget:
@@ -71,7 +104,9 @@ def _snapshot(engine: Engine, preamble: Preamble, options: ViewOptions) -> Snaps
     budget -= min(int(log.state.unmeasured / factor), (budget - preamble.tokens) // 2)
     log.size_caches(budget)
     notices, redacts, renderer = engine.intake.notices, engine.services.redacts, engine.renderer
-    return take_snapshot(log.state, log, renderer, engine.policy(), preamble, options, budget, notices, redacts, factor)
+    return take_snapshot(
+        log.state, log, renderer, engine.policy(), preamble, options, budget, notices, redacts, factor, cache_lapsed
+    )
 
 
 def _no_room(engine: Engine, preamble: Preamble, options: ViewOptions) -> BudgetError:

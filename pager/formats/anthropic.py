@@ -129,6 +129,9 @@ class Anthropic(TypedFormat):
         preamble = [*(system if isinstance(system, list) else ()), *(tools or ())]
         cache.settle(messages, preamble, list(self.blocks_at(messages, marking.ends if marking else ())), marking)
 
+    def cache_lifetime(self, messages: Sequence[Message]) -> int:
+        return cache.lifetime(messages)
+
     def signs_thinking(self, model: str | None) -> bool:
         return models.checks_thinking(model)
 

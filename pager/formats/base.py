@@ -241,6 +241,10 @@ class Format(ABC):
         """Make a view's markers valid, in place, and with a `marking` add ours."""
         return
 
+    def cache_lifetime(self, messages: Sequence[Message]) -> int | None:
+        """The seconds for which the markers in a prompt ask to have its messages cached, if they say."""
+        return None
+
     # Tools
 
     @abstractmethod

@@ -5,6 +5,7 @@ from typing import Any
 
 from pager.formats.base import Marking
 from pager.formats.plain import Message, blocks
+from pager.formats.prices import AN_HOUR, FIVE_MINUTES
 
 _MOST = 4
 _MARKABLE = ("text", "image", "document", "search_result", "tool_use", "tool_result")  # some others refuse a marker
@@ -55,6 +56,16 @@ def _end(messages: list[Message], unless_marked: bool) -> list[Message]:
         if markable := [block for block in message["content"] if block["type"] in _MARKABLE]:
             return markable[-1:]
     return []
+
+
+def lifetime(messages: Sequence[Message]) -> int:
+    """That of the last marker, which decides for how long the whole prompt can be read again."""
+    every = (block for message in reversed(messages) for _, block in reversed(list(blocks(message))))
+    return lifetime_of(next((block["cache_control"] for block in every if block.get("cache_control")), None))
+
+
+def lifetime_of(marker: Any) -> int:
+    return AN_HOUR if _lasts_an_hour(marker) else FIVE_MINUTES
 
 
 def _lasts_an_hour(marker: Any) -> bool:

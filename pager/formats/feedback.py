@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from pager.checks import named
 from pager.errors import MessageError, PagerError
 from pager.formats.plain import plain
+from pager.formats.prices import AN_HOUR, FIVE_MINUTES, HALF_AN_HOUR, TWELVE_HOURS
 
 
 @dataclass(frozen=True)
@@ -19,9 +21,17 @@ class Reported:
     used_server_tools: bool = False  # so the prompt was read several times, and these are the sums
     # Not public: the size of the prompt as it was sent, where the provider lists each reading.
     _first_reading: int | None = field(default=None, repr=False)
+    # Nor this: the tokens written to the cache, by their lifetime in seconds, or under None if that is not given.
+    _written: Mapping[int | None, int] | None = field(default=None, repr=False, compare=False)
 
 
 _SERVED = re.compile(r"(server|mcp)_tool_use|(\w+_search|code_interpreter|image_generation|mcp)_call|program")
+_WRITTEN_FOR = {
+    "ephemeral_5m_input_tokens": FIVE_MINUTES,
+    "ephemeral_1h_input_tokens": AN_HOUR,
+    "ttl_30m_tokens": HALF_AN_HOUR,
+    "ttl_12h_tokens": TWELVE_HOURS,
+}
 
 
 def read_usage(usage: Any) -> Reported:
@@ -39,7 +49,15 @@ def read_usage(usage: Any) -> Reported:
     server_tools, readings = fields.get("server_tool_use"), _listed(fields, "iterations")
     used = (isinstance(server_tools, dict) and any(server_tools.values())) or bool(readings) or _ran_tools(usage)
     first = _prompt(readings[0]) if readings and _field(readings[0], "type") == "message" else None
-    return Reported(_prompt(fields), cached, used, first)
+    return Reported(_prompt(fields), cached, used, first, _written(fields, details))
+
+
+def _written(fields: Any, details: Any) -> dict[int | None, int]:
+    total = _number(fields, "cache_creation_input_tokens") or _number(details, "cache_write_tokens")
+    listed = fields.get("cache_creation") or _field(details, "cache_write_tokens_details") or {}
+    written: dict[int | None, int] = {lifetime: _number(listed, key) for key, lifetime in _WRITTEN_FOR.items()}
+    written[None] = total - sum(written.values())
+    return {lifetime: count for lifetime, count in written.items() if count > 0}
 
 
 def _prompt(fields: Any) -> int:

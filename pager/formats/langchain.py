@@ -106,5 +106,12 @@ def _call(block: Message) -> Message:
 
 def provider_usage(usage: Mapping[str, Any]) -> Message:
     """LangChain counts cached tokens within the prompt's, as OpenAI does."""
-    cached = usage.get("input_token_details", {}).get("cache_read")
-    return {"prompt_tokens": usage["input_tokens"], "prompt_tokens_details": {"cached_tokens": cached}}
+    details = usage.get("input_token_details", {})
+    return {
+        "prompt_tokens": usage["input_tokens"],
+        "prompt_tokens_details": {
+            "cached_tokens": details.get("cache_read"),
+            "cache_write_tokens": details.get("cache_creation"),
+        },
+        "cache_creation": details,  # which holds Anthropic's counts by lifetime, under their own names
+    }

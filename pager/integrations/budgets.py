@@ -3,38 +3,33 @@
 import re
 
 from pager import models
-from pager.engine.options import configure, set_ceiling
+from pager.engine.options import resize
 from pager.formats.feedback import read_overflow
 from pager.formats.http.codec import Json
 from pager.integrations.exchange_state import Concession, ExchangeState
-from pager.integrations.request import Request
+from pager.integrations.request import CLAUDE_CODE_SESSION, CODEX_METADATA, Request
 from pager.session import Session
 
 # An agent compacts its own history once a reply reports this many tokens: a header that it sends, models, tokens.
 # docs/reference/compaction.md has the measurements.
 _COMPACTS_AT = (
-    ("x-claude-code-session-id", re.compile(r"\[1m\]\Z"), 967_000),
-    ("x-claude-code-session-id", re.compile(r"(opus|sonnet)-5-6"), 367_000),
-    ("x-claude-code-session-id", re.compile(""), 167_000),
-    ("x-codex-turn-metadata", re.compile(""), 244_800),
+    (CLAUDE_CODE_SESSION, re.compile(re.escape(models.LONG_WINDOW)), 967_000),
+    (CLAUDE_CODE_SESSION, re.compile(r"(opus|sonnet)-5-6"), 367_000),
+    (CLAUDE_CODE_SESSION, re.compile(""), 167_000),
+    (CODEX_METADATA, re.compile(""), 244_800),
 )
 _BELOW = 0.9  # it adds the newest results to that figure
 _MUCH_LESS = 0.75  # of a limit on the reply; some clients lower theirs a little with every turn
 
 
 def ceiling(request: Request) -> int | None:
-    """For want of a budget: under the window with room for the reply, and under where the agent compacts."""
+    """For a budget that is not a number: under the window with room for the reply, and under where the agent compacts."""
     budget = models.default_budget(request.model, request.wire.reply_limit(request.body))
     points = (
         at for header, model, at in _COMPACTS_AT if header in request.headers and model.search(request.model or "")
     )
     point = next(points, None)
     return min(budget, int(_BELOW * point)) if budget and point else budget
-
-
-def hold_to_ceiling(session: Session, request: Request) -> None:
-    if most := ceiling(request):
-        session._engine.run(set_ceiling, most)
 
 
 def shrink(session: Session, request: Request, error: str | Json) -> bool:
@@ -56,6 +51,6 @@ def regain(session: Session, request: Request, state: ExchangeState) -> None:
     concession = state.concession
     if concession and request.wire.reply_limit(request.body) <= _MUCH_LESS * concession.reply_limit:
         if session.budget == concession.after:
-            session._engine.run(configure, budget=concession.before)
+            session._engine.run(resize, concession.before)
         state.concession = None
         state.save(session)

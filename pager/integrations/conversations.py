@@ -14,9 +14,13 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from pager import threads
+from pager.engine.billing import Tariff
 from pager.engine.engine import PRECONDITION
+from pager.engine.options import Budget
 from pager.errors import StoreError
+from pager.formats.bill import Rates
 from pager.formats.http.codec import hashed
+from pager.formats.prices import usual_lifetime
 from pager.integrations import records, vetting
 from pager.integrations.exchange_state import forget_states
 from pager.integrations.named import NamedSearch
@@ -60,8 +64,8 @@ class _Lost(Exception):
 
 class Conversations:
     def __init__(self, pager: Pager, options: Mapping[str, Any]) -> None:
-        self.budget: int | None = options.get("budget")
-        self.redactor = pager._services.redactor
+        self.budget: Budget | None = options.get("budget")
+        self.services, self.redactor = pager._services, pager._services.redactor
         self.unpaged = Unpaged()
         self._pager, self._store = pager, pager._store
         self._options = {key: value for key, value in options.items() if key != "budget"}
@@ -73,6 +77,13 @@ class Conversations:
             return
         with Pager(":memory:", embedder=None) as scratch:
             scratch.session("options", budget=self.budget, **self._options)
+
+    def tariff(self, request: Request) -> Tariff:
+        """For a request that goes through no session."""
+        model = self._options.get("model") or request.model
+        model, prices = model if isinstance(model, str) else None, self._options.get("cache_prices")
+        lifetime = request.wire.cache_lifetime(request.body) or usual_lifetime(model)
+        return Tariff(model, lifetime, Rates(*prices) if prices else None)
 
     def use(self, caller: Caller, request: Request, work: Callable[[Session], T]) -> T:
         """Run `work` on the request's session, which no other thread is using meanwhile."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any, TypeVar
 
+from pager.engine import billing, conversation
 from pager.errors import PagerError
 from pager.formats.feedback import read_overflow
 from pager.formats.http.base import MALFORMED, Relay, Reply, tool_name
@@ -17,10 +18,11 @@ from pager.integrations.additions import MARKERS, TOOLS, USAGE, suspects
 from pager.integrations.conversations import Caller, Conversations
 from pager.integrations.exchange_state import ExchangeState
 from pager.integrations.request import Request
-from pager.integrations.savings import Savings
 from pager.integrations.side_requests import is_side_request
 from pager.integrations.steps import BODY_HEADERS, Head, Read, Send, Start, Steps, Work
+from pager.paging.snapshot import ViewOptions
 from pager.paging.window import legal_window
+from pager.records.tally import Tally
 from pager.session import Session
 from pager.values import View
 
@@ -34,21 +36,12 @@ log = logging.getLogger("ctxpager")
 
 
 class Exchange:
-    def __init__(
-        self,
-        conversations: Conversations,
-        caller: Caller,
-        request: Request,
-        *,
-        tools: bool = True,
-        savings: Savings | None = None,
-    ) -> None:
+    def __init__(self, conversations: Conversations, caller: Caller, request: Request, *, tools: bool = True) -> None:
         self._conversations, self._caller, self._request = conversations, caller, request
         self._wire, self._body = request.wire, request.body
         self._offers_tools = tools
-        self._savings = savings
         self._session: Session | None = None
-        self._is_aside = is_side_request(request, request.headers)
+        self._is_aside = is_side_request(request)
         self._paged = not self._is_aside  # until paging fails
         self._state = ExchangeState()
         self._ours: set[str] = set()
@@ -84,7 +77,11 @@ class Exchange:
     def shadow(self) -> None:
         """Page the request for the record only."""
         if self._paged:
-            self._guarded(self._view)
+            self._guarded(lambda: self._use(self._suppose))
+
+    def _suppose(self, session: Session) -> None:
+        self._fit(session)
+        self._conversations.services.add_to_totals(session._engine.run(billing.supposed_tally))
 
     def _stream(self, relay: Relay) -> Generator[Any, Any, bytes | None]:
         relay.begin()
@@ -118,7 +115,7 @@ class Exchange:
     def _prompt(self) -> bytes:
         """The next request: paged if that works, else the client's own."""
         self._added = set()
-        if self._paged and (request := self._guarded(lambda: self._paged_request(self._view()))):
+        if self._paged and (request := self._guarded(lambda: self._paged_request(self._use(self._fit)))):
             self._sent = request
         else:
             self._sent, self._added = self._unpaged_request(), set()
@@ -132,8 +129,8 @@ class Exchange:
         except Exception as error:
             expected = isinstance(error, (PagerError, *MALFORMED))
             self._conversations.unpaged.failure(error, self._session, traceback=not expected)
-            if self._savings and self._paged:
-                self._savings.failures += 1
+            if self._paged:
+                self._conversations.services.add_to_totals(Tally(failures=1))
             self._paged = False
             return None
 
@@ -144,8 +141,6 @@ class Exchange:
         request, wire, tools = self._request, self._wire, self._request.tools
         self._session, self._state = session, ExchangeState.load(session)
         budgets.regain(session, request, self._state)
-        if self._conversations.budget is None:
-            budgets.hold_to_ceiling(session, request)
         refused = self._state.refused_fields | self._left_out
         if self._may_recall() and TOOLS not in refused:
             taken = {tool_name(tool) for tool in tools}
@@ -155,8 +150,15 @@ class Exchange:
             self._added |= {TOOLS} if ours else set()
         if marking := MARKERS not in refused and wire.marking(self._body, request.host):
             self._added.add(MARKERS)
-        history, mark_cache = self._state.without_echoes(request), marking or False
-        fit = partial(session.fit, history, system=request.system, tools=tools or None, mark_cache=mark_cache)
+        options = ViewOptions(
+            system=request.system,
+            tools=tools or None,
+            mark_cache=marking or False,
+            cache_lifetime=wire.cache_lifetime(self._body),
+            ceiling=budgets.ceiling(request),
+        )
+        history = conversation.history_of(self._state.without_echoes(request), diverged=None)
+        fit = partial(conversation.view, session._engine, options, history)
         view = fit()
         return fit() if self._rounds.reinstate(session) else view
 
@@ -164,13 +166,6 @@ class Exchange:
         """After the last hidden round, a client that demands a call must get one to its own tools."""
         must_stop = self._hidden_rounds >= HIDDEN_ROUNDS and self._wire.demands_a_call(self._body)
         return self._offers_tools and self._wire.can_recall(self._body) and not must_stop
-
-    def _view(self) -> View:
-        view = self._use(self._fit)
-        if self._savings and self._session:
-            again = self._hidden_rounds or self._remedies
-            self._savings.add(self._session, view, None if again else self._request)
-        return view
 
     def _paged_request(self, view: View) -> Json:
         request = self._wire.with_prompt(self._body, view.messages, view.system, view.tools)
@@ -187,8 +182,7 @@ class Exchange:
             return request
         history = wire.history(request)
         try:
-            budget = self._conversations.budget or (self._session and self._session.budget)
-            if not (budget := budget or budgets.ceiling(self._request)):
+            if not (budget := self._fallback_budget()):
                 return request
             system, tools = self._request.system, self._request.tools
             window = legal_window(history, wire.format.name, budget, system=system, tools=tools)
@@ -196,6 +190,13 @@ class Exchange:
             log.info("the request cannot be cut to the budget either: %s", ascii(error))
             return request
         return request if window == history else {**request, wire.history_field: window}
+
+    def _fallback_budget(self) -> int | None:
+        given = self._conversations.budget
+        if isinstance(given, int):
+            return given
+        limits = (self._session and self._session._log.state.config.known_budget, budgets.ceiling(self._request))
+        return min(filter(None, limits), default=None)
 
     # Responses. Each of these returns the next request, or None if the client gets this response.
 
@@ -210,9 +211,8 @@ class Exchange:
         return self._after_reply(relay.body(), streamed=True)
 
     def _after_reply(self, body: Json | None, *, streamed: bool) -> bytes | None:
-        if body and self._is_aside and self._savings:
-            self._savings.add_aside(body)
         if self._session is None or not self._paged:
+            self._count_unpaged(body)
             return None
         if self._left_out or self._thinking_left_out:
             self._guarded(partial(self._remember_refusals, self._session))
@@ -234,14 +234,23 @@ class Exchange:
         self._hidden_rounds += 1
         return self._prompt()
 
+    def _count_unpaged(self, body: Json | None) -> None:
+        """A side request, or one on which paging failed, is on the bill too, and saves nothing."""
+        tariff = self._conversations.tariff(self._request)
+        try:
+            tally = tariff.tally(self._wire.format.read_usage(body))
+        except PagerError:
+            tally = Tally(unreported=1)
+        self._conversations.services.count_without_session(tariff.model, tally)
+
     def _record(self, session: Session, reply: Reply) -> None:
         if reply.dropped_reasoning:
             log.info("%s: the provider dropped reasoning: %s", session.id, ascii(reply.dropped_reasoning))
-        if reply.usage:
-            try:
-                session.record_usage(reply.body)
-            except PagerError as error:
-                log.info("%s: usage was not recorded: %s", session.id, ascii(error))
+        try:
+            session.record_usage(reply.body)
+        except PagerError as error:
+            log.info("%s: usage was not recorded: %s", session.id, ascii(error))
+            self._conversations.services.count_without_session(session._log.state.config.model, Tally(unreported=1))
         if reply.filled_window:  # too late to retry, in time for the next turn
             budgets.shrink(session, self._request, reply.body)
 
@@ -249,8 +258,6 @@ class Exchange:
         self._fit(session)  # another request may have used the session while the model was writing
         results = [result for call in reply.ours if (result := session.handle(call))]
         self._rounds.add(session, [*reply.messages, *self._wire.result_messages(results)])
-        if self._savings:
-            self._savings.recalls += len(results)
 
     def _expect_echo(self, session: Session, body: Json, hidden: bool) -> None:
         shown = self._wire.read(self._wire.hide(body, self._ours), self._ours).messages

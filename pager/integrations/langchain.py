@@ -102,7 +102,8 @@ class PagingMiddleware(AgentMiddleware[Any, Any, Any]):
             view = session.fit(history.messages, system=system, tools=tools)
         except (StoreError, MessageError) as error:
             log.warning("paging failed, so this request goes on unpaged: %s", ascii(error))
-            budget = self._options.get("budget") or models.default_budget(model)
+            given = self._options.get("budget")
+            budget = given if isinstance(given, int) else models.default_budget(model)
             if not budget or isinstance(error, MessageError):
                 return None, request
             window = legal_window(history.messages, FORMAT, budget, system=system, tools=tools)

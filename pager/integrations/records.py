@@ -21,7 +21,7 @@ class Record(msgspec.Struct, array_like=True, frozen=True):
     session: str
     signature: bytes  # one hash of the last request's system text and tool names
     history: bytes  # its fingerprints, joined
-    budget: int | None
+    budget: int | str | None
     generation: int  # how many forks lie behind it
     profile: Profile | None = None
     profile_changed: bool = False  # its last request had a profile unlike the one before, so the next may too

@@ -17,6 +17,10 @@ from pager.integrations.unpaged import Unpaged
 from pager.models import LONG_WINDOW
 from pager.threads import lazy
 
+# Headers by which an agent is known.
+CLAUDE_CODE_SESSION = "x-claude-code-session-id"
+CODEX_METADATA = "x-codex-turn-metadata"
+
 _REMEMBERED_BYTES = 32 * 2**20
 _OVERHEAD = 256  # bytes that a remembered message counts for beyond its text, so that tiny ones are bounded too
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])

@@ -4,11 +4,9 @@ Such a request is not paged, so only what is known for certain counts. One that 
 never does, be it for a suggestion, a hook or a summary: it shares their cache, and may fit the window only when paged.
 """
 
-from collections.abc import Mapping
-
 from pager.formats.http.base import MALFORMED
 from pager.formats.http.codec import Json, decode
-from pager.integrations.request import Request
+from pager.integrations.request import CLAUDE_CODE_SESSION, CODEX_METADATA, Request
 
 # How a block of the system text starts, in a request that holds one question and no reply of the model's.
 _ONE_QUESTION = (
@@ -28,16 +26,14 @@ _ONE_QUESTION = (
 _OWN_THREAD = ("You are selecting memories that will be useful to Claude Code",)
 
 _CLAUDE_CODE_CLASS = "x-claude-code-request-class"
-_CLAUDE_CODE_SESSION = "x-claude-code-session-id"
 _CLAUDE_CODE_PAGE = "Web page content:\n"
-_CODEX_METADATA = "x-codex-turn-metadata"
 _CODEX_SIDE_THREADS = ("thread_title", "guardian_review", "guardian_classifier")
 
 
-def is_side_request(request: Request, headers: Mapping[str, str]) -> bool:
-    """Header names are in lower case. A request that cannot be read is none."""
+def is_side_request(request: Request) -> bool:
+    """A request that cannot be read is none."""
     try:
-        return _by_system_text(request) or _from_claude_code(request, headers) or _from_codex(request, headers)
+        return _by_system_text(request) or _from_claude_code(request) or _from_codex(request)
     except MALFORMED:
         return False
 
@@ -49,16 +45,20 @@ def _by_system_text(request: Request) -> bool:
     return any(text.startswith(_ONE_QUESTION) for text in texts) and not _is_answered(request)
 
 
-def _from_claude_code(request: Request, headers: Mapping[str, str]) -> bool:
-    if _CLAUDE_CODE_SESSION not in headers or request.tools or _is_answered(request):
+def _from_claude_code(request: Request) -> bool:
+    if CLAUDE_CODE_SESSION not in request.headers or request.tools or _is_answered(request):
         return False
     is_probe = request.wire.reply_limit(request.body) == 1  # of the quota, a key or a model's name
-    return is_probe or headers.get(_CLAUDE_CODE_CLASS) == "auxiliary" or _opening(request).startswith(_CLAUDE_CODE_PAGE)
+    return (
+        is_probe
+        or request.headers.get(_CLAUDE_CODE_CLASS) == "auxiliary"
+        or _opening(request).startswith(_CLAUDE_CODE_PAGE)
+    )
 
 
-def _from_codex(request: Request, headers: Mapping[str, str]) -> bool:
+def _from_codex(request: Request) -> bool:
     """Codex asks for a title under its usual system text and tools, but says what each request is for."""
-    stated = headers.get(_CODEX_METADATA) or (request.body.get("client_metadata") or {}).get(_CODEX_METADATA)
+    stated = request.headers.get(CODEX_METADATA) or (request.body.get("client_metadata") or {}).get(CODEX_METADATA)
     metadata: Json = (decode(stated.encode()) if stated else None) or {}
     source = metadata.get("thread_source")
     if metadata.get("request_kind") == "memory" or source in _CODEX_SIDE_THREADS:

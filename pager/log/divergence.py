@@ -15,12 +15,12 @@ from pager.log.admission import admit
 from pager.log.log import Log
 from pager.ranges import IdSequence, Ranges
 from pager.records.conventions import is_summary
+from pager.records.groups import REACH
 from pager.records.message import Entry
 from pager.records.view import Incoming
 from pager.threads import lazy
 
 _OPENING = 4  # a divergence among this many first messages may be a compaction
-_BEFORE_SUMMARY = 16  # new messages among which to seek it; Codex first states its instructions anew
 _TWINS = 1_000  # how many equal messages are considered for one arrival
 
 
@@ -150,7 +150,7 @@ class Divergence:
         at_start = len(before) < _OPENING or all(e.role != "assistant" or e.stateful for e in log.entries(before))
         kept_the_end = self._visible[-1] in self._matched
         new = [index for index, place in enumerate(self._places) if place is None]
-        if any(is_summary(log.parse(self._arrivals[index].message)) for index in new[:_BEFORE_SUMMARY]):
+        if any(is_summary(log.parse(self._arrivals[index].message)) for index in new[:REACH]):
             return at_start or kept_the_end
         if not (at_start and kept_the_end):
             return False

@@ -10,7 +10,7 @@ from pager import frozen
 from pager.formats import FORMATS, Format, Message, Parsed
 from pager.formats.plain import encode, fingerprint
 from pager.frozen import memory as frozen_memory
-from pager.log import rows, transitions
+from pager.log import ledger, rows, transitions
 from pager.log.pages import page_rows, read_pages
 from pager.log.rows import end_of, key, number_of, pack, pack_json, unpack, unpack_json, unzipped, zipped
 from pager.log.transaction import Transaction
@@ -20,6 +20,7 @@ from pager.records import VERSION
 from pager.records.groups import calls_answered
 from pager.records.message import Entry, Page, call_key
 from pager.records.state import EventRecord, State
+from pager.records.tally import Tally, TallyRecord
 from pager.records.view import Incoming, MemoryBlock, Summary, pages_of
 from pager.tokens import Counter
 from pager_backends import Store
@@ -55,6 +56,7 @@ class Log:
         self.not_precomputed: deque[Page] = deque(maxlen=500)  # new pages, for the background to precompute
         self.generation = 0  # rises when whatever was built from the log's records must go
         self.events: list[EventRecord] = []  # recorded since the engine last announced them
+        self.tallies: list[Tally] = []  # likewise
         self._forget()
 
     @property
@@ -91,7 +93,7 @@ class Log:
     def start_afresh(self) -> None:
         """Trust nothing in memory, as after a fork in the middle of another thread's work."""
         self.transaction.rollback()
-        self.events = []
+        self.events, self.tallies = [], []
         self._forget()
 
     def entry(self, id: int) -> Entry:
@@ -301,3 +303,7 @@ class Log:
         event = EventRecord(kind, self.state.turn, pages, reason, time.time())
         self.transaction.put(key(rows.EVENT, transitions.take_number(self.state, "next_event")), pack(event))
         self.events.append(event)
+
+    def count(self, tally: Tally) -> None:
+        self.transaction.put(*ledger.row(TallyRecord(time.time(), self.state.config.model, tally)))
+        self.tallies.append(tally)

@@ -81,6 +81,7 @@ class HistoryMatcher:
         self._matched: list[Matched] = []
         self._branch_version: int | None = None  # of the path that `_matched` refers to
         self.sent: dict[int, Incoming] = {}  # the caller's present wording of each message
+        self.shortened: dict[int, int] = {}  # by how many tokens that is shorter than the stored one, if it differs
 
     def match(self, history: list[Any], receive: Callable[[Any, int], Incoming], diverged: str | None) -> None:
         """Make the current branch hold `history`. `receive` checks the message at an index."""
@@ -94,6 +95,7 @@ class HistoryMatcher:
         for matched in self._matched[same:]:
             if not matched.ours:
                 self.sent.pop(matched.id, None)
+                self.shortened.pop(matched.id, None)
         del self._matched[same:]
         self._copies[same:] = [
             arrival.message if raw == arrival.message else deepcopy(raw)
@@ -175,6 +177,8 @@ class HistoryMatcher:
         self._matched.append(Matched(arrival, id, fingerprint(last.chain + arrival.digest), ours, ours or last.in_view))
         if not (ours or id in state.hidden or id in state.partly_dropped or id in state.dropped):
             self.sent[id] = arrival
+            if arrival.digest != (entry := self._log.entry(id)).digest:
+                self.shortened[id] = entry.tokens - self._log.format.count(arrival.message, self._log.counter)
         return True
 
     def _recognise(self, arrival: Incoming, cursor: Cursor, diverged: str | None) -> bool:

@@ -34,6 +34,7 @@ REFUSED = b"q"  # fingerprint of a dropped system message
 REQUEST = b"r"  # message id -> tokens
 SUMMARY = b"s"  # number
 TURN = b"t"  # number -> its ViewSpec
+TALLY = b"u"  # second + random bytes -> what a request cost, or what ctxpager did
 VARIANT = b"v"  # message id + digest
 
 

@@ -5,11 +5,11 @@ a commit                                       stamp
 the session is set up                          configure, descend
 a row is stored                                take_number, store_message, store_block, store_summary
 a history is matched                           set_head, append, hide, rebranch, withdraw
-a view is built                                settle_turn, record_view, adopt_proposal, note_recall
+a view is built                                settle_turn, record_view, note_cache, adopt_proposal, note_recall
 the next view needs a new layout               invalidate
 someone steers                                 pin, unpin, evict, restore, compress, set_notes, set_summary, reset
 a context file is applied                      amend
-the provider reports                           calibrate
+the provider reports                           calibrate, set_baseline
 background work                                claim_advice, propose, forget_advice, claim_mirror, release_mirror
 text is dropped                                drop_message, erase_pieces, erase_pages, forget_erased
 `ctxpager check` repairs                       rehearse, forget_placeholders, repair
@@ -26,6 +26,7 @@ from pager.ranges import START, IdSequence, Ranges
 from pager.records.message import Entry
 from pager.records.plan import Plan
 from pager.records.state import BRANCHED, Advice, Config, Parent, State, token
+from pager.records.tally import Baseline
 from pager.records.view import Summary, ViewSpec
 
 COMMITS_KEPT = 16  # how many commits back the outcome of one can still be told
@@ -45,10 +46,10 @@ def stamp(state: State) -> bytes:
 def configure(state: State, config: Config) -> None:
     before, state.config = state.config, config
     if config.model != before.model:
-        state.factor = None
+        state.factor, state.cache_expires = None, state.cache_expires and 0.0  # each model has a cache of its own
     if config.format != before.format and state.path:
         state.stale, state.paged, state.edits = "the format changed", True, {}
-    elif (config.budget, config.model) != (before.budget, before.model) and state.paged:
+    elif (config.budget, config.auto, config.model) != (before.budget, before.auto, before.model) and state.paged:
         state.stale = state.stale or "the budget changed"
 
 
@@ -136,9 +137,12 @@ def settle_turn(state: State, plan: Plan, cap: int | None) -> None:
 
 
 def record_view(state: State, plan: Plan, preamble_tokens: int) -> None:
-    state.turn += 1
+    same_preamble = state.view is not None and state.view.preamble == plan.spec.preamble
+    state.reused_tokens = preamble_tokens + state.reused_by(plan, plan.spec.preamble) if same_preamble else 0
+    state.extends = same_preamble and not plan.reason
+    state.turn, state.rent = state.turn + 1, plan.rent
     state.view, state.shown = plan.spec, tuple(item.digest for item in plan.items)
-    state.first_unshown_id = state.next_id
+    state.first_new_id, state.first_unshown_id = state.first_unshown_id, state.next_id
     state.view_tokens, state.preamble_tokens = preamble_tokens + plan.tokens, preamble_tokens
     state.countable = not any(part.kind in ("image", "file") for item in plan.items for part in item.parsed.parts)
     if state.countable:
@@ -146,6 +150,11 @@ def record_view(state: State, plan: Plan, preamble_tokens: int) -> None:
     state.paged = state.paged or bool(plan.blocks) or any(item.altered for item in plan.items)
     if plan.reason:
         state.restored = Ranges()
+
+
+def note_cache(state: State, now: float, lifetime: int | None, had_lapsed: bool) -> None:
+    state.cache_lifetime, state.cache_had_lapsed = lifetime, had_lapsed
+    state.cache_expires = now + state.lifetime
 
 
 def adopt_proposal(state: State) -> None:
@@ -214,6 +223,10 @@ def calibrate(state: State, prompt_tokens: int, cached_tokens: int, factor: floa
     state.reported_tokens = min(state.reported_tokens + prompt_tokens, _LARGEST_TOTAL)
     state.reported_cached = min(state.reported_cached + cached_tokens, _LARGEST_TOTAL)
     state.factor, state.unmeasured = factor, unmeasured
+
+
+def set_baseline(state: State, baseline: Baseline) -> None:
+    state.baseline = baseline
 
 
 def claim_advice(state: State) -> None:

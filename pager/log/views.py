@@ -14,6 +14,7 @@ from pager.ranges import START, Ranges, common_prefix
 from pager.records.hot import hot_pages
 from pager.records.plan import Plan
 from pager.records.state import BRANCHED
+from pager.records.tally import Tally
 from pager.records.view import Incoming, ViewSpec, blocks_of, pages_of, placed_pages
 
 
@@ -42,6 +43,7 @@ def record_turn(
         evicted = _record_eviction(log, plan, last, unshown)
     if plan.faulted:
         log.record("fault", Ranges.of(plan.faulted), "relevant to the new request")
+        log.count(Tally(faults=1))
         transitions.note_recall(state, plan.faulted)
     if state.paged:
         _link(log, plan.items, common_prefix(state.shown, shown))
@@ -57,6 +59,7 @@ def _record_eviction(log: Log, plan: Plan, last: ViewSpec, unshown: Ranges) -> R
         evicted -= pages_of(log.state.removed_by_caller & last.tail.as_set(), log)
     if evicted or ((plan.blocks or last.layout.blocks) and not layout_stands):
         log.record("evict", evicted, plan.reason)
+        log.count(Tally(evictions=1))
     return evicted
 
 

@@ -12,7 +12,7 @@ from pager.records.conventions import is_summary
 from pager.records.groups import REACH
 from pager.records.view import ViewSpec, pages_of
 
-_NEAR = 16  # messages that an agent may put between what it has removed and its summary
+_NEAR = 16  # messages on either side of the summary that may take the remark
 
 
 def with_originals_named(snapshot: Snapshot, spec: ViewSpec) -> ViewSpec:
@@ -38,7 +38,7 @@ def _summary(snapshot: Snapshot, removed: Ranges) -> int | None:
     gone = log.entries(islice(reversed(branch.without(live.as_set())), REACH)) if removed else ()
     if not (last := next((entry.id for entry in gone if entry.role == "assistant"), None)):
         return None
-    following = (islice(branch.after(last).without(removed), _NEAR), islice(live, _NEAR))
+    following = (islice(branch.after(last).without(removed), REACH), islice(live, REACH))
     entries = log.entries(chain(*following))
     return next((each.id for each in entries if is_summary(FORMATS[each.format].parse(log.message(each.id)))), None)
 

@@ -45,7 +45,7 @@ def _nudged(snapshot: Snapshot, plan: Plan) -> Plan:
         return plan
     remarks = plan.spec.remarks | {max(newest.entries): _nudge(snapshot, plan, fill)}
     nudged = _rendered(snapshot, plan, replace(plan.spec, remarks=remarks))
-    return changed(nudged, nudged_at=fill) if nudged.tokens <= snapshot.room else plan
+    return changed(nudged, nudged_at=fill) if nudged.tokens <= snapshot.limit else plan
 
 
 def _nudge(snapshot: Snapshot, plan: Plan, fill: float) -> str:

@@ -98,7 +98,7 @@ def keep(snapshot: Snapshot, spec: ViewSpec, target: int) -> KeptMessages:
 def _room_for_newest(snapshot: Snapshot, target: int, spare: int, request_tokens: int) -> int:
     """The newest group's share, as far as that leaves room for the task and the open request."""
     clipped_requests = min(request_tokens, int(target * LEAST_REQUESTS_SHARE))
-    small_room = min(int(snapshot.budget * NEWEST_GROUP_SHARE_OF_BUDGET), spare - request_tokens)
+    small_room = min(int(snapshot.working_budget * NEWEST_GROUP_SHARE_OF_BUDGET), spare - request_tokens)
     return min(max(int(snapshot.room * NEWEST_GROUP_SHARE), small_room), spare - clipped_requests)
 
 

@@ -31,7 +31,7 @@ def with_proposal(snapshot: Snapshot) -> Snapshot:
     assert state.proposal
     overrides = replace(
         before,
-        inherited=inherited_notes(state, state.proposal.notes, snapshot.budget),
+        inherited=inherited_notes(state, state.proposal.notes, snapshot.working_budget),
         pinned=state.pinned | state.proposal.pinned,
         restored=before.restored | state.proposal.restored,
         omitted=before.omitted | state.proposal.evicted,

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from itertools import islice
 
 from msgspec.structs import replace
 
@@ -17,6 +16,7 @@ from pager.paging.policies.policy import Policy
 from pager.paging.preamble import Preamble
 from pager.paging.readahead import read_ahead
 from pager.paging.render import Renderer
+from pager.paging.rent import working_room
 from pager.paging.settings import FILLED_SHARE, LOWEST_MARK, RECALL, SHRINKING_TRIES
 from pager.paging.sizes import offloaded
 from pager.paging.snapshot import Snapshot, ViewOptions
@@ -25,12 +25,10 @@ from pager.ranges import START, Ranges
 from pager.records.groups import always_shown, find_task, open_request
 from pager.records.message import Page
 from pager.records.plan import Plan
-from pager.records.state import BRANCHED, State
+from pager.records.state import BRANCHED, CACHE_EXPIRED, State
 from pager.records.view import Layout, LogReader, MemoryBlock, ViewSpec, blocks_of, pages_in, pages_of, placed_pages
 
 OVER_BUDGET = "the prompt outgrew the budget"
-CACHE_EXPIRED = "the cache had expired"
-_CHAT = 100  # so many messages without a tool call make a conversation a chat
 _SLACK = 40  # tokens for the notices that repairs and the end of the memory block add
 _HOPELESS = 1.5  # times the room; rendering gives up on a view that is this large before its repair
 _UNREAD = 8  # times the room; what precedes a compaction takes none, but a turn's cost must stay bounded
@@ -47,11 +45,13 @@ def take_snapshot(
     notices: bytes,
     redacts: bool = False,
     factor: float = 1.0,
+    cache_lapsed: bool = False,
 ) -> Snapshot:
     over_cap, stale = capped(state, log, options.cap)
     last, settings = state.amended or state.view, RECALL[state.config.recall]
     could_be_better = bool((last and last.layout.blocks) or state.proposal) and state.next_id > state.first_unshown_id
     cache_is_lost = options.cache == "expired" or (options.cache == "none" and faults.new_request(state, log))
+    working_budget = min(budget, preamble.tokens + working_room(state, log)) if state.config.auto else budget
     return Snapshot(
         state=state,
         log=log,
@@ -61,8 +61,10 @@ def take_snapshot(
         preamble=preamble,
         options=options,
         budget=budget,
+        working_budget=working_budget,
+        cache_is_lost=bool(cache_is_lost) or cache_lapsed,
         settings=settings.without_cache() if options.cache == "none" else settings,
-        overrides=overrides_of(state, budget, over_cap, bool(preamble.compress_tool)),
+        overrides=overrides_of(state, working_budget, over_cap, bool(preamble.compress_tool)),
         stale=stale or state.stale or (CACHE_EXPIRED if could_be_better and cache_is_lost else ""),
         notices=notices,
         redacts=redacts,
@@ -99,9 +101,7 @@ def make_room(snapshot: Snapshot, extended: Plan | None, relevant: Sequence[Page
 def evict(snapshot: Snapshot, reserve: int = 0) -> Plan | None:
     """Lay the view out anew, down to the low mark, with `reserve` tokens free for faults. None if nothing fits."""
     log, spec = snapshot.log, _fresh(snapshot)
-    calls_tools = any(entry.calls for entry in log.entries(islice(reversed(snapshot.live), _CHAT)))
-    settings = snapshot.settings.for_room(snapshot.room) if calls_tools else snapshot.settings.for_chat()
-    snapshot = dataclasses.replace(snapshot, settings=settings)
+    snapshot = dataclasses.replace(snapshot, settings=snapshot.eviction_settings)
     if snapshot.signs_thinking:
         spec = replace(spec, thinking_stripped=snapshot.state.path.as_set())
     resident = placed_pages(snapshot.last, blocks_of(snapshot.last, log), log, partly=True)
@@ -151,12 +151,12 @@ def _if_it_fits(
     reason: str = "",
     fault_block: MemoryBlock | None = None,
 ) -> Plan | None:
-    items = snapshot.renderer.items(spec, blocks, fault_block, ceiling=_HOPELESS * snapshot.room)
-    if items is None or sum(item.tokens for item in items) > _UNREAD * snapshot.room:
+    items = snapshot.renderer.items(spec, blocks, fault_block, ceiling=_HOPELESS * snapshot.limit)
+    if items is None or sum(item.tokens for item in items) > _UNREAD * snapshot.limit:
         return None
     deferred, factor = snapshot.preamble.deferred, snapshot.factor
     plan = Plan(spec, blocks, items, reason, fault_block=fault_block, deferred=deferred, factor=factor)
-    return plan if plan.tokens <= snapshot.room else None
+    return plan if plan.tokens <= snapshot.limit else None
 
 
 def rearrange(snapshot: Snapshot) -> Plan | None:
@@ -169,6 +169,8 @@ def rearrange(snapshot: Snapshot) -> Plan | None:
         if plan := _if_it_fits(snapshot, _extended(snapshot, last).with_faults_of(intact), blocks, reason):
             return plan
     omitted = (snapshot.overrides.omitted & snapshot.live.as_set()) - always_shown(log, snapshot.live)
+    if blocks:  # under "auto", what has been evicted does not all come back just because the ceiling would allow it
+        snapshot = dataclasses.replace(snapshot, budget=snapshot.working_budget)
     spec = _extended(snapshot, _fresh(snapshot))
     if omitted or snapshot.overrides.all_notes:
         return _with_small_block(snapshot, spec, omitted)
@@ -187,7 +189,7 @@ def _with_small_block(snapshot: Snapshot, spec: ViewSpec, omitted: Ranges) -> Pl
         return None  # the user's first turn has gone, and only an eviction puts the memory block in its place
     spec = snapshot.with_tail(replace(spec, layout=Layout(opening, task, last_cold=task or START, omitted=omitted)))
     kept = tidied(snapshot, KeptMessages(spec, 0, open_request(log, live)))
-    if not (plan := _if_it_fits(snapshot, kept.spec, ())) or (free := snapshot.room - plan.tokens) < LEAST_FULL_BLOCK:
+    if not (plan := _if_it_fits(snapshot, kept.spec, ())) or (free := snapshot.limit - plan.tokens) < LEAST_FULL_BLOCK:
         return None
     [block] = build_blocks(Draft(snapshot, kept, Ranges(), 0, free))
     placeholders = {summary.id for summary in log.summaries() if summary.replaces and summary.messages & omitted}

@@ -1,6 +1,7 @@
 """Everything that a plan may depend on."""
 
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -19,6 +20,8 @@ from pager.records.view import LogReader, ViewSpec, blocks_of
 from pager.threads import lazy
 from pager.tokens import Counter
 
+_CHAT = 100  # so many messages without a tool call make a conversation a chat
+
 
 class ViewOptions(NamedTuple):
     """What a caller asks of one view."""
@@ -29,6 +32,9 @@ class ViewOptions(NamedTuple):
     cache: str = "warm"  # or "expired" or "none"
     cap: int | None = None  # on the messages shown
     fill: float | None = None  # the caller's own measure of how full the context is
+    # What a wrapper or the proxy has read in the request.
+    cache_lifetime: int | None = None
+    ceiling: int | None = None  # on a budget that is taken from the model
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,8 @@ class Snapshot:
     preamble: Preamble
     options: ViewOptions
     budget: int  # in counted tokens, before the model's factor
+    working_budget: int  # what an eviction shares out: the budget, or under "auto" less
+    cache_is_lost: bool
     settings: Settings
     overrides: Overrides
     stale: str  # why the last view must be rearranged; empty if it can simply be extended
@@ -67,7 +75,18 @@ class Snapshot:
 
     @property
     def room(self) -> int:
+        """What the shares in settings.py are shares of."""
+        return self.working_budget - self.preamble.tokens
+
+    @property
+    def limit(self) -> int:
+        """The most that a view's messages may take."""
         return self.budget - self.preamble.tokens
+
+    @lazy
+    def eviction_settings(self) -> Settings:
+        calls_tools = any(entry.calls for entry in self.log.entries(islice(reversed(self.live), _CHAT)))
+        return self.settings.for_room(self.room) if calls_tools else self.settings.for_chat()
 
     @property
     def format(self) -> Format:

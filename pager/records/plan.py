@@ -17,6 +17,7 @@ class Plan:
     reason: str = ""  # why this view does not extend the last one
     faulted: tuple[int, ...] = ()  # the pages that this turn brings back
     fault_block: MemoryBlock | None = None  # which quotes them
+    rent: float = 0  # paid since the last eviction, under "auto"
     adopts_proposal: bool = False  # the hypervisor's
     nudged_at: float | None = None  # how full the context was, if this turn adds a nudge
     ends_nudging: bool = False  # it is so empty again that the next nudge starts afresh

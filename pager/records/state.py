@@ -6,12 +6,19 @@ from msgspec import Struct, field
 
 from pager import models
 from pager.formats import DEFAULT_FORMAT
-from pager.ranges import START, IdSequence, Ranges
+from pager.formats.bill import Rates
+from pager.formats.prices import usual_lifetime
+from pager.ranges import START, IdSequence, Ranges, common_prefix
+from pager.records.plan import Plan
+from pager.records.tally import Baseline
 from pager.records.view import ViewSpec
 
 # Reasons for a new layout that the planner acts on. The others are only reported.
 BRANCHED = "the history changed"
 EDITED = "the context file was applied"
+CACHE_EXPIRED = "the cache had expired"
+
+UNKNOWN_CEILING = 96_000  # under "auto", for a model whose window is not known
 
 _STORED_NAMES = {
     "uid": "birth",
@@ -35,7 +42,7 @@ def token() -> bytes:
 
 
 class Config(Struct, frozen=True):
-    budget: int | None = None  # None: taken from the model
+    budget: int | None = None  # None: taken from the model. Under `auto`, a ceiling that an overflow has set.
     format: str = DEFAULT_FORMAT.name
     model: str | None = None
     policy: str = "default"
@@ -45,12 +52,15 @@ class Config(Struct, frozen=True):
     tidy: bool | None = None  # None: when the compress tool is on offer
     keep_results: tuple[str, ...] = ()  # tools whose newest result outlasts evictions
     ceiling: int | None = None  # on a budget that is taken from the model, for what the requests have shown
+    auto: bool = False  # evict when it pays; the budget is then only a ceiling
+    rates: Rates | None = None  # the caller's cache prices, in place of the model's
 
     @property
     def known_budget(self) -> int | None:
-        if self.budget or not (default := models.default_budget(self.model)):
+        if self.budget and not self.auto:
             return self.budget
-        return min(default, self.ceiling or default)
+        default = models.default_budget(self.model) or (UNKNOWN_CEILING if self.auto else None)
+        return default and min(default, self.ceiling or default, self.budget or default)
 
 
 class Parent(Struct, frozen=True, rename=_STORED_NAMES):
@@ -120,6 +130,14 @@ class State(Struct, omit_defaults=True, rename=_STORED_NAMES):
     countable: bool = False  # it held no media, so usage can calibrate on it
     paged: bool = False  # some view has differed from the history
     stale: str = ""  # why the next view needs a new layout
+    extends: bool = False  # it starts with the whole view before it
+    reused_tokens: int = 0  # how much of that one it starts with
+    first_new_id: int = 1  # `next_id` at the time of that one
+    cache_lifetime: int | None = None  # in seconds, as its request stated it
+    cache_expires: float | None = None  # when the provider forgets it
+    cache_had_lapsed: bool = False  # the provider had forgotten the one before
+    rent: float = 0  # paid since the last eviction (paging/rent.py)
+    baseline: Baseline = Baseline()
 
     factor: float | None = None  # provider's tokens per counted token, once usage has been recorded
     unmeasured: int = 0  # the provider's tokens for the media of the last reported prompt, beyond our estimate
@@ -176,6 +194,18 @@ class State(Struct, omit_defaults=True, rename=_STORED_NAMES):
     def omitted(self) -> Ranges:
         """The messages that were evicted by hand, or that a placeholder stands for."""
         return self.evicted | Ranges.covering(span for ids in self.placeholders_in_force.values() for span in ids.spans)
+
+    @property
+    def lifetime(self) -> int:
+        """For how many seconds the provider caches this session's prompts."""
+        return self.cache_lifetime or usual_lifetime(self.config.model)
+
+    def reused_by(self, plan: Plan, preamble: tuple[bytes, ...]) -> int:
+        """The tokens of the messages that a plan shares with the start of the last view."""
+        if not self.view or self.view.preamble != preamble:
+            return 0
+        same = common_prefix(tuple(item.digest for item in plan.items), self.shown)
+        return max(0, plan.tokens - sum(item.tokens for item in plan.items[same:]))
 
     def summary_in_force(self) -> str:
         return self.summary if self.summary and (self.summary_after == START or self.summary_after in self.path) else ""

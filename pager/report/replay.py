@@ -85,6 +85,7 @@ class Replay:
             "messages": len(self._transcript.messages),
             "turns": len(self.moves),
             "budget": self.budget,
+            "auto": self._session._log.state.config.auto,
             "exact_counts": self._counter.exact,
             "rates": {"read": self.rates.read, "write": self.rates.write},
             "evictions": len([move for move in self.moves if move.evicted]),

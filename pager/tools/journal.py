@@ -9,10 +9,9 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
-from typing import Any
 
 from pager import limits
-from pager.checks import named, positive
+from pager.checks import moment, named, positive
 from pager.engine import search
 from pager.engine.engine import Engine
 from pager.errors import PagerError
@@ -46,7 +45,7 @@ class Journal:
         text = engine.own_text("an entry", text, limits.JOURNAL_ENTRY_CHARACTERS)
         if not (kind and text):
             raise PagerError("a journal entry needs a kind and some text")
-        entry = JournalEntry(clock.time() if time is None else _seconds("time", time), kind, text, engine.id)
+        entry = JournalEntry(clock.time() if time is None else moment("time", time), kind, text, engine.id)
         engine.transact(lambda: tables.add_to_journal(engine.log, (entry.time, kind, text)))
         return entry
 
@@ -62,8 +61,8 @@ class Journal:
         """The entries of this kind that hold every word of `text`, in any case, in the order of writing."""
         if not all(value is None or isinstance(value, str) for value in (kind, text)):
             raise PagerError("kind and text must be strings")
-        start = -math.inf if since is None else _seconds("since", since)
-        stop = math.inf if until is None else _seconds("until", until)
+        start = -math.inf if since is None else moment("since", since)
+        stop = math.inf if until is None else moment("until", until)
         words = (text or "").casefold().split()
         found = (
             entry
@@ -94,17 +93,6 @@ class Journal:
                 stop = batch[-1][0]
             if parent := owner.log.state.parent:
                 stop = parent.journal
-
-
-def _seconds(name: str, when: Any) -> float:
-    try:
-        if isinstance(when, int | float) and not isinstance(when, bool):
-            _iso(when)
-            return float(when)
-        moment = when if isinstance(when, datetime) else datetime.fromisoformat(when)
-        return _seconds(name, (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
-    except (TypeError, ValueError, OverflowError, OSError):
-        raise PagerError(f"{name} must be a time such as 2026-03-01T09:30, not {named(when)}") from None
 
 
 def _iso(seconds: float, timespec: str = "auto") -> str:

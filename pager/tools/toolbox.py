@@ -11,6 +11,7 @@ from pager.formats import Format, Message, Part
 from pager.formats.plain import copy, json_value
 from pager.log.admission import vouch_for
 from pager.quoting import encodable, notice
+from pager.records.tally import Tally
 from pager.tools import ask, compress, journal, notes, recall
 from pager.tools.file import context_file
 from pager.tools.tool import Arguments, Tool
@@ -67,6 +68,12 @@ def _vouched(engine: Engine, tool: Tool, arguments: Arguments) -> str:
     """An answer that names dropped pages is stored only if no drop has come since it was begun."""
     erased = engine.transact(lambda: engine.log.state.erased)
     text = encodable(tool.run(engine, arguments))
-    if erased:
-        engine.transact(lambda: vouch_for(engine.log, text) if engine.log.state.erased == erased else None)
+
+    def record() -> None:
+        if erased and engine.log.state.erased == erased:
+            vouch_for(engine.log, text)
+        if tool in GROUPS["recall"]:
+            engine.log.count(Tally(recall_calls=1))
+
+    engine.transact(record)
     return text

@@ -9,6 +9,7 @@ from pager.formats import Format
 from pager.formats.base import KnownRequest
 from pager.formats.http import content, echo
 from pager.formats.http.codec import Event, EventReader, Json, decode, sse
+from pager.formats.prices import A_DAY, TWELVE_HOURS
 from pager.redaction import Redactor
 
 # What reading JSON of an unexpected shape raises.
@@ -32,10 +33,6 @@ class Reply:
     waits_for_client: bool
     cut_short: bool  # so its last call may be incomplete
     body: Json
-
-    @property
-    def usage(self) -> Json | None:
-        return self.body.get("usage")
 
     @property
     def dropped_reasoning(self) -> object:
@@ -158,6 +155,13 @@ class Wire(ABC):
     def marking(self, request: Json, host: str) -> KnownRequest | None:
         """How to add cache markers, if this host is known to take them. Other servers refuse OpenAI's (K7)."""
         return KnownRequest() if f".{host}".endswith(_BREAKPOINT_HOSTS) else None
+
+    def cache_lifetime(self, request: Json) -> int | None:
+        """The seconds for which a request asks to be cached, if it says so outside its messages."""
+        options = request.get("prompt_cache_options")
+        if isinstance(options, dict) and options.get("ttl") == "12h":
+            return TWELVE_HOURS
+        return A_DAY if request.get("prompt_cache_retention") == "24h" else None
 
     def demands_a_call(self, request: Json) -> bool:
         choice = request.get("tool_choice")

@@ -3,7 +3,7 @@
 from collections.abc import Set
 from typing import ClassVar
 
-from pager.formats import FORMATS
+from pager.formats import FORMATS, cache
 from pager.formats.base import KnownRequest
 from pager.formats.http.base import INVALID_THINKING, Relay, Reply, Wire
 from pager.formats.http.codec import Event, Json, decode
@@ -102,6 +102,9 @@ class Messages(Wire):
 
     def marking(self, request: Json, host: str) -> KnownRequest:
         return KnownRequest(request.get("cache_control"))
+
+    def cache_lifetime(self, request: Json) -> int | None:
+        return cache.lifetime_of(request["cache_control"]) if request.get("cache_control") else None
 
     def refused_thinking(self, error: str, sent: Json) -> list[bytes]:
         if INVALID_THINKING not in error:

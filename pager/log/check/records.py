@@ -10,6 +10,7 @@ from pager.log.check.survey import Survey
 from pager.log.rows import if_sound, number_of, unpack, unpack_json, unzipped
 from pager.ranges import Ranges
 from pager.records.state import EventRecord
+from pager.records.tally import TallyRecord
 from pager.records.view import MemoryBlock, Summary, ViewSpec
 from pager_backends import BackendError
 from pager_retrieval import Index
@@ -23,6 +24,7 @@ _EXPENDABLE: dict[bytes, tuple[str, Callable[[bytes], object]]] = {
     rows.JOURNAL: ("an entry of the journal", partial(unpack, type=tuple[float, str, str])),
     rows.METADATA: ("a message's metadata", lambda data: [unpack_json(data)]),  # which may be null
     rows.SUMMARY: ("a summary", partial(unpack, type=Summary)),
+    rows.TALLY: ("a record of usage", partial(unpack, type=TallyRecord)),
     rows.VARIANT: ("a rewording of a message", unpack_json),
 }
 
@@ -35,7 +37,7 @@ def check_records(survey: Survey) -> bool:
             if if_sound(read, data) is None:
                 survey.found(f"{what} is damaged, and a repair removes it")
                 survey.log.transaction.delete(name)
-                stands = stands and table == rows.EVENT
+                stands = stands and table in (rows.EVENT, rows.TALLY)
                 if table == rows.SUMMARY:
                     transitions.forget_placeholders(state, [number_of(name)])
     texts = set()

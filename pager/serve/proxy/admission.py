@@ -15,6 +15,7 @@ import zstandard
 from pager import limits
 from pager.errors import PagerError
 from pager.integrations.conversations import Caller
+from pager.integrations.request import CLAUDE_CODE_SESSION
 
 REQUEST_BYTES = limits.MESSAGE_CHARACTERS
 TOKEN_HEADER = "x-ctxpager-token"
@@ -25,7 +26,7 @@ _VERSION = re.compile(r"/v\d\w*(/|$)")
 _CREDENTIAL = re.compile(r"authorization|cookie|.*(api-?key|auth-token|subscription-key|account-id)")
 # The first row that a request has any header of names its conversation (P5, P9, P10).
 _NAMING_HEADERS = (
-    ("x-claude-code-session-id", "x-claude-code-agent-id"),
+    (CLAUDE_CODE_SESSION, "x-claude-code-agent-id"),
     ("thread-id",),
     ("conversation_id",),
     ("session-id",),

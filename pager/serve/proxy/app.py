@@ -5,7 +5,7 @@ import logging
 import urllib.request
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import aiohttp
@@ -16,9 +16,8 @@ from pager.formats.http import error_body, wire_for
 from pager.integrations.conversations import Conversations
 from pager.integrations.exchange import Exchange
 from pager.integrations.request import Request
-from pager.integrations.savings import Savings
 from pager.integrations.steps import BODY_HEADERS, Head, Response, Start, drive_async
-from pager.serve.proxy import admission
+from pager.serve.proxy import admission, monitoring
 from pager.serve.proxy.admission import Refusal, Target, Upstream
 from pager.threads import lazy
 
@@ -39,7 +38,6 @@ class Proxy:
     tenant: str | None = None
     shadow: bool = False
     tools: bool = True
-    savings: Savings = field(default_factory=Savings)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         """The server cancels this when the client leaves, which in turn hangs up on the upstream."""
@@ -47,6 +45,8 @@ class Proxy:
         try:
             target = Target.parse(request.raw_path)
             admission.admit(request.headers, target, self.token)
+            if target.path.startswith(monitoring.PREFIX):
+                return await monitoring.answer(request.method, target.path, self.conversations.services, self.shadow)
             if request.headers.get("expect", "").lower() == "100-continue":
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             return await self._serve(request, target, stream)
@@ -78,7 +78,7 @@ class Proxy:
         if not paged.can_be_paged(unpaged):
             return await self._forward(request, target, original, stream)
         caller = admission.identify(request.headers, target, self.tenant)
-        exchange = Exchange(self.conversations, caller, paged, tools=self.tools, savings=self.savings)
+        exchange = Exchange(self.conversations, caller, paged, tools=self.tools)
         if self.shadow:
             await asyncio.to_thread(exchange.shadow)
             return await self._forward(request, target, original, stream)

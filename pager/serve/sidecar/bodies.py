@@ -107,7 +107,7 @@ class Fit(BaseModel):
     messages: list[Json] = Field(min_length=1, examples=[[{"role": "user", "content": "Hello."}]])
     system: str | list[Json] | None = None
     tools: list[Json] | None = None
-    budget: Count | None = None
+    budget: Count | Literal["auto", "window"] | None = None
     format: Literal[*FORMATS] | None = None  # type: ignore[valid-type]
     model: str | None = None
     recall_tools: bool = Field(

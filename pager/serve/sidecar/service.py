@@ -7,6 +7,7 @@ import re
 from urllib.parse import urlsplit
 
 from pager import Pager, PagerError, Session
+from pager.engine.options import Budget
 from pager.formats import Part
 from pager.formats.http.chat import loose_message
 from pager.serve.sidecar import bodies
@@ -22,7 +23,7 @@ class NoSuchSession(PagerError):
 
 
 class Service:
-    def __init__(self, pager: Pager, location: str, budget: int | None = None) -> None:
+    def __init__(self, pager: Pager, location: str, budget: Budget | None = None) -> None:
         self._pager, self._location, self._budget = pager, _without_secrets(location), budget
 
     def _session(self, id: str) -> Session:

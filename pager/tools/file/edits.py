@@ -143,7 +143,9 @@ def _amended(
         [Section("account", "", tuple(stubs.directory(removed, min(4, len(removed.spans)), log)))] if removed else []
     )
     if noted:
-        inherited = inherited_notes(state, state.advice.notes, int(engine.budget() / engine.factor()))
+        inherited = inherited_notes(
+            state, state.advice.notes, int(engine.working_budget() or engine.budget() / engine.factor())
+        )
         added.insert(0, notes_section(state.notes, inherited))
     if any(section.pieces for section in added):
         if not blocks:
