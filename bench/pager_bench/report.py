@@ -31,6 +31,7 @@ COLUMNS = (
     Column("names_missed", "names missed %", ".1f"),
     Column("evidence", "evidence shown %", ".1f"),
     Column("cost", "cost", ".2f"),
+    Column("cost_cheap_reads", "cost, cheap reads", ".2f"),
     Column("cache_hits", "cache hits %", ".0f"),
     Column("rewrites", "rewrites %", ".0f"),
     Column("over", "over", "d"),

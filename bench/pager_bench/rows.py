@@ -10,8 +10,8 @@ from functools import partial
 from pager.checks import require
 from pager.errors import PagerError
 from pager_bench.managers import baselines
-from pager_bench.managers.base import Manager, Setting
-from pager_bench.managers.paged import Foreseeing, Paged
+from pager_bench.managers.base import CHEAP_READ, Manager, Setting
+from pager_bench.managers.paged import Auto, Foreseeing, Paged
 from pager_bench.policies.arc import Arc
 from pager_bench.policies.clock import Clock
 from pager_bench.run import Row
@@ -26,6 +26,8 @@ ROWS: dict[str, Row] = {
     "ctxpager": Paged,
     "ctxpager-cheap": partial(Paged, recall="cheap"),
     "ctxpager-thorough": partial(Paged, recall="thorough"),
+    "ctxpager-auto": Auto,
+    "ctxpager-auto-cheap-reads": partial(Auto, read_rate=CHEAP_READ),
     "fifo": partial(Paged, policy="fifo"),
     "lru": partial(Paged, policy="lru"),
     "clock": lambda setting: Paged(setting, policy=Clock()),

@@ -9,7 +9,7 @@ import numpy as np
 
 from pager.formats.bill import Bill, Charge, Rates
 from pager_bench import text
-from pager_bench.managers.base import Manager, Setting
+from pager_bench.managers.base import CHEAP_READ, Manager, Setting
 from pager_bench.meter import Meter
 from pager_bench.needs import needs_of
 from pager_bench.scoring import Quality
@@ -37,6 +37,7 @@ class Result:
     evidence: float | None
     bill: int
     cost: float
+    cost_cheap_reads: float
     cache_hits: float
     rewrites: float
     over: int
@@ -55,13 +56,13 @@ def run(
     on_turn: Callable[[], None] = lambda: None,
 ) -> list[Result]:
     tallies = {name: _Tally() for name in rows}
-    unmanaged = 0.0
+    unmanaged: list[Charge] = []
     for conversation in workload.conversations:
         replay = _Replay(conversation, workload.budget, rates)
-        unmanaged += replay.unmanaged.cost
+        unmanaged += replay.unmanaged.charges
         for name, row in rows.items():
             replay.play(row, tallies[name], embedder, on_turn)
-    return [tally.result(workload, name, unmanaged) for name, tally in tallies.items()]
+    return [tally.result(workload, name, unmanaged, rates) for name, tally in tallies.items()]
 
 
 @dataclass
@@ -69,11 +70,13 @@ class _Tally:
     quality: Quality = field(default_factory=Quality)
     charges: list[Charge] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
+    over: int = 0
     invalid: int = 0
 
-    def result(self, workload: Workload, row: str, unmanaged: float) -> Result:
+    def result(self, workload: Workload, row: str, unmanaged: list[Charge], rates: Rates) -> Result:
         tokens, cached, bill, rewrites = map(sum, zip(*self.charges, strict=True))
-        turns = len(self.charges)
+        whole_tokens, whole_cached, whole_bill, _ = map(sum, zip(*unmanaged, strict=True))
+        turns, cheap = len(self.charges), Rates(CHEAP_READ, rates.write)
         p50, p99 = np.percentile(self.seconds, [50, 99]).tolist()
         return Result(
             workload=workload.name,
@@ -88,10 +91,11 @@ class _Tally:
             names_missed=self.quality.names_missed.percent,
             evidence=self.quality.evidence.percent,
             bill=round(bill),
-            cost=round(bill / unmanaged, 3),
+            cost=round(bill / whole_bill, 3),
+            cost_cheap_reads=round(cheap.cost(tokens, cached) / cheap.cost(whole_tokens, whole_cached), 3),
             cache_hits=round(100 * cached / tokens, 2),
             rewrites=round(100 * rewrites / turns, 2),
-            over=sum(charge.tokens > workload.budget for charge in self.charges),
+            over=self.over,
             invalid=self.invalid,
             p50_ms=round(1_000 * p50, 2),
             p99_ms=round(1_000 * p99, 2),
@@ -116,7 +120,7 @@ class _Replay:
     def play(self, row: Row, tally: _Tally, embedder: Embedder | None, on_turn: Callable[[], None]) -> None:
         bill = Bill(self.meter.message, self.rates)
         # A meter of its own, so that every manager's time includes counting each new message.
-        with closing(row(Setting(self.budget, Meter(), self.needs, embedder))) as manager:
+        with closing(row(Setting(self.budget, Meter(), self.needs, embedder, self.rates))) as manager:
             for turn, needs, whole in zip(self.conversation.turns, self.needs, self.unmanaged.charges, strict=True):
                 history = self.conversation.script[: turn.end]
                 started = time.perf_counter()
@@ -124,6 +128,7 @@ class _Replay:
                 tally.seconds.append(time.perf_counter() - started)
                 manager.rest()
                 tally.charges.append(bill.add(prompt))
+                tally.over += bill.charges[-1].tokens > manager.budget
                 tally.invalid += flaw(prompt) is not None
                 if turn.question or (whole.tokens > self.budget and (needs.lines or needs.names or needs.edits)):
                     question = turn.question.question if turn.question else None

@@ -23,7 +23,7 @@ _MUCH_LESS = 0.75  # of a limit on the reply; some clients lower theirs a little
 
 
 def ceiling(request: Request) -> int | None:
-    """For a budget that is not a number: under the window with room for the reply, and under where the agent compacts."""
+    """The most that the client could send: under the window with room for the reply, and under where it compacts."""
     budget = models.default_budget(request.model, request.wire.reply_limit(request.body))
     points = (
         at for header, model, at in _COMPACTS_AT if header in request.headers and model.search(request.model or "")

@@ -195,8 +195,8 @@ class Exchange:
         given = self._conversations.budget
         if isinstance(given, int):
             return given
-        limits = (self._session and self._session._log.state.config.known_budget, budgets.ceiling(self._request))
-        return min(filter(None, limits), default=None)
+        own = self._session._log.state.config.known_budget if self._session else None
+        return min(filter(None, [own, budgets.ceiling(self._request)]), default=None)
 
     # Responses. Each of these returns the next request, or None if the client gets this response.
 

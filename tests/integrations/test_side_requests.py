@@ -79,11 +79,15 @@ OTHERS = {
 }
 
 
+def sent_with(request, headers):
+    return Request(request.wire, request.content, headers=headers)
+
+
 @pytest.mark.parametrize("name", SIDE)
 def test_a_known_side_request_is_recognised(name):
-    assert is_side_request(*SIDE[name])
+    assert is_side_request(sent_with(*SIDE[name]))
 
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_whatever_may_be_a_conversation_is_not(name):
-    assert not is_side_request(*OTHERS[name])
+    assert not is_side_request(sent_with(*OTHERS[name]))

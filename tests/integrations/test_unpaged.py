@@ -84,7 +84,8 @@ def test_a_side_request_goes_as_it_came_and_counts(server, pager, caplog):
         httpx2.post(f"{proxy.url}/v1/messages", json=body, trust_env=False)
     assert [request.body for request in server.requests] == [body]
     assert pager.sessions() == [] and warnings(caplog) == []
-    assert "Sent 4,321 prompt tokens in place of 4,321" in proxy.savings.summary()
+    totals = pager._services.totals
+    assert (totals.requests, totals.tokens, totals.unpaged_tokens) == (1, 4_321, 4_321)
 
 
 def test_a_side_request_that_is_too_long_is_cut(server, pager):

@@ -96,4 +96,4 @@ def test_the_manuals_settings_reach_the_proxy(server, pager, launch, name):
         variables = dict(re.findall(r"^export (\w+)=(\S+)", manual, re.MULTILINE)) if name == "claude" else {}
         variables |= {"ANTHROPIC_API_KEY": None} if name == "claude" else {}
         assert server.default in launch(AGENTS[name][0], files=files, **variables).stdout
-    assert proxy.savings.requests == 1
+    assert proxy.conversations.services.totals.requests == 1

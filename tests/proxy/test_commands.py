@@ -36,7 +36,7 @@ def test_proxy_serves_until_told_to_stop_and_reports(server, options):
             process.send_signal(signal.SIGTERM)
         output, errors = process.communicate(timeout=30)
     assert process.returncode == 0
-    assert output.startswith("1 request, 0 evictions, 0 recalls.")
+    assert output.startswith("1 request, 0 evictions, 0 faults, 0 recall calls.\nMeasured: ")
     assert "Traceback" not in errors
 
 
@@ -51,7 +51,7 @@ def test_run_keeps_each_provider_apart_and_returns_the_programs_status(server, o
     assert [(r.path, "for-anthropic" in str(r.headers)) for r in second.requests] == [("/v1/messages", True)]
     output, errors = capfd.readouterr()
     assert output == f"{server.default}\n"
-    assert errors.splitlines()[-1].startswith("ctxpager: 2 requests, 0 evictions, 0 recalls.")
+    assert "ctxpager: 2 requests, 0 evictions, 0 faults, 0 recall calls.\nctxpager: Measured: " in errors
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ def test_concurrent_conversations_never_mix(proxy, server, pager):
         list(pool.map(talk, range(8)))
     for request in server.requests:
         assert {n for n in range(8) if f"<{n}>" in request.text} <= {int(request.headers["x-who"])}
-    assert proxy.savings.failures == 0
+    assert proxy.conversations.services.totals.failures == 0
 
 
 def take_turns_between_two_workers(server, open_pager):
@@ -169,7 +169,7 @@ def test_a_deleted_session_starts_afresh_and_leaves_no_hashes(proxy, server, pag
     agent.say("Hello.")
     pager.delete(*pager.sessions())
     agent.say("Still there?")
-    assert proxy.savings.failures == 0
+    assert proxy.conversations.services.totals.failures == 0
 
     def rows():
         for space in (*pager._store.spaces("conversations/"), "exchanges"):
@@ -243,4 +243,4 @@ def test_an_older_stores_conversation_goes_on_only_where_its_log_proves_it(serve
             assert ("own round" in seen) == goes_on
             assert len(pager.sessions()) == sessions + (0 if goes_on else 1)
         forget_deleted(pager)
-        assert proxy.savings.failures == 0
+        assert proxy.conversations.services.totals.failures == 0

@@ -10,6 +10,7 @@ import pytest
 import zstandard
 
 from pager import PagerError
+from pager.log import ledger
 from pager.serve.proxy import admission
 from pager.serve.proxy.admission import Target, Upstream
 from pager.serve.proxy.server import serving
@@ -205,8 +206,9 @@ def test_shadow_forwards_the_originals_and_reports(pager, server, format):
             for n in range(20):
                 agent.say(filler(n))
     assert [r.content for r in server.requests[:20]] == [r.content for r in server.requests[20:]]
-    assert proxy.savings.paged.tokens < proxy.savings.whole.tokens
-    assert proxy.savings.summary(shadow=True).startswith("20 requests, ")
+    totals = pager._services.totals
+    assert totals.requests == 20 and totals.tokens < totals.unpaged_tokens
+    assert not any(record.tally.requests for record in ledger.records(pager._store, None, 0))  # none was measured
 
 
 @pytest.mark.parametrize(

@@ -119,3 +119,22 @@ def test_after_the_agents_own_compaction_every_prompt_says_that_the_originals_ex
     for asked in after_compaction(plays.paged):
         said = [message for message in asked.request.messages if "tools" not in message]
         assert "context_read" in str(said), asked.place
+
+
+def bill(played, read):
+    """In tokens at the plain input price."""
+    usages = (asked.request.usage for asked in played.asked)
+    return sum(u.prompt + (read - 1) * u.read + (1 if u.ttl == "1h" else 0.25) * u.written for u in usages)
+
+
+if LONG:  # a short session is over before an eviction can pay
+
+    @pytest.mark.parametrize("login", ["key", "subscription"])
+    @pytest.mark.parametrize(("model", "read"), [("claude-opus-5-6", 0.05), ("claude-sonnet-4-6", 0.1)])
+    def test_on_its_defaults_run_costs_less_and_claude_code_never_compacts_itself(tmp_path, login, model, read):
+        direct, paged = (play(ClaudeCode(login, model), tmp_path, **SIZE, options=options) for options in (None, []))
+        print(f"\n{model}, {login}: {bill(paged, read) / bill(direct, read):.2f} of the cost\n{paged.figures}")
+        print(direct.figures, *paged.printed, sep="\n")
+        assert bill(paged, read) < bill(direct, read)
+        assert [asked.turn.name for asked in paged.of("compaction")] == ["compaction"]
+        assert paged.refusals == []

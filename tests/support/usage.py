@@ -35,6 +35,8 @@ class Meter:
             prefixes.append((prefix, total))
             if marker := block.get("cache_control"):
                 marked, ttl = [*marked, index], marker.get("ttl", "5m")
+        if marker := request.body.get("cache_control"):  # automatic caching marks the last block
+            marked, ttl = [*marked, len(prefixes) - 1], marker.get("ttl", "5m")
         if request.format == "anthropic":
             stored = [prefixes[index] for index in marked]
             sought = [found for index in marked for found in prefixes[max(0, index - _LOOK_BACK) : index + 1]]

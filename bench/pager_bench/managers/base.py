@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+from pager.formats.bill import Rates
 from pager_bench.meter import Meter
 from pager_bench.needs import Needs
 from pager_bench.workloads import Message
 from pager_retrieval import Embedder
+
+CHEAP_READ = 0.025  # of the input price, on the models that discount a cached token most
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Setting:
     meter: Meter
     future: list[Needs]  # of every turn; only the oracle may look
     embedder: Embedder | None = None
+    rates: Rates = Rates()  # noqa: RUF009
 
 
 class Manager:

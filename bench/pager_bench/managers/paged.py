@@ -15,7 +15,8 @@ class Paged(Manager):
         super().__init__(setting)
         self.folder = tempfile.mkdtemp(prefix="ctxpager-bench-")
         self.pager = Pager(self.folder, embedder=setting.embedder)
-        self.session = self.pager.session("bench", budget=setting.budget, format="openai", **options)
+        self.session = self.pager.session("bench", format="openai", **{"budget": setting.budget, **options})
+        self.budget = self.session.budget
 
     def fit(self, history: list[Message]) -> list[Message]:
         return self.session.fit(history).messages
@@ -30,6 +31,14 @@ class Paged(Manager):
     def close(self) -> None:
         self.pager.close()
         shutil.rmtree(self.folder)
+
+
+class Auto(Paged):
+    """ctxpager left to choose when to evict, under a window that no conversation here fills."""
+
+    def __init__(self, setting: Setting, read_rate: float | None = None) -> None:
+        read, write = setting.rates.read if read_rate is None else read_rate, setting.rates.write
+        super().__init__(setting, budget="auto", model="gpt-4.1", cache_prices=(min(read, write), write))
 
 
 class Foreseeing(Paged):
