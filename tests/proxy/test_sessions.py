@@ -130,7 +130,7 @@ def bill(played, read):
 if LONG:  # a short session is over before an eviction can pay
 
     @pytest.mark.parametrize("login", ["key", "subscription"])
-    @pytest.mark.parametrize(("model", "read"), [("claude-opus-5-6", 0.05), ("claude-sonnet-4-6", 0.1)])
+    @pytest.mark.parametrize(("model", "read"), [(None, 0.05), ("claude-sonnet-4-6", 0.1)])  # its default is Opus 5.6
     def test_on_its_defaults_run_costs_less_and_claude_code_never_compacts_itself(tmp_path, login, model, read):
         direct, paged = (play(ClaudeCode(login, model), tmp_path, **SIZE, options=options) for options in (None, []))
         print(f"\n{model}, {login}: {bill(paged, read) / bill(direct, read):.2f} of the cost\n{paged.figures}")
