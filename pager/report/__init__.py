@@ -15,14 +15,17 @@ from pager.session import Session
 
 __all__ = ["write_report"]
 
+# They are joined in this order into one module, as a page that is a single file cannot import.
+_SCRIPTS = ("elements", "data", "plots", "lists", "page", "turn", "search", "panel", "controls", "heading", "start")
+
 
 def write_report(session: Session, path: str | os.PathLike[str], rates: Rates | None = None) -> None:
     """Write the page map of `session`. It holds the conversation's text, so a new file is private to its owner."""
     engine = session._engine
     data = engine.transact(lambda: trace(engine, rates or Rates()))
-    page, style, script = (files(__name__).joinpath(f"map.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
-    html = Template(page).substitute(
-        style=style,
+    script = "\n".join(_source(f"script/{name}.js") for name in _SCRIPTS)
+    html = Template(_source("map.html")).substitute(
+        style=_source("map.css"),
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
         # As base64, no text of the conversation ever meets the HTML parser.
@@ -30,6 +33,10 @@ def write_report(session: Session, path: str | os.PathLike[str], rates: Rates | 
     )
     with open(Path(path), "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(html.encode())
+
+
+def _source(name: str) -> str:
+    return files(__name__).joinpath(name).read_text("utf-8")
 
 
 def _base64(data: bytes) -> str:

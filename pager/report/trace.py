@@ -1,9 +1,6 @@
 """What a page map shows, gathered in one pass over a session's turns."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping
-from enum import IntEnum
 from functools import partial
 
 from pager.engine.engine import Engine
@@ -11,25 +8,14 @@ from pager.errors import PagerError
 from pager.formats import FORMATS
 from pager.formats.bill import Bill, Json, Meter, Rates
 from pager.log import tables
-from pager.log.log import Log
 from pager.paging.preamble import Preamble
 from pager.ranges import IdSequence, Ranges
-from pager.records.hot import hot_pages
+from pager.records.message import Page
 from pager.records.plan import Plan
-from pager.records.state import EventRecord
-from pager.records.view import ViewSpec, pages_of
 from pager.report.display import message_text, prompt_sections
+from pager.report.moves import Moves
+from pager.report.reasons import account_of
 from pager.report.texts import Texts, runs
-
-
-class Place(IntEnum):
-    """Where a page is on one turn. map.js has the same numbers."""
-
-    ABSENT = 0
-    COLD = 1
-    PARTLY_HOT = 2
-    HOT = 3
-    FAULTED = 4
 
 
 def trace(engine: Engine, rates: Rates) -> Json:
@@ -39,32 +25,39 @@ def trace(engine: Engine, rates: Rates) -> Json:
             f"session {engine.id!r} has built no prompt, so there is nothing to map; "
             "for a transcript, use `ctxpager replay FILE --html`"
         )
-    pages = [
-        {"id": page.id, "message": page.message, "label": page.label, "tokens": page.tokens}
-        | {"text": texts.add(page.text)}
-        for page in log.pages(state.first_page, state.next_page)
-    ]
-    events = tables.events(log)
-    prompts, moves, bills = _Prompts(texts), _Moves(log, events), _Bills(engine, rates)
+    pages = [(page, texts.add(page.text)) for page in log.pages(state.first_page, state.next_page)]
+    prompts, stand_ins, moves, bills = _Prompts(texts), _StandIns(texts), Moves(log), _Bills(engine, rates)
     turns = []
     for number in range(1, state.turn + 1):
         plan, preamble = engine.past.plan(number)
         history = _history(plan) - state.dropped
         moves.add(number, plan, history)
-        turns.append({"prompt": prompts.add(plan, preamble), **bills.add(plan, preamble, history)})
+        shown = {"prompt": prompts.add(plan, preamble), "block": stand_ins.add(plan)}
+        turns.append(shown | bills.add(plan, preamble, history))
     return {
         "session": engine.id,
-        "rates": {"read": rates.read, "write": rates.write},
+        "auto": False,
+        "rates": {"read": rates.read, "write": rates.write, "dollars": None},
         "reported": {"tokens": state.reported_tokens, "cached": state.reported_cached},
         "pieces": texts.pieces,
         "messages": prompts.messages,
-        "pages": [page | {"moves": moves.of[page["id"]]} for page in pages],
+        "blocks": stand_ins.blocks,
+        "reasons": list(moves.reasons),
+        "pages": [_described(page) | {"text": text, "moves": moves.of[page.id]} for page, text in pages],
         "turns": turns,
         "events": [
-            {"kind": e.kind, "turn": e.turn, "reason": e.reason, "pages": [end for s in e.pages.spans for end in s]}
-            for e in events
+            {"kind": event.kind, "turn": event.turn, "reason": event.reason, "pages": _flat(event.pages)}
+            for event in tables.events(log)
         ],
     }
+
+
+def _described(page: Page) -> Json:
+    return {name: getattr(page, name) for name in ("id", "message", "source", "kind", "label", "tokens")}
+
+
+def _flat(ids: Ranges) -> list[int]:
+    return [end for span in ids.spans for end in span]
 
 
 def _history(plan: Plan) -> Ranges:
@@ -80,72 +73,51 @@ class _Prompts:
     def __init__(self, texts: Texts) -> None:
         self.messages: list[Json] = []
         self._texts = texts
-        self._numbers: dict[bytes, int] = {}
+        self._numbers: dict[object, int] = {}
         self._heads: dict[object, list[int]] = {}
 
     def add(self, plan: Plan, preamble: Preamble) -> list[int]:
         if (name := (plan.spec.format, plan.spec.preamble)) not in self._heads:
             head = prompt_sections(FORMATS[plan.spec.format], preamble.tools, preamble.system, preamble.messages)
-            self._heads[name] = [self._store(role, text) for role, text in head]
+            self._heads[name] = [self._head(role, text) for role, text in head]
+        found = list(self._heads[name])
         for item in plan.items:
-            if item.digest not in self._numbers:
-                self._numbers[item.digest] = self._store(item.parsed.role, message_text(item.parsed), item.tokens)
-        return runs([*self._heads[name], *(self._numbers[item.digest] for item in plan.items)])
+            # The id tells a repeated message from its twin, and finds a message again once it is cut or added to.
+            id = item.entries[0] if item.entries else 0
+            if (id, item.digest) not in self._numbers:
+                text = message_text(item.parsed)
+                self._numbers[id, item.digest] = self._store(item.parsed.role, text, id=id, tokens=item.tokens)
+            found.append(self._numbers[id, item.digest])
+        return runs(found)
 
-    def _store(self, role: str, text: str, tokens: int = 0) -> int:
-        self.messages.append({"role": role, "tokens": tokens, "text": self._texts.add(text)})
+    def _head(self, role: str, text: str) -> int:
+        """System text and tools have no pages, so search looks for them here."""
+        if (role, text) not in self._numbers:
+            self._numbers[role, text] = self._store(role, text, head=True)
+        return self._numbers[role, text]
+
+    def _store(self, role: str, text: str, **more: int) -> int:
+        self.messages.append({"role": role, "text": self._texts.add(text), **more})
         return len(self.messages) - 1
 
 
-class _Moves:
-    """For each page, every change of place: the turn, the new place and the reason."""
+class _StandIns:
+    """For each distinct memory block, the pieces that stand for pages which it does not show whole."""
 
-    def __init__(self, log: Log, events: list[EventRecord]) -> None:
-        self.of: dict[object, list[tuple[int, Place, str]]] = defaultdict(list)
-        self._log = log
-        self._evictions = {event.turn: event.reason for event in events if event.kind == "evict"}
-        self._known = Ranges()
-        self._shown: dict[int, Place] = {}
+    def __init__(self, texts: Texts) -> None:
+        self.blocks: list[list[Json]] = []
+        self._texts = texts
+        self._numbers: dict[tuple[int, ...], int] = {}
 
-    def add(self, turn: int, plan: Plan, history: Ranges) -> None:
-        log, spec = self._log, plan.spec
-        known = pages_of(history, log)
-        shown = dict.fromkeys(
-            (id for block in plan.blocks for piece in block.pieces for id in piece.excerpted), Place.PARTLY_HOT
-        )
-        faulted = {id for ids in spec.faults.values() for id in ids}
-        shown |= {id: Place.FAULTED if id in faulted else Place.HOT for id in hot_pages(plan, log)}
-        moved = {id for id, _ in shown.items() ^ self._shown.items()}.union(known - self._known, self._known - known)
-        losses = _losses(spec, log)
-        for id in moved:
-            place = shown.get(id, Place.COLD if id in known else Place.ABSENT)
-            self.of[id].append((turn, place, self._reason(turn, id, place, losses)))
-        self._known, self._shown = known, shown
-
-    def _reason(self, turn: int, id: int, place: Place, losses: Mapping[str, Ranges]) -> str:
-        if place is Place.ABSENT:
-            return "left behind on another branch"
-        if place is Place.FAULTED:
-            return "faulted in: relevant to the new request"
-        if place is Place.COLD:
-            evicted = f"evicted: {self._evictions.get(turn, 'the prompt was rebuilt')}"
-            return next((reason for reason, pages in losses.items() if id in pages), evicted)
-        if place is Place.PARTLY_HOT:
-            return "some of its lines were chosen for the working set"
-        if id not in self._known:
-            return "its branch was taken up again" if self.of[id] else "arrived"
-        return f"shown whole again: {self._evictions.get(turn, 'the prompt was rebuilt')}"
-
-
-def _losses(spec: ViewSpec, log: Log) -> dict[str, Ranges]:
-    """Why a page may be cold while its message is shown, and the pages of the messages that this concerns."""
-    shown = (spec.layout.shown + spec.tail).as_set()
-    messages = {
-        "its message is cut down to a head and a tail": Ranges.of(spec.clips),
-        "the caller has sent its message in other words": Ranges.of(spec.variants),
-        "thinking is not valid once the prompt before it has changed": spec.thinking_stripped,
-    }
-    return {reason: pages_of(ids & shown, log) for reason, ids in messages.items()}
+    def add(self, plan: Plan) -> int:
+        if (name := plan.spec.layout.blocks) not in self._numbers:
+            self._numbers[name] = len(self.blocks)
+            found = [(piece.cites, piece) for piece in account_of(plan)]
+            found += [(piece.excerpted - piece.hot, piece) for block in plan.blocks for piece in block.pieces]
+            self.blocks.append(
+                [{"pages": _flat(pages), "text": self._texts.add(piece.text)} for pages, piece in found if pages]
+            )
+        return self._numbers[name]
 
 
 class _Bills:
@@ -169,7 +141,8 @@ class _Bills:
         tokens, unchanged = (preamble.tokens + self._log.tokens(IdSequence(ids.spans)) for ids in (history, same))
         whole = self._whole.charge(tokens, unchanged if head == self._head else 0)
         self._history, self._head = history, head
-        figures = {"tokens": paged.tokens, "cached": paged.cached, "cost": paged.cost}
+        size = preamble.tokens + plan.tokens  # as it was held against the budget
+        figures = {"tokens": size, "cached": min(paged.cached, size), "cost": paged.cost}
         figures |= {"fullTokens": whole.tokens, "fullCached": whole.cached, "fullCost": whole.cost}
         scaled = {name: math.ceil(value * plan.spec.factor) for name, value in figures.items()}
         return scaled | {"budget": plan.spec.budget or 0}
