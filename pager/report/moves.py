@@ -1,12 +1,14 @@
 """Where each page is on each turn, read off the stored views."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from enum import IntEnum
 
 from pager.log.log import Log
 from pager.ranges import Ranges
 from pager.records.hot import hot_pages
 from pager.records.plan import Plan
+from pager.records.state import BRANCHED, EventRecord
 from pager.records.view import pages_in, pages_of
 from pager.report import reasons
 from pager.report.reasons import Departures, Reason
@@ -25,10 +27,11 @@ class Place(IntEnum):
 class Moves:
     """For each page, every change in where or how it is shown: the turn, the place and the number of a reason."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, events: Iterable[EventRecord]) -> None:
         self.of: dict[int, list[tuple[int, Place, int]]] = defaultdict(list)
         self.reasons: dict[Reason, int] = {}
         self._log = log
+        self._branchings = {event.turn for event in events if event.reason == BRANCHED}
         self._known = Ranges()
         self._shown: dict[int, tuple[Place, Reason]] = {}
         self._faults: dict[int, Reason] = {}  # by the message that the pages joined
@@ -46,7 +49,9 @@ class Moves:
             departures = Departures(log, plan, history, cold)
             for page in cold:
                 place, held = self._shown.get(page.id, (Place.ABSENT, None))
-                self._move(page.id, turn, Place.COLD, departures.reason(page, held, place is Place.FAULTED))
+                removed = turn in self._branchings and page.message in log.state.removed_by_caller
+                reason = reasons.REMOVED if removed else departures.reason(page, held, place is Place.FAULTED)
+                self._move(page.id, turn, Place.COLD, reason)
         self._known, self._shown = known, shown
 
     def _move(self, id: int, turn: int, place: Place, reason: Reason) -> None:

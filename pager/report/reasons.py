@@ -23,6 +23,7 @@ from pager.threads import lazy
 class Reason(NamedTuple):
     text: str
     page: int = 0  # one that the text names, which becomes a link
+    by_block: bool = False  # the page is in the prompt as a quotation in the memory block
 
 
 RECENT = Reason("it is among the newest messages")
@@ -50,13 +51,13 @@ def for_holding(plan: Plan, log: LogReader) -> Iterator[tuple[Ranges, Reason]]:
             yield Ranges.between(*log.entry(id).page_span), Reason(f"its message is {what}")
     for where, piece in _pieces(plan):
         if piece.hot:
-            yield piece.hot, Reason(f"the memory block quotes it {where}")
+            yield piece.hot, Reason(f"the memory block quotes it {where}", by_block=True)
 
 
 def for_excerpts(plan: Plan) -> Iterator[tuple[Ranges, Reason]]:
     for where, piece in _pieces(plan):
         if piece.excerpted:
-            yield piece.excerpted, Reason(f"the memory block quotes some of its lines {where}")
+            yield piece.excerpted, Reason(f"the memory block quotes some of its lines {where}", by_block=True)
 
 
 def _pieces(plan: Plan) -> Iterator[tuple[str, Piece]]:
@@ -96,11 +97,11 @@ class Departures:
             return Reason(f"{how} on request")
         if replaced := self._replaced(page):
             return replaced
-        if held and held.text.startswith("the memory block"):
+        if held and held.by_block:
             return Reason("the last memory block quoted it, and the new one did not choose it again")
         kept = len(self._plan.spec.tail)
-        left = f"its message was older than the {counted(kept, 'message')} kept at the end of the prompt"
-        return Reason(f"{left if kept else 'the newest step was too large to show'}, and {self._in_block(page)}")
+        left = f"it was older than the {counted(kept, 'recent message')} kept" if kept else "no recent message was kept"
+        return Reason(f"{left}, and {self._in_block(page)}")
 
     def _cut_from_message(self, page: Page) -> str:
         spec = self._plan.spec

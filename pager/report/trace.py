@@ -26,7 +26,8 @@ def trace(engine: Engine, rates: Rates) -> Json:
             "for a transcript, use `ctxpager replay FILE --html`"
         )
     pages = [(page, texts.add(page.text)) for page in log.pages(state.first_page, state.next_page)]
-    prompts, stand_ins, moves, bills = _Prompts(texts), _StandIns(texts), Moves(log), _Bills(engine, rates)
+    events = tables.events(log)
+    prompts, stand_ins, moves, bills = _Prompts(texts), _StandIns(texts), Moves(log, events), _Bills(engine, rates)
     turns = []
     for number in range(1, state.turn + 1):
         plan, preamble = engine.past.plan(number)
@@ -42,12 +43,12 @@ def trace(engine: Engine, rates: Rates) -> Json:
         "pieces": texts.pieces,
         "messages": prompts.messages,
         "blocks": stand_ins.blocks,
-        "reasons": list(moves.reasons),
+        "reasons": [(reason.text, reason.page) for reason in moves.reasons],
         "pages": [_described(page) | {"text": text, "moves": moves.of[page.id]} for page, text in pages],
         "turns": turns,
         "events": [
             {"kind": event.kind, "turn": event.turn, "reason": event.reason, "pages": _flat(event.pages)}
-            for event in tables.events(log)
+            for event in events
         ],
     }
 
@@ -82,21 +83,20 @@ class _Prompts:
             self._heads[name] = [self._head(role, text) for role, text in head]
         found = list(self._heads[name])
         for item in plan.items:
-            # The id tells a repeated message from its twin, and finds a message again once it is cut or added to.
-            id = item.entries[0] if item.entries else 0
-            if (id, item.digest) not in self._numbers:
-                text = message_text(item.parsed)
-                self._numbers[id, item.digest] = self._store(item.parsed.role, text, id=id, tokens=item.tokens)
-            found.append(self._numbers[id, item.digest])
+            # The ids tell a repeated message from its twin, and find a message again once it is cut or added to.
+            if (key := (item.entries, item.digest)) not in self._numbers:
+                text, ids = message_text(item.parsed), sorted(item.entries)
+                self._numbers[key] = self._store(item.parsed.role, text, ids=ids, tokens=item.tokens)
+            found.append(self._numbers[key])
         return runs(found)
 
     def _head(self, role: str, text: str) -> int:
         """System text and tools have no pages, so search looks for them here."""
         if (role, text) not in self._numbers:
-            self._numbers[role, text] = self._store(role, text, head=True)
+            self._numbers[role, text] = self._store(role, text, ids=[], head=True)
         return self._numbers[role, text]
 
-    def _store(self, role: str, text: str, **more: int) -> int:
+    def _store(self, role: str, text: str, **more: object) -> int:
         self.messages.append({"role": role, "text": self._texts.add(text), **more})
         return len(self.messages) - 1
 

@@ -2,7 +2,6 @@ import base64
 import gzip
 import json
 import re
-import shutil
 
 import pytest
 
@@ -11,26 +10,12 @@ from pager.cli import main
 from pager.formats import DEFAULT_FORMAT
 from pager.formats.bill import Bill, Rates
 from pager.report import write_report
+from pager.report.moves import Place
 from pager.report.texts import Texts
-from pager.report.trace import Place
 from pager.tokens import Counter
-from support.conversations import FORMATS, Conversation
+from support.conversations import FORMATS, Conversation, prose
 
 BUDGET = 3_000
-HOSTILE = '</script><img src="missing.png" onerror="window.ran=1"><script>window.ran=1</script><!-- $data &amp;'
-
-
-def paged(pager, format="openai", rounds=30, id="talk", task="Audit the shop."):
-    talk = Conversation(format).system("Be careful.").user(task)
-    talk.round("bash", {"command": "./vault"}, "The vault's combination is zebra-7731.").work(rounds)
-    talk.assistant("Done.").user("What was the vault's combination?")
-    session = pager.session(id, budget=BUDGET, format=format, policy="fifo")
-    views, hot = [], []
-    for history in talk.prompts():
-        views.append(session.fit(history))
-        session.flush()
-        hot.append({page.id for page in session.pages() if page.hot})
-    return session, talk, views, hot
 
 
 def data_of(path):
@@ -49,14 +34,26 @@ def place(page, turn):
     return next((place for since, place, _ in reversed(page["moves"]) if since <= turn), Place.ABSENT)
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "map.html"
+def story(data, words):
+    """The moves of the first page with these words, each with the text of its reason."""
+    page = next(page for page in data["pages"] if words in text_of(data["pieces"], page["text"]))
+    return [(turn, place, data["reasons"][reason][0]) for turn, place, reason in page["moves"]]
+
+
+def mapped(session, talk, path):
+    for history in talk.prompts():
+        session.fit(history)
+    write_report(session, path)
+    return data_of(path)
+
+
+def first_page_with(session, words):
+    return next(page.id for page in session.pages() if words in session.read(page.id))
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_the_map_agrees_with_the_session_on_every_turn(pager, path, format):
-    session, _, views, hot = paged(pager, format)
+def test_the_map_agrees_with_the_session_on_every_turn(paged, path, format):
+    session, _, views, hot = paged(format)
     write_report(session, path)
     data = data_of(path)
     assert [turn["tokens"] for turn in data["turns"]] == [view.tokens for view in views]
@@ -70,8 +67,8 @@ def test_the_map_agrees_with_the_session_on_every_turn(pager, path, format):
     assert path.stat().st_mode & 0o077 == 0
 
 
-def test_both_bills_are_those_of_the_prompts_themselves(pager, path):
-    session, talk, views, _ = paged(pager)
+def test_both_bills_are_those_of_the_prompts_themselves(paged, path):
+    session, talk, views, _ = paged()
     rates = Rates(read=0.5, write=1)
     write_report(session, path, rates)
     for field, prompts in (("cost", [view.messages for view in views]), ("fullCost", talk.prompts())):
@@ -80,15 +77,15 @@ def test_both_bills_are_those_of_the_prompts_themselves(pager, path):
         assert [turn[field] for turn in data_of(path)["turns"]] == pytest.approx(expected, abs=1)
 
 
-def test_each_turn_keeps_its_budget_and_its_branch(pager, path):
-    session, talk, views, _ = paged(pager, rounds=3)
+def test_each_turn_keeps_its_budget_and_its_branch(pager, paged, path):
+    session, talk, views, _ = paged(rounds=3)
     pager.session("talk", budget=5_000).fit(
         [*talk.messages[:-1], {"role": "user", "content": "No."}], diverged="branch"
     )
     write_report(session, path)
     data = data_of(path)
     assert [turn["budget"] for turn in data["turns"]] == [BUDGET] * len(views) + [5_000]
-    assert data["pages"][-2]["moves"][-1] == [len(views) + 1, Place.ABSENT, "left behind on another branch"]
+    assert story(data, "What was")[-1] == (len(views) + 1, Place.ABSENT, "it was left behind on another branch")
 
 
 def test_placeholders_and_a_session_without_a_budget_are_mapped(pager, path):
@@ -103,16 +100,69 @@ def test_placeholders_and_a_session_without_a_budget_are_mapped(pager, path):
     write_report(session, path)
     data = data_of(path)
     assert [(turn["budget"], turn["fullTokens"]) for turn in data["turns"]] == [(0, data["turns"][0]["tokens"])] * 3
-    arrived, left, returned = data["pages"][2]["moves"]
-    assert (arrived[1], left[1:], returned[1]) == (
-        Place.HOT,
-        [Place.COLD, "evicted: messages were compressed"],
-        Place.HOT,
-    )
+    assert story(data, "marker") == [
+        (1, Place.HOT, "it is among the newest messages"),
+        (2, Place.COLD, "a summary took its place on request"),
+        (3, Place.HOT, "it is among the newest messages"),
+    ]
 
 
-def test_dropped_text_is_nowhere_in_the_map(pager, path):
-    session, *_ = paged(pager)
+LISTING = "".join(f"setting_{n} = 'the value of setting number {n}'\n" for n in range(8))
+EDIT = {"path": "shop.py", "old_string": LISTING.split("\n")[0], "new_string": "setting_0 = None"}
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "result", "reason"),
+    [
+        ("edit", EDIT, "Edited.", "it was outdated: changed at p4"),
+        ("read", {"path": "shop.py"}, "all_new = True\n", "it was outdated: read again at p4"),
+        ("read", {"path": "shop.py"}, LISTING, "the same call was made again at p4"),
+        ("read", {"path": "shop.py", "limit": 50}, LISTING, "its lines were read again at p4"),
+    ],
+)
+def test_a_read_is_said_to_be_replaced_only_if_it_was_when_it_left(pager, path, tool, arguments, result, reason):
+    def why_it_left(name, rounds_between):
+        talk = Conversation("openai").user("Audit.").round("read", {"path": "shop.py"}, LISTING)
+        talk.work(rounds_between).round(tool, arguments, result).work(30)
+        moves = story(mapped(pager.session(name, budget=3_000, policy="fifo"), talk, path), "setting_7")
+        return next(why for _, place, why in moves if place == Place.COLD)
+
+    assert why_it_left("at once", 0) == reason
+    assert why_it_left("too late", 30) == "the last memory block quoted it, and the new one did not choose it again"
+
+
+def test_a_page_that_comes_back_or_stays_says_what_holds_it(paged, path):
+    session, talk, views, _ = paged()
+    cold = next(page.id for page in session.pages()[20:] if "marker" in session.read(page.id) and not page.hot)
+    session.pin([cold])
+    session.fit(talk.assistant("It is on file.").user("Go on.").messages)
+    write_report(session, path)
+    data = data_of(path)
+    pinned = "the memory block quotes it as a page that was pinned or asked for"
+    assert story(data, session.read(cold))[-1] == (len(views) + 1, Place.HOT, pinned)
+    first_eviction = next(view.turn for view in views if view.evicted)
+    assert story(data, "Audit the shop.")[1:] == [(first_eviction, Place.HOT, "its message is the task")]
+
+
+def test_a_page_cut_from_a_large_message_says_so(pager, path):
+    talk = Conversation("openai").user("Audit.")
+    talk.round("bash", {"command": "./dump"}, f"{prose(4_000, 1)}\nthe middle\n{prose(4_000, 2)}")
+    [(turn, place, reason)] = story(mapped(pager.session("large", budget=3_000), talk, path), "the middle")
+    assert (turn, place) == (2, Place.COLD)
+    assert re.fullmatch(r"its message, of [\d,]+ tokens, was cut short", reason)
+
+
+def test_a_page_that_is_read_ahead_is_not_put_down_to_a_request(pager, path):
+    talk = Conversation("openai").user("Audit.").round("read", {"path": "shop.py"}, LISTING).work(30)
+    session = pager.session("ahead", budget=3_000, policy="fifo")
+    data = mapped(session, talk.round("edit", EDIT, "Edited."), path)
+    step = first_page_with(session, "old_string")
+    reason = f"it was read ahead, as likely to be needed after the step at p{step}"
+    assert story(data, "setting_7")[-1][1:] == (Place.FAULTED, reason)
+
+
+def test_dropped_text_is_nowhere_in_the_map(paged, path):
+    session, *_ = paged()
     write_report(session, path)
     assert "zebra-7731" in json.dumps(data_of(path))
     session.drop([page.message for page in session.pages() if "zebra" in session.read(page.id)])
@@ -120,8 +170,8 @@ def test_dropped_text_is_nowhere_in_the_map(pager, path):
     assert "zebra" not in json.dumps(data_of(path))
 
 
-def test_a_message_is_held_once_however_many_prompts_show_it(pager, path):
-    session, *_ = paged(pager)
+def test_a_message_is_held_once_however_many_prompts_show_it(paged, path):
+    session, *_ = paged()
     write_report(session, path)
     data = data_of(path)
     [task] = [n for n, m in enumerate(data["messages"]) if text_of(data["pieces"], m["text"]) == "Audit the shop."]
@@ -136,10 +186,10 @@ def test_texts_come_back_exactly():
     assert texts.pieces.count(line) == 1
 
 
-def test_the_commands_write_a_map_or_say_why_not(tmp_path, path, capsys):
+def test_the_commands_write_a_map_or_say_why_not(paged, tmp_path, path, capsys):
     store, transcript = str(tmp_path / "store"), tmp_path / "talk.json"
     with Pager(store, embedder=None) as pager:
-        _, talk, views, _ = paged(pager, rounds=3)
+        _, talk, views, _ = paged(rounds=3, pager=pager)
         pager.session("imported").store(talk.messages)
     transcript.write_text(json.dumps(talk.messages))
     assert main(["report", "talk", "--store", store, "-o", str(path)]) == 0
@@ -155,107 +205,3 @@ def test_the_commands_write_a_map_or_say_why_not(tmp_path, path, capsys):
         assert main(["report", session, "--store", store, "-o", str(tmp_path / output)]) == 1
         assert cause in capsys.readouterr().err
         assert not (tmp_path / output).exists()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def visit(browser, path):
-    tab, complaints, requests = browser.new_page(viewport={"width": 1400, "height": 900}), [], []
-    tab.on("pageerror", complaints.append)
-    tab.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-    tab.on("request", lambda request: requests.append(request.url))
-
-    def visit(session):
-        write_report(session, path)
-        tab.goto(path.as_uri())
-        tab.wait_for_selector("#prompt")
-        return tab
-
-    yield visit
-    tab.close()
-    assert not complaints
-    assert requests == [path.as_uri()]
-
-
-def spot(tab, plot, across, down):
-    """A point in a plot, by shares of the area inside its axes."""
-    box = tab.locator(plot).bounding_box()
-    return box["x"] + 50 + across * (box["width"] - 58), box["y"] + 6 + down * (box["height"] - 26)
-
-
-def colour_at(tab, point):
-    return tab.evaluate(
-        """([x, y]) => {
-            const canvas = document.querySelector("#map canvas"), box = canvas.getBoundingClientRect();
-            const pixel = canvas.getContext("2d").getImageData(x - box.left, y - box.top, 1, 1).data;
-            const hex = "#" + [...pixel.slice(0, 3)].map((byte) => byte.toString(16).padStart(2, "0")).join("");
-            const style = getComputedStyle(document.body);
-            return ["hot", "cold", "faulted"].find((name) => style.getPropertyValue("--" + name) === hex);
-        }""",
-        point,
-    )
-
-
-def test_a_page_has_its_colour_and_a_click_tells_its_story(pager, visit):
-    session, _, views, _ = paged(pager)
-    tab, pages = visit(session), session.pages()
-    id = next(id for id in views[-1].faulted if "zebra" in session.read(id))
-    evicted = next(view.turn for view in views if id in view.evicted)
-
-    def cell(turn):
-        return spot(tab, "#map", (turn - 0.5) / len(views), (id - 0.5) / len(pages))
-
-    colours = [colour_at(tab, cell(turn)) for turn in (1, evicted - 1, evicted, len(views))]
-    assert colours == [None, "hot", "cold", "faulted"]
-    tab.mouse.click(*cell(evicted))
-    assert tab.text_content("#detail pre") == session.read(id)
-    assert tab.locator("#detail li").all_text_contents() == [
-        "turn 2arrived",
-        f"turn {evicted}evicted: the prompt outgrew the budget",
-        f"turn {len(views)}faulted in: relevant to the new request",
-    ]
-    tab.click("#detail li:last-child button")
-    assert "zebra-7731" in tab.text_content("#prompt details:last-child")
-
-
-def test_clicks_keys_and_zoom_choose_a_turn(pager, visit):
-    session, _, views, _ = paged(pager)
-    tab = visit(session)
-    tab.mouse.click(*spot(tab, "#size", 4.5 / len(views), 0.5))
-    shown = tab.locator("#prompt pre").all_text_contents()
-    assert all((m["content"] or "") in text for m, text in zip(views[4].messages, shown, strict=True))
-    tab.keyboard.press("ArrowRight")
-    assert tab.text_content("#detail h2") == "The prompt of turn 6"
-    tab.mouse.move(*spot(tab, "#bill", 10.5 / len(views), 0.5))
-    tab.mouse.down()
-    tab.mouse.move(*spot(tab, "#bill", 19.5 / len(views), 0.5))
-    tab.mouse.up()
-    tab.mouse.click(*spot(tab, "#size", 0.01, 0.5))
-    assert tab.input_value("#turn") == "11"
-    tab.click("#reset")
-    tab.mouse.click(*spot(tab, "#size", 0.01, 0.5))
-    assert tab.input_value("#turn") == "1"
-    tab.click("#page-tab", position={"x": 5, "y": 5})
-    tab.keyboard.type("12")
-    assert tab.text_content("#detail pre") == session.read(12)
-
-
-def test_markup_in_a_conversation_stays_text(pager, visit):
-    session = pager.session(HOSTILE, budget=BUDGET)
-    talk = Conversation("openai").system(HOSTILE).user(HOSTILE + "\ud83d").round("read", {"path": "<b>x</b>"}, HOSTILE)
-    session.fit(talk.messages, tools=[{"type": "function", "function": {"name": "read", "description": HOSTILE}}])
-    tab = visit(session)
-    assert tab.text_content("#session") == HOSTILE
-    assert tab.text_content("#prompt details:last-child pre") == HOSTILE
-    tab.mouse.click(*spot(tab, "#map", 0.5, 0.9))
-    assert "<b>x</b>" in tab.text_content("#detail h2") and "<b>x</b>" in tab.text_content("#tip")
-    assert tab.text_content("#detail pre") == HOSTILE
-    assert tab.locator("img, b").count() == 0 and tab.evaluate("window.ran") is None

@@ -99,7 +99,7 @@ for (const [id, enter] of Object.entries({ turn: enterTurn, page: enterPage, fin
   const field = byId(id);
   field.oninput = () => enter(field);
   field.onfocus = () => field.select();
-  field.onkeydown = ({ key }) => key === "Enter" && enter(field);
+  field.addEventListener("keydown", ({ key }) => key === "Enter" && enter(field));
 }
 byId("earlier").onclick = () => stepEviction(-1);
 byId("later").onclick = () => stepEviction(1);

@@ -19,7 +19,7 @@ function showHeading() {
   const longest = `largest prompt ${whole(largest(turns.map((turn) => turn.fullTokens)))}`;
   const figures = {
     "budget-figure": budgetFigure(),
-    "paged-figure": ["Input bill with ctxpager", bill(total.cost), `${ratio}; ${hits(total.cached, total.tokens)}${asReported}`],
+    "paged-figure": ["Input bill, estimated", bill(total.cost), `${ratio}; ${hits(total.cached, total.tokens)}${asReported}`],
     "full-figure": ["With the full history", bill(total.fullCost), `${hits(total.fullCached, total.fullTokens)}; ${longest}`],
   };
   for (const [id, [name, value, ...remark]] of Object.entries(figures)) {
@@ -29,7 +29,7 @@ function showHeading() {
   const firstOf = (found, noun) => (found.length ? link(counted(found.length, noun), { turn: found[0] }) : counted(0, noun));
   byId("counts").append(`${counted(turns.length, "turn")} · ${counted(pages.length, "page")} · `);
   byId("counts").append(firstOf(evictions, "eviction"), " · ", firstOf(turnsWith("fault"), "fault"));
-  const unit = rates.dollars === null ? ", in tokens at the plain input price as the model's price is not known" : "";
+  const unit = rates.dollars === null ? ", in tokens at the plain input price (no dollar price is known)" : "";
   byId("rates").textContent =
     `Bills are estimates from token counts${unit}. Cache reads count ${rates.read}× and writes ${rates.write}×.`;
   byId("session").textContent = session;

@@ -28,7 +28,7 @@ function render() {
   if (focused) (byId(focused.id) ?? detail).focus();
   // A field that already means its value is left as it was typed.
   if (Number(byId("turn").value) !== turn) byId("turn").value = turn;
-  if ((rowNamed(byId("page").value) ?? byId("page").value) !== row) byId("page").value = pages[row]?.id ?? "";
+  if (rowNamed(byId("page").value) !== row) byId("page").value = pages[row]?.id ?? "";
   if (find && byId("find").value.trim() !== find) byId("find").value = find;
   byId("earlier").ariaDisabled = !evictionAfter(-1);
   byId("later").ariaDisabled = !evictionAfter(1);

@@ -42,17 +42,17 @@ function hitsOf(words) {
   return hits;
 }
 
-// The last time that the page left, and whatever has happened to it since.
+// The last time that the page left, or else was cut to some of its lines, and where it has been since.
 function fateOf(page) {
   if (!page.moves.length) return [note(pageLink(page), " No prompt has had it.")];
-  const left = page.moves.findLastIndex(([, place]) => place <= COLD);
-  if (left < 0) return [note(pageLink(page), " ", swatch(HOT, "never left since ", turnLink(page.moves[0][0])))];
-  const moves = [page.moves[left], ...page.moves.slice(left + 1, left + 2)];
-  return moves.map((move) => note(pageLink(page, move[0]), " ", swatch(move[1], "on ", turnLink(move[0]), " it ", ...toldOf(page, move))));
-}
-
-function toldOf(page, move) {
-  return move[1] === FAULTED ? ["was ", ...told(page, move)] : told(page, move);
+  const changes = page.moves.filter(([, place], i) => place !== page.moves[i - 1]?.[1]);
+  const left = changes.findLastIndex(([, place]) => place <= COLD);
+  const first = left < 0 ? changes.findIndex(([, place]) => place === PARTLY_HOT) : left;
+  if (first < 0) return [note(pageLink(page), " ", swatch(HOT, "in every prompt since ", turnLink(changes[0][0])))];
+  return changes.slice(first).map((move) => {
+    const subject = move[1] === FAULTED ? " it was " : " it ";
+    return note(pageLink(page, move[0]), " ", swatch(move[1], "on ", turnLink(move[0]), subject, ...told(page, move)));
+  });
 }
 
 function fateOfHead(n) {

@@ -14,13 +14,16 @@ function movesOn(number, evicts) {
     else if (evicts && now > COLD && before !== ABSENT) (before === COLD ? back : stayed).push(page);
   }
   const group = (id, name, place, listed, open) => {
-    const tokens = listed.reduce((sum, page) => sum + page.tokens, 0);
-    const size = listed.length ? `${counted(listed.length, "page")}, ${counted(tokens, "token")}` : "nothing";
-    return fold(id, swatch(place, `${name}: ${size}`), pageList(listed, (page) => moveOf(page, number)), open);
+    const title = swatch(place, `${name}: ${listed.length ? counted(listed.length, "page") : "nothing"}`);
+    return fold(id, title, pageList(listed, (page) => moveOf(page, number)), open);
   };
   if (!evicts) return left.length ? [group("left", "Left", COLD, left)] : [];
-  // The longest list is last, so that the three titles are seen together.
-  return [group("stayed", "Stayed", HOT, stayed, false), group("back", "Came back", HOT, back, false), group("left", "Left", COLD, left)];
+  // The open list is last, so that the three titles are seen together.
+  return [
+    group("stayed", "Stayed", HOT, stayed, false),
+    group("back", "Came back", HOT, back, false),
+    group("left", "Left", COLD, left),
+  ];
 }
 
 function eventOn(number, { kind, reason, pages: runs }, index) {
@@ -35,7 +38,7 @@ function eventOn(number, { kind, reason, pages: runs }, index) {
 
 // Each message of a prompt as "same", "new" or "changed", with those that are "gone" where they stood.
 function compared(before, after) {
-  const nameOf = (n) => (messages[n].id ? messages[n].id : `${messages[n].head} ${messages[n].role}`);
+  const nameOf = (n) => (messages[n].ids[0] ?? `${messages[n].head} ${messages[n].role}`);
   const [had, has] = [new Set(before), new Set(after)];
   const earlier = new Map(before.filter((n) => !has.has(n)).map((n) => [nameOf(n), n]));
   const lines = after.map((n) => {
@@ -45,33 +48,33 @@ function compared(before, after) {
     return { state: was === undefined ? "new" : "changed", n, was };
   });
   const positions = new Map(lines.map((line, position) => [line.was, position]));
+  const shown = new Set(after.flatMap((n) => messages[n].ids)); // a message may have been joined to another
   const goneAfter = new Map();
   let position = -1;
   for (const n of before) {
     if (positions.has(n)) position = positions.get(n);
-    else goneAfter.set(position, (goneAfter.get(position) ?? 0) + 1);
+    else if (!shown.has(messages[n].ids[0])) goneAfter.set(position, (goneAfter.get(position) ?? 0) + 1);
   }
   const gone = (at) => (goneAfter.has(at) ? [{ state: "gone", count: goneAfter.get(at) }] : []);
   return [...gone(-1), ...lines.flatMap((line, at) => [line, ...gone(at)])];
 }
 
-function newLines(text, old) {
-  const known = new Set(old.split("\n"));
-  return Array.from(text.matchAll(/[^\n]+/g)).filter(([line]) => !known.has(line)).map(spanOf);
-}
-
-function messageOf({ state, n, was }) {
+// In a changed message, the lines that are not among those `known` are marked.
+function messageOf({ state, n }, known) {
   const { role, tokens, text: runs } = messages[n];
   const text = textOf(runs);
   const summary = element("summary", {}, tokens ? `${role} · ${counted(tokens, "token")} ` : `${role} `);
   if (state !== "same") summary.append(element("em", {}, state));
-  const added = state === "changed" ? newLines(text, textOf(messages[was].text)) : [];
+  const lines = state === "changed" ? [...text.matchAll(/[^\n]+/g)] : [];
+  const added = lines.filter(([line]) => !known.has(line)).map(spanOf);
   const body = element("pre", {}, marked(text, added, "ins"));
   return element("details", { className: `message ${state}`, open: role !== "tools" }, summary, body);
 }
 
 function promptOf(number) {
-  const lines = compared([...numbers(turns[number - 2]?.prompt ?? [])], [...numbers(turns[number - 1].prompt)]);
+  const before = [...numbers(turns[number - 2]?.prompt ?? [])];
+  const lines = compared(before, [...numbers(turns[number - 1].prompt)]);
+  const known = new Set(before.flatMap((n) => textOf(messages[n].text).split("\n")));
   const prompt = element("div", { id: "prompt" });
   let unchanged = null;
   for (const line of lines) {
@@ -82,8 +85,8 @@ function promptOf(number) {
       continue;
     }
     unchanged = null;
-    const isGone = line.state === "gone";
-    prompt.append(isGone ? element("p", { className: "gone" }, `${counted(line.count, "message")} taken out here`) : messageOf(line));
+    if (line.state !== "gone") prompt.append(messageOf(line, known));
+    else prompt.append(element("p", { className: "gone" }, `${counted(line.count, "message")} taken out here`));
   }
   return prompt;
 }
@@ -92,10 +95,12 @@ function turnPanel(number) {
   const turn = turns[number - 1];
   const eviction = turn.events.find((event) => event.kind === "evict");
   const which = eviction ? ` · eviction ${evictions.indexOf(number) + 1} of ${evictions.length}` : "";
-  const cause = eviction ? `Evicted because ${eviction.reason}. ` : "";
+  const cause = eviction ? `Cause: ${eviction.reason}. ` : "";
+  const block = "A memory block stands for the older messages: it quotes some pages, and has stubs for the rest.";
   return [
     element("h2", {}, `Turn ${whole(number)}${which}`),
     note(`${cause}The prompt has ${sizeOf(turn)}. The full history takes ${whole(turn.fullTokens)}.`),
+    ...(eviction && blocks[turn.block].length ? [note(block)] : []),
     ...turn.events.filter((event) => event !== eviction).map((event, index) => eventOn(number, event, index)),
     ...movesOn(number, Boolean(eviction)),
     element("h3", {}, number > 1 ? `The prompt, with its changes since turn ${whole(number - 1)}` : "The prompt"),
