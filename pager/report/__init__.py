@@ -20,9 +20,12 @@ _SCRIPTS = ("elements", "data", "plots", "lists", "page", "turn", "search", "pan
 
 
 def write_report(session: Session, path: str | os.PathLike[str], rates: Rates | None = None) -> None:
-    """Write the page map of `session`. It holds the conversation's text, so a new file is private to its owner."""
+    """Write the page map of `session`. It holds the conversation's text, so a new file is private to its owner.
+
+    `rates` are by default the session's cache prices, or else those of its model.
+    """
     engine = session._engine
-    data = engine.transact(lambda: trace(engine, rates or Rates()))
+    data = engine.transact(lambda: trace(engine, rates or engine.price().rates))
     script = "\n".join(_source(f"script/{name}.js") for name in _SCRIPTS)
     html = Template(_source("map.html")).substitute(
         style=_source("map.css"),

@@ -14,7 +14,7 @@ from pager.paging.story.steps import Step, cut
 from pager.quoting import counted
 from pager.ranges import IdSequence, Ranges
 from pager.records.conventions import own_words
-from pager.records.message import UNQUOTED, Page
+from pager.records.message import UNQUOTED, Entry, Page
 from pager.records.plan import Plan
 from pager.records.view import LogReader, Piece, pages_of
 from pager.threads import lazy
@@ -67,16 +67,21 @@ def _pieces(plan: Plan) -> Iterator[tuple[str, Piece]]:
 
 
 def for_fault(log: LogReader, history: Ranges, message: int) -> Reason:
-    """Pages join a message for the request that is waiting for an answer, or else for the step just taken."""
+    """Pages join a message for the request that is waiting for an answer, or for the step just taken."""
+    request: Entry | None = None
+    step = 0
     for entry in log.entries(reversed(IdSequence((history & Ranges.between(0, message + 1)).spans))):
         if entry.role == "assistant":
-            calls = (page for page in log.pages(*entry.page_span) if page.kind == "call")
-            page = next((page.id for page in calls), entry.first_page)
-            return Reason(f"it was read ahead, as likely to be needed after the step at p{page}", page)
-        if entry.request:
-            words = cut(own_words(FORMATS[entry.format].parse(log.message(entry.id))), _REQUEST_WIDTH)
-            return Reason(f"it was found for the request at p{entry.first_page}, “{words}”", entry.first_page)
-    return Reason("it was found for a request that has since been dropped")
+            step = next((page.id for page in log.pages(*entry.page_span) if page.kind == "call"), 0)
+            break
+        request = request or (entry if entry.request else None)
+    ahead = f"read ahead, as likely to be needed after the step at p{step}"
+    if not request:
+        return Reason(f"it was {ahead}", step) if step else Reason("what it was brought in for has since been dropped")
+    words = cut(own_words(FORMATS[request.format].parse(log.message(request.id))), _REQUEST_WIDTH)
+    found = f"it was found for the request at p{request.first_page}, “{words}”"
+    # Where the user speaks right after a step, the view does not say which of the two it was.
+    return Reason(f"{found}, or {ahead}" if step else found, request.first_page)
 
 
 class Departures:

@@ -37,8 +37,8 @@ def trace(engine: Engine, rates: Rates) -> Json:
         turns.append(shown | bills.add(plan, preamble, history))
     return {
         "session": engine.id,
-        "auto": False,
-        "rates": {"read": rates.read, "write": rates.write, "dollars": None},
+        "auto": state.config.auto,
+        "rates": {"read": rates.read, "write": rates.write, "dollars": engine.price().dollars},
         "reported": {"tokens": state.reported_tokens, "cached": state.reported_cached},
         "pieces": texts.pieces,
         "messages": prompts.messages,

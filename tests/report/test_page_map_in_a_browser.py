@@ -77,11 +77,11 @@ def test_a_page_has_its_colour_and_a_click_tells_its_story(paged, visit):
     arrived, stayed, left, faulted = tab.locator("#moves li").all_text_contents()
     assert arrived == "turn 2 arrived"
     assert "stayed: the memory block quotes it among the commands and output" in stayed
-    assert left == f"turn {evicted} left at {evicted - 2} turns old: {NOT_CHOSEN_AGAIN}"
+    assert left == f"turn {evicted} left, {evicted - 2} turns after it arrived: {NOT_CHOSEN_AGAIN}"
     request = f"p{pages[-1].id}, “What was the vault's combination?”"
     assert faulted == f"turn {len(views)} faulted in: it was found for the request at {request}"
     stub = tab.text_content("#stub")
-    assert "./vault" in stub and any(stub in (message["content"] or "") for message in views[evicted - 1].messages)
+    assert "./vault" in stub and stub.strip() in str(views[evicted - 1].messages)
     tab.click("#moves li:last-child > a")
     assert "zebra-7731" in tab.locator("#prompt .message").last.text_content()
 
@@ -156,6 +156,21 @@ def test_the_heading_gives_the_budget_and_both_bills(pager, paged, visit):
     assert visit(session).text_content("#budget-figure dd") == "3,000 to 5,000 tokens"
 
 
+def test_the_bills_are_in_dollars_where_the_price_is_known(paged, visit):
+    session, _, views, _ = paged(model="claude-sonnet-4-5", cache_prices=(1, 1))
+    tab, dollars = visit(session), session._engine.price().dollars
+    paged_bill, full_bill = (
+        float(tab.text_content(f"#{bill}-figure dd").removeprefix("$")) for bill in ("paged", "full")
+    )
+    assert paged_bill == pytest.approx(dollars * sum(view.tokens for view in views), abs=0.006)
+    assert full_bill > paged_bill and "reads count 1× and writes 1×" in tab.text_content("#rates")
+
+
+def test_an_automatic_budget_is_given_as_a_ceiling(paged, visit):
+    tab = visit(paged(rounds=3, budget="auto")[0])
+    assert tab.text_content("#budget-figure dd") == "auto, with a ceiling of 96,000"
+
+
 def test_the_heading_says_when_the_budget_did_not_hold(paged, visit, monkeypatch):
     def with_a_small_budget_on_turn_3(*arguments):
         data = trace(*arguments)
@@ -213,7 +228,7 @@ def test_a_fault_links_to_its_pages(paged, visit):
     assert listed(tab, "#fault-0") == set(views[-1].faulted)
     tab.click("#fault-0 li > a")
     assert tab.text_content("#text") == session.read(min(views[-1].faulted))
-    talk.ask(session, "context_read", first=20)
+    talk.ask(session, "context_read", page="p5")
     assert listed(visit(session), "#fault-1") == {5}
 
 

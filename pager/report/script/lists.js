@@ -45,7 +45,7 @@ function reasonOf([turn, , number]) {
 function told(page, move) {
   const verb = verbOf(page, move);
   if (verb === "arrived" && move[1] === HOT) return [verb];
-  const age = verb === "left" ? ` at ${counted(move[0] - page.moves[0][0], "turn")} old` : "";
+  const age = verb === "left" ? `, ${counted(move[0] - page.moves[0][0], "turn")} after it arrived` : "";
   return [`${verb}${age}: `, ...reasonOf(move)];
 }
 
