@@ -17,16 +17,18 @@ function showHeading() {
   const asReported = reported.tokens ? ` (${percent(reported.cached / reported.tokens)} as the provider reports)` : "";
   const ratio = `${(total.cost / total.fullCost).toFixed(2)}× the full history's`;
   const longest = `largest prompt ${whole(largest(turns.map((turn) => turn.fullTokens)))}`;
+  const [pagedHits, fullHits] = [hits(total.cached, total.tokens), hits(total.fullCached, total.fullTokens)];
   const figures = {
     "budget-figure": budgetFigure(),
-    "paged-figure": ["Input bill, estimated", bill(total.cost), `${ratio}; ${hits(total.cached, total.tokens)}${asReported}`],
-    "full-figure": ["With the full history", bill(total.fullCost), `${hits(total.fullCached, total.fullTokens)}; ${longest}`],
+    "paged-figure": ["Input bill, estimated", bill(total.cost), `${ratio}; ${pagedHits}${asReported}`],
+    "full-figure": ["With the full history", bill(total.fullCost), `${fullHits}; ${longest}`],
   };
   for (const [id, [name, value, ...remark]] of Object.entries(figures)) {
-    const parts = [element("dt", {}, name), element("dd", {}, value), element("dd", { className: "remark" }, ...remark)];
-    byId("totals").append(element("div", { id }, ...parts));
+    const below = element("dd", { className: "remark" }, ...remark);
+    byId("totals").append(element("div", { id }, element("dt", {}, name), element("dd", {}, value), below));
   }
-  const firstOf = (found, noun) => (found.length ? link(counted(found.length, noun), { turn: found[0] }) : counted(0, noun));
+  const firstOf = (found, noun) =>
+    found.length ? link(counted(found.length, noun), { turn: found[0] }) : counted(0, noun);
   byId("counts").append(`${counted(turns.length, "turn")} · ${counted(pages.length, "page")} · `);
   byId("counts").append(firstOf(evictions, "eviction"), " · ", firstOf(turnsWith("fault"), "fault"));
   const unit = rates.dollars === null ? ", in tokens at the plain input price (no dollar price is known)" : "";

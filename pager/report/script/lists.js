@@ -76,10 +76,11 @@ function pageList(listed, moveFor = () => null) {
   }
   const build = ({ run, move }) => {
     const tokens = run.reduce((sum, page) => sum + page.tokens, 0);
+    const start = oneLine(textOf(run[0].text), 90);
     return element(
       "li",
       {},
-      element("div", { className: "name" }, element("strong", {}, run[0].label), ` ${oneLine(textOf(run[0].text), 90)}`),
+      element("div", { className: "name" }, element("strong", {}, run[0].label), ` ${start}`),
       ...run.flatMap((page) => [pageLink(page), " "]),
       element("small", {}, `· ${counted(tokens, "token")}`, ...(move ? [" · ", ...reasonOf(move)] : [])),
     );

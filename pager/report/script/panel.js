@@ -22,7 +22,8 @@ function pageProblem(text) {
 function render() {
   const { turn, row, find } = chosen;
   const focused = detail.contains(document.activeElement) ? document.activeElement : null;
-  detail.replaceChildren(...(find ? searchPanel(find, turn) : row === null ? turnPanel(turn) : pagePanel(pages[row], turn)));
+  if (find) detail.replaceChildren(...searchPanel(find, turn));
+  else detail.replaceChildren(...(row === null ? turnPanel(turn) : pagePanel(pages[row], turn)));
   detail.scrollTop = 0;
   // The element that had the focus is gone. Its like takes over, or else the panel, from which Tab leads on.
   if (focused) (byId(focused.id) ?? detail).focus();
@@ -59,7 +60,8 @@ function go(target, link = null) {
 // What an address asks for, and what is wrong with it.
 function parsed(address) {
   const { turn = `${turns.length}`, page, find = "" } = Object.fromEntries(new URLSearchParams(address.slice(1)));
-  const target = { turn: turnProblem(turn) ? turns.length : Number(turn), row: rowNamed(page ?? "") ?? null, find: find.trim() };
+  const row = rowNamed(page ?? "") ?? null;
+  const target = { turn: turnProblem(turn) ? turns.length : Number(turn), row, find: find.trim() };
   return [target, [turnProblem(turn), page === undefined ? "" : pageProblem(page)].join(" ").trim()];
 }
 

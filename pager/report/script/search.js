@@ -19,7 +19,8 @@ function gather() {
   };
   messages.forEach((message, n) => message.head && add({ head: n }, `${textOf(message.text)}\n`));
   pages.forEach((page, row) => {
-    const name = page.kind === "call" && page.id === page.source ? `${page.label}\n` : ""; // its text lacks the tool's name
+    // The text of a call lacks the tool's name.
+    const name = page.kind === "call" && page.id === page.source ? `${page.label}\n` : "";
     const goesOn = pages[row + 1]?.id === page.id + 1 && pages[row + 1].source === page.source;
     add({ page }, `${name}${textOf(page.text)}${goesOn ? "" : "\n"}`);
   });
@@ -78,8 +79,8 @@ function hitOf({ start, stop, parts }) {
 // A page can be cold while a stub or a quotation has the words, and hot while the prompt escapes them.
 function isInPrompt(words, hits, turn) {
   const isHot = ({ page }) => page && placeOf(page, turn) >= HOT;
-  const prompt = [...numbers(turns[turn - 1].prompt)];
-  return hits.some((hit) => hit.parts.every(isHot)) || prompt.some((n) => patternOf(words).test(textOf(messages[n].text)));
+  const hasWords = (n) => patternOf(words).test(textOf(messages[n].text));
+  return hits.some((hit) => hit.parts.every(isHot)) || [...numbers(turns[turn - 1].prompt)].some(hasWords);
 }
 
 function searchPanel(words, turn) {

@@ -32,7 +32,8 @@ function eventOn(number, { kind, reason, pages: runs }, index) {
     const title = `${kind[0].toUpperCase()}${kind.slice(1)}: ${reason}`;
     return moved.length ? fold(`${kind}-${index}`, title, pageList(moved), false) : note(title);
   }
-  const fault = (page) => [...page.moves, ...page.recalls].find(([turn, place]) => turn === number && place === FAULTED);
+  const fault = (page) =>
+    [...page.moves, ...page.recalls].find(([turn, place]) => turn === number && place === FAULTED);
   return fold(`fault-${index}`, swatch(FAULTED, `Fault: ${counted(moved.length, "page")}`), pageList(moved, fault));
 }
 
