@@ -15,8 +15,8 @@ from pager.session import Session
 
 __all__ = ["write_report"]
 
-# They are joined in this order into one module, as a page that is a single file cannot import.
-_SCRIPTS = ("elements", "data", "plots", "lists", "page", "turn", "search", "panel", "controls", "heading", "start")
+# They are joined in this order with map.js into one module, as a page that is a single file cannot import.
+_SCRIPTS = ("elements", "data", "plots", "lists", "page", "turn", "search", "panel", "controls", "heading")
 
 
 def write_report(session: Session, path: str | os.PathLike[str], rates: Rates | None = None) -> None:
@@ -26,7 +26,7 @@ def write_report(session: Session, path: str | os.PathLike[str], rates: Rates | 
     """
     engine = session._engine
     data = engine.transact(lambda: trace(engine, rates or engine.price().rates))
-    script = "\n".join(_source(f"script/{name}.js") for name in _SCRIPTS)
+    script = "\n".join([*(_source(f"script/{name}.js") for name in _SCRIPTS), _source("map.js")])
     html = Template(_source("map.html")).substitute(
         style=_source("map.css"),
         script=script,

@@ -1,3 +1,5 @@
+// Starts the page. The files in script/ come before this one, in the same module.
+
 showHeading();
 zoomTo(everything);
 followAddress();
