@@ -137,9 +137,8 @@ def settle_turn(state: State, plan: Plan, cap: int | None) -> None:
 
 
 def record_view(state: State, plan: Plan, preamble_tokens: int) -> None:
-    same_preamble = state.view is not None and state.view.preamble == plan.spec.preamble
-    state.reused_tokens = preamble_tokens + state.reused_by(plan, plan.spec.preamble) if same_preamble else 0
-    state.extends = same_preamble and not plan.reason
+    state.reused_tokens = preamble_tokens + state.reused_by(plan) if state.view else 0
+    state.extends = state.view is not None and not plan.reason
     state.turn, state.rent = state.turn + 1, plan.rent
     state.view, state.shown = plan.spec, tuple(item.digest for item in plan.items)
     state.first_new_id, state.first_unshown_id = state.first_unshown_id, state.next_id

@@ -17,6 +17,8 @@ from pager.records.state import BRANCHED
 from pager.records.tally import Tally
 from pager.records.view import Incoming, ViewSpec, blocks_of, pages_of, placed_pages
 
+READ_AHEAD = "likely to be needed by the next step"
+
 
 def record_turn(
     log: Log, plan: Plan, preamble_tokens: int, cap: int | None, budget: int | None, factor: float
@@ -42,7 +44,8 @@ def record_turn(
     if plan.reason:
         evicted = _record_eviction(log, plan, last, unshown)
     if plan.faulted:
-        log.record("fault", Ranges.of(plan.faulted), "relevant to the new request")
+        asked = any(log.entry(id).request for id in plan.spec.faults.keys() - last.faults.keys())
+        log.record("fault", Ranges.of(plan.faulted), "relevant to the new request" if asked else READ_AHEAD)
         log.count(Tally(faults=1))
         transitions.note_recall(state, plan.faulted)
     if state.paged:

@@ -49,7 +49,7 @@ def judge(snapshot: Snapshot, kept: Plan, rates: Rates) -> Verdict:
     old = kept.tokens - sum(
         item.tokens for item in kept.items if min(item.entries, default=0) >= state.first_unshown_id
     )
-    cached = 0 if snapshot.cache_is_lost else min(old, state.reused_by(kept, snapshot.preamble.keys))
+    cached = 0 if snapshot.cache_is_lost else min(old, state.reused_by(kept))
     rent = state.rent + rates.read * max(0, cached - requests - rewritten)
     # Whatever has left the cache must be written again anyway.
     price = (rates.write - rates.read) * (rewritten - (old - cached))

@@ -200,10 +200,11 @@ class State(Struct, omit_defaults=True, rename=_STORED_NAMES):
         """For how many seconds the provider caches this session's prompts."""
         return self.cache_lifetime or usual_lifetime(self.config.model)
 
-    def reused_by(self, plan: Plan, preamble: tuple[bytes, ...]) -> int:
-        """The tokens of the messages that a plan shares with the start of the last view."""
-        if not self.view or self.view.preamble != preamble:
-            return 0
+    def reused_by(self, plan: Plan) -> int:
+        """The tokens of the messages that a plan shares with the start of the last view.
+
+        A change of system text need not cost the cache: Claude Code's has a line that the provider takes out.
+        """
         same = common_prefix(tuple(item.digest for item in plan.items), self.shown)
         return max(0, plan.tokens - sum(item.tokens for item in plan.items[same:]))
 

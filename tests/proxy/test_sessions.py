@@ -10,6 +10,8 @@ from typing import NamedTuple
 import pytest
 
 from pager import Pager
+from pager.log import ledger
+from pager.report.stats import Stats
 from support.scripted import project
 from support.scripted.agent import Agent
 from support.scripted.claude_code import ClaudeCode
@@ -136,5 +138,9 @@ if LONG:  # a short session is over before an eviction can pay
         print(f"\n{model}, {login}: {bill(paged, read) / bill(direct, read):.2f} of the cost\n{paged.figures}")
         print(direct.figures, *paged.printed, sep="\n")
         assert bill(paged, read) < bill(direct, read)
+        with Pager(tmp_path / "store", embedder=None) as pager:
+            total = Stats(ledger.records(pager._store, None, 0)).total
+        assert total.cost == pytest.approx(bill(paged, read))
+        assert total.unpaged_cost == pytest.approx(bill(direct, read), rel=0.05)
         assert [asked.turn.name for asked in paged.of("compaction")] == ["compaction"]
         assert paged.refusals == []
