@@ -4,7 +4,7 @@ import importlib
 import operator
 import os
 from collections.abc import Collection
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
@@ -79,14 +79,14 @@ def number(name: str, value: Any, most: float = 1e9) -> float:
     return float(value)
 
 
-def moment(name: str, when: Any) -> float:
-    """Seconds since 1970, from those, a datetime or its ISO text. One without a zone is in UTC."""
+def moment(name: str, when: Any, zone: tzinfo = UTC) -> float:
+    """Seconds since 1970, from those, a datetime or its ISO text. One that gives no zone is in `zone`."""
     try:
         if isinstance(when, int | float) and not isinstance(when, bool):
-            datetime.fromtimestamp(when, UTC)  # which refuses what no calendar holds
+            datetime.fromtimestamp(when, zone)  # which refuses what no calendar holds
             return float(when)
         given = when if isinstance(when, datetime) else datetime.fromisoformat(when)
-        return moment(name, (given if given.tzinfo else given.replace(tzinfo=UTC)).timestamp())
+        return moment(name, (given if given.tzinfo else given.replace(tzinfo=zone)).timestamp())
     except (TypeError, ValueError, OverflowError, OSError):
         raise PagerError(f"{name} must be a time such as 2026-03-01T09:30, not {named(when)}") from None
 

@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 from weakref import WeakValueDictionary
+from zoneinfo import ZoneInfo
 
 from pager import threads
 from pager.assist import extensions
@@ -84,6 +85,7 @@ class Pager:
         format: Literal["openai", "anthropic", "responses"] | str | None = None,
         model: str | None = None,
         cache_prices: tuple[float, float] | Literal[False] | None = None,
+        timezone: str | ZoneInfo | None = None,
         policy: str | Policy | None = None,
         recall: Literal["cheap", "balanced", "thorough"] | str | None = None,
         offload: int | Literal[False] | None = None,
@@ -108,7 +110,9 @@ class Pager:
         engine = session._engine
         options = partial(configure, engine, budget=budget, format=format, model=model, policy=policy, recall=recall)
         options = partial(options, offload=offload, nudge=nudge, tidy=tidy, keep_results=keep_results)
-        engine.transact(partial(options, cache_prices=cache_prices), must_exist=not flag("create", create))
+        engine.transact(
+            partial(options, cache_prices=cache_prices, timezone=timezone), must_exist=not flag("create", create)
+        )
         if policy is not None:  # only now, as a rollback would not take it back
             engine.own_policy = None if isinstance(policy, str) else policy
         if given:

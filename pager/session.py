@@ -13,8 +13,8 @@ Invariants, which `tests/support/invariants.py` checks:
 3. A valid history comes back unchanged until it outgrows the budget, an eviction pays under `budget="auto"`, or the
    caller asks for a change. Once the caller has put a summary in it, the originals may be named and fault in. The
    caller's objects are never modified.
-4. The system prompt, the task, the latest request and the newest group of messages are shown. That group is whole if
-   it takes at most half the room; else its text is cut to head, marker and tail, or a stub gives its outcome.
+4. The system prompt, an agent's task, the latest request and the newest group of messages are shown. That group is
+   whole if it takes at most half the room; else its text is cut to head, marker and tail, or a stub gives its outcome.
 5. Every message is shown, or covered by a stub that gives its page ids. `read` returns the original text. Only `drop`
    deletes.
 6. Between evictions each view starts with the whole view before it, cache markers aside, also across a restart. A
@@ -30,6 +30,7 @@ Invariants, which `tests/support/invariants.py` checks:
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from typing import Any, Literal
 
 from pager.assist import extensions, longterm
@@ -51,6 +52,7 @@ from pager.values import Event, Hit, MessageInfo, PageInfo, Placeholder, Usage, 
 
 Cache = Literal["warm", "expired", "none"]
 Diverged = Literal["branch", "continue"]
+When = datetime | str | float  # ISO text, or seconds since 1970
 
 
 class Session:
@@ -84,23 +86,32 @@ class Session:
         diverged: Diverged | None = None,
         recent_n: int | None = None,
         fill_ratio: float | None = None,
+        times: Iterable[When | None] | None = None,
     ) -> View:
         """Store what is new in a history that the caller owns, and return a prompt that fits.
 
         `mark_cache` adds cache markers. `cache` says that the provider's cache has expired, or that there is none, so
         that a rewrite is free. `diverged` overrides the guess at whether a changed history starts a new branch.
         `recent_n` caps the messages shown. `fill_ratio` is your own measure of how full the context is, for nudges.
+        `times` says when each message was sent.
         """
         options = conversation.view_options(system, tools, mark_cache, cache, recent_n, fill_ratio)
-        return conversation.view(self._engine, options, conversation.history_of(messages, diverged))
+        return conversation.view(self._engine, options, conversation.history_of(messages, diverged, times))
 
-    def store(self, messages: Iterable[Any], *, system: Any = None, diverged: Diverged | None = None) -> None:
+    def store(
+        self,
+        messages: Iterable[Any],
+        *,
+        system: Any = None,
+        diverged: Diverged | None = None,
+        times: Iterable[When | None] | None = None,
+    ) -> None:
         """Store a history as `fit` does, but build no view. `system` becomes its first message."""
-        conversation.store(self._engine, conversation.history_of(messages, diverged), system)
+        conversation.store(self._engine, conversation.history_of(messages, diverged, times), system)
 
-    def append(self, message: Any, *, metadata: Any = None) -> int:
+    def append(self, message: Any, *, metadata: Any = None, time: When | None = None) -> int:
         """Add a message to a history that the session owns, and return its id. No model is shown `metadata`."""
-        return self._engine.run(conversation.append, message, metadata)
+        return self._engine.run(conversation.append, message, metadata, time)
 
     def interject(self, messages: Iterable[Any]) -> None:
         """Add messages that the owner of the history never sees. Later views show them in place."""
@@ -142,9 +153,12 @@ class Session:
         """A row for each message of the current branch. `kind` is "all", "tool" or "text"."""
         return self._engine.run(inspection.messages, kind, offset, limit, last)
 
-    def search(self, query: str, limit: int = 5, *, exact: bool = False) -> list[Hit]:
+    def search(
+        self, query: str, limit: int = 5, *, exact: bool = False, since: When | None = None, until: When | None = None
+    ) -> list[Hit]:
         """The pages that best match, hot or cold. With `exact`, the newest that hold this very text."""
-        found = search.best_pages(self._engine, string("query", query), positive("limit", limit), flag("exact", exact))
+        query, limit, exact = string("query", query), positive("limit", limit), flag("exact", exact)
+        found = search.best_pages(self._engine, query, limit, exact, search.period(self._engine, since, until))
         return [Hit(page.id, page.text, score, page.label) for page, score in found]
 
     def read(self, page: int | str) -> str:
@@ -172,7 +186,7 @@ class Session:
 
     def tools(self, *groups: str) -> list[Message]:
         """Definitions of the tools in these groups, by default "recall", in the session's format."""
-        return toolbox.definitions(self._log.format, groups or ["recall"])
+        return toolbox.definitions(self._log.format, groups or ["recall"], self._log.state.search_tool)
 
     def owns(self, tool_name: str) -> bool:
         return toolbox.find(string("tool_name", tool_name)) is not None

@@ -4,6 +4,8 @@ import json
 import logging
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,9 @@ import msgspec
 
 from pager import transcripts
 from pager.errors import MessageError
+from pager.records import dates
 from pager.transcripts.source import open_text
+from pager_bench import text
 from pager_bench.chat_form import chat_form
 from pager_bench.workloads import Conversation, Message, Question, Workload
 
@@ -52,7 +56,7 @@ def _read(file: Path) -> list[Conversation]:
             return labelled
     except (MessageError, msgspec.ValidationError) as error:
         raise MessageError(f"{file}: {error}") from error
-    return [Conversation(found.name, chat_form(found)) for found in transcripts.read(str(file))]
+    return [chat_form(found) for found in transcripts.read(str(file))]
 
 
 def _labelled(file: Path) -> Iterator[Conversation]:
@@ -82,15 +86,26 @@ class _Question(msgspec.Struct):
 class _WithQuestions(msgspec.Struct):
     messages: list[Message]
     questions: list[_Question]
+    times: list[datetime | None] = []
 
 
 def _with_questions(name: str, file: _WithQuestions) -> Conversation:
-    messages = chat_form(transcripts.Transcript(name, "openai", file.messages))
+    messages = chat_form(transcripts.Transcript(name, "openai", file.messages)).messages
+    if file.times and len(file.times) != len(messages):
+        raise MessageError(f"times has {len(file.times)} entries, for {len(messages)} messages")
+    times = tuple(time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else None for time in file.times)
     for number, question in enumerate(file.questions, 1):
         if not question.evidence or not all(0 <= index < len(messages) for index in question.evidence):
             raise MessageError(f"question {number}: evidence must list message indexes from 0 to {len(messages) - 1}")
     questions = (Question(asked.question, str(asked.answer), tuple(asked.evidence)) for asked in file.questions)
-    return Conversation(name, messages, tuple(questions))
+    return Conversation(name, messages, tuple(questions), times=times or _stamped(messages))
+
+
+def _stamped(messages: list[Message]) -> tuple[float | None, ...]:
+    """The published data sets date whole sessions, which here is a stamp on the first message of each."""
+    stamps = (dates.stamp(text.content(message)) for message in messages)
+    stated = (found and found.when.replace(tzinfo=found.when.tzinfo or UTC).timestamp() for found in stamps)
+    return tuple(accumulate(stated, lambda last, time: time or last))
 
 
 class _LocomoLine(msgspec.Struct):
@@ -136,7 +151,7 @@ def _locomo(sample: _Locomo) -> Conversation:
         evidence = {positions[cited] for cited in _dialogue_ids(" ".join(asked.evidence)) if cited in positions}
         if evidence and asked.category != _LOCOMO_UNANSWERABLE:
             questions.append(Question(asked.question, str(asked.answer), tuple(sorted(evidence))))
-    return Conversation(str(sample.sample_id), messages, tuple(questions))
+    return Conversation(str(sample.sample_id), messages, tuple(questions), times=_stamped(messages))
 
 
 def _dialogue_ids(cited: str) -> list[tuple[int, int]]:
@@ -155,6 +170,7 @@ class _LongMemEval(msgspec.Struct):
     answer: str | int | float
     haystack_dates: list[str]
     haystack_sessions: list[list[_LongMemEvalLine]]
+    question_date: str = ""
 
 
 def _longmemeval(sample: _LongMemEval) -> Conversation:
@@ -171,7 +187,9 @@ def _longmemeval(sample: _LongMemEval) -> Conversation:
                 messages.append(_said(line.role == "user", date if line is lines[0] else None, line.content))
     answerable = evidence and not sample.question_id.endswith("_abs")
     question = Question(sample.question, str(sample.answer), tuple(evidence))
-    return Conversation(sample.question_id, messages, (question,) if answerable else ())
+    [asked_at] = _stamped([_said(True, sample.question_date, "")])
+    questions = (question,) if answerable else ()
+    return Conversation(sample.question_id, messages, questions, times=_stamped(messages), asked_at=asked_at)
 
 
 def _said(by_user: bool, date: Any, words: str) -> Message:

@@ -108,7 +108,9 @@ class Trial:
         script = _with_cold_cache(conversation.script)
         meter, future = Meter(), needs_of(conversation)
         bill = Bill(meter.message)
-        with closing(row(Setting(outcome.budget, meter, future, self.embedder))) as manager:
+        with closing(
+            row(Setting(outcome.budget, meter, future, self.embedder, times=conversation.script_times))
+        ) as manager:
             for turn, needs in zip(conversation.turns, future, strict=True):
                 prompt = manager.fit(script[: turn.end])
                 manager.rest()

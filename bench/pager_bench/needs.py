@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from pager.records.dates import day_of
 from pager_bench import text
 from pager_bench.workloads import Conversation
 
@@ -12,11 +13,12 @@ class Needs:
     names: tuple[str, ...]  # the same for paths, identifiers and hashes
     edits: tuple[str, ...]  # earlier passages that the reply edits
     evidence: tuple[tuple[str, ...], ...]  # the sentences of each message that answers the question
+    evidence_days: tuple[str | None, ...] = ()  # the date of each, where it is known
 
 
 def needs_of(conversation: Conversation) -> list[Needs]:
     """One entry for each of the conversation's turns."""
-    script = conversation.script
+    script, times = conversation.script, conversation.script_times
     uses_tools = any(message.get("tool_calls") for message in script)
     past: list[str] = []
     seen_lines: set[str] = set()
@@ -37,6 +39,7 @@ def needs_of(conversation: Conversation) -> list[Needs]:
                 names=tuple(sorted(text.names(called) & seen_names)),
                 edits=tuple(edits),
                 evidence=tuple(text.sentences(text.content(script[index])) for index in evidence),
+                evidence_days=tuple(day_of(times[index], "UTC") for index in evidence) if times else (),
             )
         )
     return needs

@@ -30,6 +30,7 @@ COLUMNS = (
     Column("edits_missed", "edits missed %", ".1f"),
     Column("names_missed", "names missed %", ".1f"),
     Column("evidence", "evidence shown %", ".1f"),
+    Column("evidence_dated", "of it, dated %", ".1f"),
     Column("cost", "cost", ".2f"),
     Column("cost_cheap_reads", "cost, cheap reads", ".2f"),
     Column("cache_hits", "cache hits %", ".0f"),

@@ -35,6 +35,7 @@ class Result:
     edits_missed: float | None
     names_missed: float | None
     evidence: float | None
+    evidence_dated: float | None
     bill: int
     cost: float
     cost_cheap_reads: float
@@ -90,6 +91,7 @@ class _Tally:
             edits_missed=self.quality.edits_missed.percent,
             names_missed=self.quality.names_missed.percent,
             evidence=self.quality.evidence.percent,
+            evidence_dated=self.quality.evidence_dated.percent,
             bill=round(bill),
             cost=round(bill / whole_bill, 3),
             cost_cheap_reads=round(cheap.cost(tokens, cached) / cheap.cost(whole_tokens, whole_cached), 3),
@@ -120,7 +122,8 @@ class _Replay:
     def play(self, row: Row, tally: _Tally, embedder: Embedder | None, on_turn: Callable[[], None]) -> None:
         bill = Bill(self.meter.message, self.rates)
         # A meter of its own, so that every manager's time includes counting each new message.
-        with closing(row(Setting(self.budget, Meter(), self.needs, embedder, self.rates))) as manager:
+        setting = Setting(self.budget, Meter(), self.needs, embedder, self.rates, self.conversation.script_times)
+        with closing(row(setting)) as manager:
             for turn, needs, whole in zip(self.conversation.turns, self.needs, self.unmanaged.charges, strict=True):
                 history = self.conversation.script[: turn.end]
                 started = time.perf_counter()
@@ -133,6 +136,8 @@ class _Replay:
                 if turn.question or (whole.tokens > self.budget and (needs.lines or needs.names or needs.edits)):
                     question = turn.question.question if turn.question else None
                     tally.quality.add(_shown(prompt), needs, question, manager.search)
+                if whole.tokens > self.budget and any(needs.evidence_days):
+                    tally.quality.add_dates(prompt, needs)
                 if whole.tokens > self.budget and (facts := self.conversation.facts_at(turn)):
                     tally.quality.add_facts(_shown(prompt), facts)
                 on_turn()

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from pager_bench import text
+from pager_bench import text, timeline
 from pager_bench.needs import Needs
-from pager_bench.workloads import Fact
+from pager_bench.workloads import Fact, Message
 
 Search = Callable[[str], list[str] | None]
 
@@ -41,6 +41,7 @@ class Quality:
     names_missed: Share = field(default_factory=Share)
     edits_missed: Share = field(default_factory=Share)
     evidence: Share = field(default_factory=Share)
+    evidence_dated: Share = field(default_factory=Share)
     facts_kept: Share = field(default_factory=Share)
     facts_by_kind: defaultdict[str, Share] = field(default_factory=lambda: defaultdict(Share))
     found_first: Share = field(default_factory=Share)
@@ -67,6 +68,14 @@ class Quality:
         elif any(names):
             name = needs.names[names.index(True)]
             self._look_for([name], search(text.half_remembered(name)))
+
+    def add_dates(self, prompt: Sequence[Message], needs: Needs) -> None:
+        passages = list(timeline.passages(prompt))
+        shown = "\n".join(words for _, words in passages)
+        for sentences, day in zip(needs.evidence, needs.evidence_days, strict=True):
+            if day and all(sentence in shown for sentence in sentences):
+                longest = max(sentences, key=len, default="")
+                self.evidence_dated.count([any(day == read and longest in words for read, words in passages)])
 
     def add_facts(self, shown: str, facts: Sequence[Fact]) -> None:
         shown = text.flat(shown)

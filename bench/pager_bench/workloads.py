@@ -50,6 +50,15 @@ class Conversation:
     messages: list[Message]
     questions: tuple[Question, ...] = ()
     facts: tuple[Fact, ...] = ()
+    times: tuple[float | None, ...] = ()  # when each message was sent, where the file says
+    asked_at: float | None = None  # the questions; by default with the last message
+
+    @cached_property
+    def script_times(self) -> list[float | None] | None:
+        if not any(self.times):
+            return None
+        asked_at = self.asked_at or next(filter(None, reversed(self.times)))
+        return [*self.times, *[asked_at] * (len(self.script) - len(self.times))]
 
     def facts_at(self, turn: Turn) -> list[Fact]:
         """Those that the turn's history has stated and not replaced."""

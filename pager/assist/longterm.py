@@ -111,4 +111,4 @@ class MirrorJob(Job):
         for message in DEFAULT_FORMAT.write(FORMATS[entry.format].parse(log.message(entry.id))):
             results = DEFAULT_FORMAT.parse(message).results
             named = {"tool_name": tools.get(results[0])} if results else {}
-            yield message | named | {"timestamp": entry.time}
+            yield message | named | {"timestamp": entry.sent_at or entry.time}

@@ -5,21 +5,24 @@ import logging
 import math
 import shlex
 from collections.abc import Iterator
+from dataclasses import astuple
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 from rich.filesize import decimal
 
-from pager import Pager, PagerError
+from pager import Pager, PagerError, models
 from pager.cli.options import BudgetType, json_option
 from pager.cli.output import print_result
 from pager.engine.options import Budget
 from pager.formats import FORMATS
 from pager.formats.bill import Json, Rates
+from pager.formats.prices import Price, price_of, usual_lifetime
 from pager.quoting import counted
-from pager.report import display, write_report
+from pager.report import display, write_map
 from pager.report.display import printable
 from pager.report.replay import Replay, turn_ends
 from pager.transcripts import Transcript, read
@@ -48,8 +51,13 @@ def _rate(context: click.Context, option: click.Parameter, value: float) -> floa
 @click.option("--policy", default="default", metavar="NAME", help="The eviction policy: default, fifo or lru.")
 @click.option("--embedder", default="default", metavar="NAME", help="A sentence-transformers model, or none.")
 @click.option("--offline", is_flag=True, help="Download neither the vocabulary nor the embedding model.")
-@click.option("--read-rate", default=Rates.read, callback=_rate, help="The price of a cache read; plain input is 1.")
-@click.option("--write-rate", default=Rates.write, callback=_rate, help="The price of a cache write.")
+@click.option(
+    "--read-rate",
+    default=Rates.read,
+    callback=_rate,
+    help="The price of a cache read; plain input is 1. The file's model overrides this default.",
+)
+@click.option("--write-rate", default=Rates.write, callback=_rate, help="The same for a cache write.")
 @json_option
 def replay(
     file: str | None,
@@ -90,8 +98,9 @@ def replay(
     if budget == "window":
         raise PagerError("a replay names no model, so it has no window; give a number of tokens, or auto")
 
-    prices = (read_rate, write_rate) if budget == "auto" else None
-    options: dict[str, Any] = {"budget": budget, "cache_prices": prices, "format": transcript.format, "policy": policy}
+    price = _price(transcript, read_rate, write_rate)
+    options: dict[str, Any] = {"budget": budget, "format": transcript.format, "policy": policy}
+    options |= {"timezone": transcript.timezone, "cache_prices": astuple(price.rates) if budget == "auto" else None}
     if store:  # a budget or policy that cannot work must not leave an empty session behind
         with Pager(":memory:", embedder=None, offline=offline) as trial:
             session = trial.session("trial", **options)
@@ -103,7 +112,7 @@ def replay(
         taken = set(pager.sessions())
         id = next(id for id in session_ids(transcript) if id not in taken)
         session = pager.session(id, **options)
-        run = Replay(session, transcript, Rates(read_rate, write_rate), offline=offline)
+        run = Replay(session, transcript, price.rates, offline=offline)
         for end in display.progress(ends, "Replaying"):
             view = run.step(end).view
             if end == shown_end:
@@ -111,9 +120,9 @@ def replay(
                 if not (store or html or as_json):
                     break
         if store or html:
-            session.store(transcript.messages, system=transcript.system)
+            session.store(transcript.messages, system=transcript.system, times=transcript.times)
         if html:
-            write_report(session, html, run.rates)
+            write_map(session, html, price)
 
     if as_json:
         prompt = shown and {"messages": shown.messages, "system": shown.system, "tools": shown.tools}
@@ -126,6 +135,15 @@ def replay(
         for note in (store and f"Kept as session {shlex.quote(id)}.", html and f"Wrote the page map to {html}."):
             if note:
                 click.echo(printable(note), err=bool(shown))
+
+
+def _price(transcript: Transcript, read: float, write: float) -> Price:
+    """The replay counts in its own tokens, which the model's may outnumber."""
+    model, source = transcript.model, click.get_current_context().get_parameter_source
+    listed, dollars = price_of(model, usual_lifetime(model))
+    read = listed.read if source("read_rate") is ParameterSource.DEFAULT else read
+    write = listed.write if source("write_rate") is ParameterSource.DEFAULT else write
+    return Price(Rates(read, write), dollars and dollars * models.factor(model))
 
 
 def _choose(transcripts: list[Transcript], number: int | None) -> Transcript:

@@ -6,8 +6,9 @@ from typing import Any
 
 from pager.checks import choice, flag, named, number, positive
 from pager.engine.engine import Engine
-from pager.engine.turn import History, take_turn
-from pager.errors import MessageError
+from pager.engine.intake import History
+from pager.engine.turn import take_turn
+from pager.errors import MessageError, PagerError
 from pager.formats.plain import json_value
 from pager.log.tables import put_metadata
 from pager.paging.snapshot import ViewOptions
@@ -28,15 +29,16 @@ def store(engine: Engine, history: History, system: Any) -> None:
     def match() -> None:
         for message in head:
             engine.intake.receive(message, "system")
-        engine.intake.match([*head, *history.messages] if head else history.messages, history.diverged)
+        messages, diverged, times = history
+        engine.intake.match(History([*head, *messages], diverged, times and [None, *times]) if head else history)
 
     with _comparing(history.messages):
         engine.transact(match)
 
 
-def append(engine: Engine, message: Any, metadata: Any) -> int:
+def append(engine: Engine, message: Any, metadata: Any, time: Any) -> int:
     metadata = json_value("metadata", metadata)
-    id = engine.intake.append(message)
+    id = engine.intake.append(message, time=time)
     if metadata is not None:
         redactor = engine.services.redactor
         put_metadata(engine.log, id, redactor.data(metadata) if redactor else metadata)
@@ -68,8 +70,15 @@ def _comparing(messages: list[Any], system: Any = None, tools: Any = None) -> It
         raise
 
 
-def history_of(messages: Any, diverged: Any) -> History:
-    return History(_listed(messages), choice("diverged", diverged, (None, "branch", "continue")))
+def history_of(messages: Any, diverged: Any, times: Any = None) -> History:
+    messages, diverged = _listed(messages), choice("diverged", diverged, (None, "branch", "continue"))
+    if times is None:
+        return History(messages, diverged)
+    if isinstance(times, str | bytes | Mapping) or not isinstance(times, Iterable):
+        raise PagerError(f"times must be a list with a time or None for each message, not {type(times).__name__}")
+    if len(times := list(times)) != len(messages):
+        raise PagerError(f"times has {len(times):,} entries, for {len(messages):,} messages")
+    return History(messages, diverged, times)
 
 
 def view_options(system: Any, tools: Any, mark_cache: Any, cache: Any, recent_n: Any, fill_ratio: Any) -> ViewOptions:

@@ -8,6 +8,7 @@ from itertools import islice
 from pager.engine.ranking import rare_first
 from pager.log.pages import committed_pages
 from pager.ranges import Ranges
+from pager.records.dates import without_stamp
 from pager.records.message import Page
 from pager.records.view import LogReader
 from pager_backends import BackendError, Store, Writer
@@ -26,6 +27,8 @@ def document(page: Page) -> str:
     """What is indexed for a page. A recall tool's answer is left out, or a search would find its own results."""
     if page.kind in ("recall", "media") or not page.text:
         return ""
+    if page.kind in ("user", "assistant"):
+        return f"{page.speaker} {without_stamp(page.text) if page.id == page.source else page.text}".lstrip(" ")
     return f"{page.call.target}\n{page.text}" if page.call and page.kind == "result" else page.text
 
 

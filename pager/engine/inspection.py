@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -20,6 +21,7 @@ from pager.paging.memory import stubs
 from pager.paging.text import pieces_text
 from pager.quoting import notice, one_line
 from pager.ranges import Ranges
+from pager.records.dates import zone
 from pager.records.hot import hot_pages
 from pager.records.message import Entry
 from pager.records.view import EVERY_PAGE, pages_of
@@ -44,10 +46,14 @@ def export(engine: Engine, format: Any) -> Message:
     heads = [FORMATS[state.view.format].system_message(system)] if state.view and system else []
     messages = list(map(target.exported_system, in_format([*heads, *head.stored(log)], target)))
     ids = list(log.state.branch)
+    times: list[str | None] = [None] * len(messages)
     for entry, stored in zip(log.entries(ids), log.messages(ids), strict=True):
         messages += [stored] if entry.format == target.name else target.write(FORMATS[entry.format].parse(stored))
+        sent_at = None if entry.sent_at is None else datetime.fromtimestamp(entry.sent_at, zone(state.config.timezone))
+        times += [sent_at.isoformat() if sent_at else None] * (len(messages) - len(times))
     offered = {"tools": tools} if tools and state.view and state.view.format == target.name else {}
-    return {"session": engine.id, "format": target.name, "messages": messages, **offered}
+    dated = {"times": times, "timezone": state.config.timezone} if any(times) else {}
+    return {"session": engine.id, "format": target.name, "messages": messages, **offered, **dated}
 
 
 def message(engine: Engine, id: Any) -> Message:
@@ -95,7 +101,7 @@ def _info(log: Log, entry: Entry) -> MessageInfo:
         preview=one_line(next(texts, ""), _PREVIEW),
         first_page=start,
         last_page=stop - 1,
-        time=entry.time,
+        time=entry.time if entry.sent_at is None else entry.sent_at,
         metadata=metadata(log, entry.id),
     )
 

@@ -1,12 +1,14 @@
 """Checking what a caller hands in, and storing it."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 
+from pager.checks import moment
+from pager.engine import dating
 from pager.errors import MessageError
 from pager.formats import Message
 from pager.formats.plain import json_value, plain
@@ -17,10 +19,19 @@ from pager.log.log import Log
 from pager.log.match import HistoryMatcher
 from pager.notices import NOTICES
 from pager.paging.preamble import Preamble
+from pager.records import dates, search_tool
 from pager.records.view import Incoming, ViewSpec
 from pager.redaction import Redactor
 from pager.threads import lazy
 from pager.tokens import Counter
+
+
+class History(NamedTuple):
+    """A history that the caller owns."""
+
+    messages: list[Any]
+    diverged: str | None = None  # the caller's own word on whether a change in it starts a branch
+    times: Sequence[Any] = ()  # when each message was sent, where the caller knows
 
 
 class Intake:
@@ -60,8 +71,9 @@ class Intake:
         """Read once, as nothing new is stored in version 1's wording."""
         return {entry.digest for entry in self._log.entries(self._log.stored_ids())}
 
-    def match(self, messages: list[Any], diverged: str | None, has_system: bool = False) -> None:
+    def match(self, history: History, has_system: bool = False) -> None:
         """Make the current branch hold this history. `has_system` says that system text is given beside it."""
+        messages, diverged, times = history
         if not messages:
             raise MessageError("messages is empty")
         leading = list(takewhile(is_system, messages))
@@ -70,7 +82,16 @@ class Intake:
         def receive(raw: Any, index: int) -> Incoming:
             return self.receive(raw, f"messages[{index + len(leading)}]")
 
+        first = self._log.state.next_id
         self.matcher.match(messages[len(leading) :] if leading else messages, receive, diverged)
+        places = self.matcher.places_from(first) if times else {}
+        indexes = {id: place + len(leading) for id, place in places.items() if times[place + len(leading)] is not None}
+        dating.date_new_messages(
+            self._log, first, {id: self._time(f"times[{i}]", times[i]) for id, i in indexes.items()}
+        )
+
+    def _time(self, name: str, when: Any) -> float:
+        return moment(name, when, dates.zone(self._log.state.config.timezone))
 
     def _came_from_a_view(self, message: Any) -> bool:
         """Whether this is the system text, which views of some formats put in their first message."""
@@ -85,28 +106,30 @@ class Intake:
             head.put(log, [message for message in received if not head.is_dropped(log, message)])
             self._head = (plain(messages), log.state.head)
 
-    def append(self, raw: Any, hidden: bool = False) -> int:
+    def append(self, raw: Any, hidden: bool = False, time: Any = None) -> int:
         log, incoming = self._log, self.receive(raw, is_new=True)
+        sent_at = None if time is None else self._time("time", time)
         if is_system(incoming.message) and not log.state.path:
             head.put(log, [*head.stored(log), incoming.message])
             return log.state.head[-1][0]
         id = admission.append(log, incoming)
         if hidden:
             transitions.hide(log.state, id)
+        dating.date_new_messages(log, id, {} if sent_at is None else {id: sent_at}, are_fresh=not hidden)
         return id
 
-    def preamble(self, system: Any, tools: Any) -> Preamble:
-        """Check, store and count the system text and tools, unless they are the last turn's."""
+    def preamble(self, system: Any, tools: Any, version: int) -> Preamble:
+        """Check, store and count system text and tools, unless they are the last turn's. See search_tool.py."""
         log = self._log
-        if self._preamble and self._preamble[0] == (log.state.head, system, tools):
+        if self._preamble and self._preamble[0] == (log.state.head, system, tools, version):
             return self._preamble[1]
         format, system, tools = log.format, json_value("system or tools", system), json_value("system or tools", tools)
         format.check_preamble(system, tools)
-        cleaned = self.redacted(system)
-        stored_tools = self.redacted(tools and list(map(format.without_credentials, tools)))
+        cleaned, offered = self.redacted(system), tools and search_tool.in_version(tools, format, version)
+        stored_tools = self.redacted(offered and list(map(format.without_credentials, offered)))
         keys = (log.put_text(cleaned), log.put_text(stored_tools), *(name for _, name in log.state.head))
-        preamble = Preamble.of(head.stored(log), cleaned, tools, format, self._counter, keys)
-        self._preamble = (log.state.head, system, tools), preamble
+        preamble = Preamble.of(head.stored(log), cleaned, offered, format, self._counter, keys)
+        self._preamble = (log.state.head, system, tools, version), preamble
         return preamble
 
     @lazy

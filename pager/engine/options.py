@@ -1,7 +1,9 @@
 """A session's options: those that the caller gives, and what a provider's usage and refusals change in them."""
 
 from collections.abc import Collection, Set
+from datetime import UTC
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
@@ -18,6 +20,7 @@ from pager.log.log import Log
 from pager.paging.policies import POLICIES
 from pager.paging.settings import NUDGE_THRESHOLD, RECALL
 from pager.quoting import encodable
+from pager.records import dates, search_tool
 from pager.records.state import Config
 
 Budget = int | Literal["auto", "window"]
@@ -40,6 +43,7 @@ def configure(engine: Engine, /, **options: Any) -> None:
         changes["rates"] = changes.pop("cache_prices")
     transitions.configure(engine.log.state, _with_budget(replace(before, **changes), before, budget))
     if not engine.log.transaction.exists:
+        transitions.offer_search_tool(engine.log.state, search_tool.NEWEST)
         engine.log.transaction.create()
 
 
@@ -74,6 +78,8 @@ def _checked(name: str, value: Any) -> Any:
             return () if value is False else _tool_names(name, value)
         case "budget":
             return checked_budget(value)
+        case "timezone":
+            return _zone_name(value)
         case "cache_prices":
             return None if value is False else _rates(name, value)
         case "offload":
@@ -97,6 +103,15 @@ def checked_budget(value: Any) -> Budget:
     if value not in BUDGET_WORDS:
         raise PagerError(f"budget must be a whole number above 0, 'auto' or 'window', not {named(value)}")
     return "auto" if value == "auto" else "window"
+
+
+def _zone_name(value: Any) -> str:
+    name = value.key if isinstance(value, ZoneInfo) else "UTC" if value is UTC else value
+    try:
+        dates.zone(name)
+    except (LookupError, OSError, TypeError, ValueError):
+        raise PagerError(f"timezone must be a name such as 'Europe/Berlin', not {named(value)}") from None
+    return str(name)
 
 
 def _rates(name: str, value: Any) -> Rates:

@@ -1,20 +1,26 @@
 """Searching and reading a session's pages, and those of the sessions that it descends from."""
 
+import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pager.checks import moment
 from pager.engine.engine import Engine
+from pager.engine.periods import Period
 from pager.engine.ranking import calls_first, rare_first
 from pager.engine.selection import address
 from pager.engine.services import store_errors
 from pager.errors import PagerError
+from pager.log import timeline
 from pager.log.pages import committed_pages_newest_first
 from pager.quoting import page_range
 from pager.ranges import Ranges
+from pager.records import dates
 from pager.records.message import Page
 from pager.records.view import pages_in
 from pager_retrieval import Match
@@ -59,14 +65,33 @@ def original_text(engine: Engine, page: int | str) -> str:
     return pages[0].text + "".join(f"\n{later.text}" if later.id == later.source else later.text for later in pages[1:])
 
 
-def best_pages(engine: Engine, query: str, limit: int, exact: bool) -> list[Found]:
+def period(engine: Engine, since: Any, until: Any) -> Period | None:
+    """From a caller's or a model's arguments. A date without a time stands for all of that day."""
+    if since is None and until is None:
+        return None
+    zone = dates.zone(engine.transact(lambda: engine.log.state.config.timezone))
+    if isinstance(until, str) and re.fullmatch(r"\d{4}-?\d\d-?\d\d", until):
+        until += "T23:59:59.999999"
+    found = Period(
+        -math.inf if since is None else moment("since", since, zone),
+        math.inf if until is None else moment("until", until, zone),
+    )
+    if found.since > found.until:
+        raise PagerError("since must not be later than until")
+    return found
+
+
+def best_pages(engine: Engine, query: str, limit: int, exact: bool, period: Period | None = None) -> list[Found]:
     """The best pages, with each text once."""
     sessions = list(ancestry(engine))
+    if period:
+        then = (owner.transact(partial(timeline.pages_between, owner.log, *period)) for owner, _ in sessions)
+        sessions = [(owner, within & pages) for (owner, within), pages in zip(sessions, then, strict=True)]
     with store_errors():
         if exact:
             found = [hit for owner, within in sessions for hit in _containing(owner, query, within, limit)]
         else:
-            found = _matching(sessions, query, 3 * limit + 10)
+            found = _matching(sessions, dates.without_stamp(query) or query, 3 * limit + 10)
     distinct: dict[str, Found] = {}
     for hit in found:
         distinct.setdefault(hit.page.text, hit)

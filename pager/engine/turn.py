@@ -4,14 +4,16 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
 
 from pager.engine.engine import Engine
+from pager.engine.intake import History
 from pager.engine.options import set_ceiling
+from pager.engine.periods import named_period
 from pager.engine.view import view_of
 from pager.errors import BudgetError
 from pager.formats.bill import Rates
-from pager.log import transitions, views
+from pager.log import timeline, transitions, views
 from pager.log.log import Log
 from pager.paging import faults, rent
 from pager.paging.finish import finish
@@ -19,16 +21,13 @@ from pager.paging.overrides import with_proposal
 from pager.paging.plan import extend, make_room, rearrange, take_snapshot
 from pager.paging.preamble import Preamble
 from pager.paging.snapshot import Snapshot, ViewOptions
+from pager.ranges import Ranges
+from pager.records import search_tool
 from pager.records.message import Page
 from pager.records.plan import Plan
 from pager.values import View
 
-
-class History(NamedTuple):
-    """A history that the caller owns, and its own word on whether a change in it starts a branch."""
-
-    messages: list[Any]
-    diverged: str | None = None
+_TOLD_LATER = 2 * 86_400  # seconds; people tell of a day on the days after it
 
 
 def take_turn(engine: Engine, options: ViewOptions, history: History | None = None) -> View:
@@ -37,14 +36,19 @@ def take_turn(engine: Engine, options: ViewOptions, history: History | None = No
     if options.ceiling:
         set_ceiling(engine, options.ceiling)
     if history:
-        intake.match(history.messages, history.diverged, has_system=bool(options.system))
-    preamble = intake.preamble(options.system, options.tools)
+        intake.match(history, has_system=bool(options.system))
+    preamble = intake.preamble(options.system, options.tools, log.state.search_tool)
     # A caller may reword old messages slightly, and the view must show them as they were sent this time.
     engine.renderer.sent = intake.sent_wordings() if history else intake.stored_wordings(log.state.view)
     lapsed = log.state.cache_expires is not None and now > log.state.cache_expires
     snapshot, turn = _snapshot(engine, preamble, options, lapsed), log.state.turn
 
     plan = _plan(engine, snapshot)
+    if log.state.search_tool < search_tool.NEWEST and (_evicts(snapshot, plan) or not (turn and preamble.read_tool)):
+        transitions.offer_search_tool(log.state, search_tool.NEWEST)  # the cache has little to lose by it now
+        preamble = intake.preamble(options.system, options.tools, search_tool.NEWEST)
+        snapshot = _snapshot(engine, preamble, options, lapsed)
+        plan = _plan(engine, snapshot)
     if plan.reason and log.state.proposal:
         # This turn rewrites the prompt anyway, so the hypervisor's waiting advice costs no further cache miss.
         snapshot = with_proposal(snapshot)
@@ -58,6 +62,10 @@ def take_turn(engine: Engine, options: ViewOptions, history: History | None = No
         lifetime = options.cache_lifetime or log.format.cache_lifetime(view.messages)
         transitions.note_cache(log.state, now, lifetime, snapshot.cache_is_lost)
     return view
+
+
+def _evicts(snapshot: Snapshot, plan: Plan) -> bool:
+    return bool(plan.blocks) and plan.spec.layout != snapshot.last.layout
 
 
 def _plan(engine: Engine, snapshot: Snapshot) -> Plan:
@@ -88,11 +96,25 @@ def _complete(engine: Engine, snapshot: Snapshot, extended: Plan | None) -> Plan
         return extended
     relevant: Sequence[Page] = ()
     if query := faults.query(snapshot):
-        matches = engine.indexing.quick_search(engine.log, query.text, query.within, faults.MATCHES)
-        relevant = faults.relevant(snapshot, query, matches)
+        relevant = _relevant(engine, snapshot, query)
     if not (plan := make_room(snapshot, extended, relevant)):
         raise _no_room(engine, snapshot.preamble, snapshot.options)
     return plan
+
+
+def _relevant(engine: Engine, snapshot: Snapshot, query: faults.Query) -> list[Page]:
+    log, search = engine.log, partial(engine.indexing.quick_search, engine.log, query.text, limit=faults.MATCHES)
+    then = _named_pages(log, snapshot, query.text) & query.within
+    return faults.relevant(snapshot, query, search(query.within), faults.Then(then, search(then) if then else []))
+
+
+def _named_pages(log: Log, snapshot: Snapshot, request: str) -> Ranges:
+    """Those from the time that a request names. A conversation of one day is spared loading the reader of phrases."""
+    first, last = log.entry(next(iter(snapshot.branch))), log.entry(snapshot.live.last)
+    if last.sent_at is None or snapshot.calendar.day(first) == snapshot.calendar.day(last):
+        return Ranges()
+    period = named_period(request, last.sent_at, log.state.config.timezone)
+    return timeline.pages_between(log, period.since, period.until + _TOLD_LATER) if period else Ranges()
 
 
 def _snapshot(engine: Engine, preamble: Preamble, options: ViewOptions, cache_lapsed: bool) -> Snapshot:

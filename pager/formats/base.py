@@ -71,6 +71,7 @@ class Parsed:
     turn_scoped: bool = False  # the model reads it only until the next user message (A22)
     running: tuple[str, ...] = ()  # the calls that it leaves open, whose last result may come turns later (G4)
     signed: bool = False  # holds signed thinking in a field of its own (A10)
+    speaker: str = ""  # the name of its author, among several users or assistants
     calls: list[Part] = field(init=False)
     results: list[str] = field(init=False)
 

@@ -40,7 +40,8 @@ class Chat(OpenAIFormat):
         parts += [self.read_call(call, ("tool_calls", index)) for index, call in enumerate(calls)]
         if function:
             parts.append(_call(function, _UNNUMBERED + string(function, "name"), ("function_call",)))
-        return Parsed(role, parts, signed=bool(signatures(message)))
+        speaker = name if isinstance(name := message.get("name"), str) else ""
+        return Parsed(role, parts, signed=bool(signatures(message)), speaker=speaker)
 
     def read_call(self, call: Message, place: Place = ()) -> Part:
         key = "function" if call.get("function") else "custom"

@@ -24,6 +24,7 @@ from pager import MessageError, Pager, PagerError, Session, StoreError, models
 from pager.formats import Part
 from pager.formats.langchain import FORMAT, Translation, provider_usage
 from pager.paging.window import legal_window
+from pager.records import search_tool
 from pager.tools import toolbox
 from pager.tools.tool import Tool
 
@@ -108,7 +109,15 @@ class PagingMiddleware(AgentMiddleware[Any, Any, Any]):
                 return None, request
             window = legal_window(history.messages, FORMAT, budget, system=system, tools=tools)
             return None, request.override(messages=history.back(window))
-        return session, request.override(messages=history.leading + history.back(view.messages))
+        request = request.override(messages=history.leading + history.back(view.messages))
+        return session, request.override(tools=[self._as_in_force(tool, session) for tool in request.tools])
+
+    def _as_in_force(self, tool: Any, session: Session) -> Any:
+        """A session keeps an older definition of context_search until its next eviction."""
+        if tool not in self.tools or tool.name != search_tool.NAME:
+            return tool
+        description, schema = search_tool.DEFINITIONS[session._log.state.search_tool]
+        return tool.model_copy(update={"description": description, "args_schema": schema})
 
     def _tool(self, tool: Tool) -> StructuredTool:
         def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:

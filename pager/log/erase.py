@@ -20,6 +20,16 @@ from pager.records.message import Call, Entry, Page, call_key
 from pager.records.view import Piece, Section
 
 DELETED = notice("deleted")
+_ROWS_OF_A_MESSAGE = (
+    rows.MESSAGE,
+    rows.REQUEST,
+    rows.RULE,
+    rows.CORRECTION,
+    rows.ANCHOR,
+    rows.CITES,
+    rows.VARIANT,
+    rows.METADATA,
+)
 
 
 def erase(log: Log, ids: Collection[int], pieces: Collection[tuple[int, str]] = ()) -> list[Page]:
@@ -110,7 +120,7 @@ def _remove(log: Log, entry: Entry) -> Sequence[Page]:
     except (StoreError, MessageError):  # dropping it is the way to be rid of a damaged message
         erased = entry.erased
     log.transaction.delete_range(*(key(rows.PAGES, id) for id in entry.page_span))
-    for table in (rows.MESSAGE, rows.REQUEST, rows.ANCHOR, rows.CITES, rows.VARIANT, rows.METADATA):
+    for table in _ROWS_OF_A_MESSAGE:
         log.transaction.delete_range(key(table, entry.id), key(table, entry.id + 1))
     log.put_entry(replace(entry, calls=(), results=(), failed=(), request=False, erased=erased))
     transitions.drop_message(log.state, entry.id)
@@ -128,7 +138,9 @@ def erase_pieces(log: Log, entry: Entry, call_ids: Collection[str]) -> list[Page
     pages = log.pages(*entry.page_span)
     gone = [page for page in pages if page.text and _is_piece(page, call_ids, parts)]
     ids = {page.id for page in gone}
-    log.put_pages([changed(page, text="", tokens=0, call=None) if page.id in ids else page for page in pages])
+    log.put_pages(
+        [changed(page, text="", tokens=0, call=None, speaker="") if page.id in ids else page for page in pages]
+    )
     log.put_message(entry.id, message)
     request = entry.request and WORDS not in call_ids
     tokens = format.count(message, log.counter)

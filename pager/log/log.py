@@ -16,7 +16,7 @@ from pager.log.rows import end_of, key, number_of, pack, pack_json, unpack, unpa
 from pager.log.transaction import Transaction
 from pager.notices import Notices
 from pager.ranges import IdSequence, Ranges
-from pager.records import VERSION
+from pager.records import VERSION, statements
 from pager.records.groups import calls_answered
 from pager.records.message import Entry, Page, call_key
 from pager.records.state import EventRecord, State
@@ -27,7 +27,7 @@ from pager_backends import Store
 
 V = TypeVar("V")
 
-_RECENT = 400  # requests, anchors and summaries that an eviction considers
+_RECENT = 400  # of the requests, anchors, rules, corrections and summaries that an eviction considers
 _BEYOND_ALL_IDS = 2**39  # and still fits a key
 
 
@@ -219,6 +219,12 @@ class Log:
     def anchors(self) -> list[int]:
         return [number_of(name) for name, _ in self._newest(rows.ANCHOR)]
 
+    def rules(self) -> list[int]:
+        return [number_of(name) for name, _ in self._newest(rows.RULE)]
+
+    def corrections(self) -> list[int]:
+        return [number_of(name) for name, _ in self._newest(rows.CORRECTION)]
+
     def _newest(self, table: bytes) -> list[tuple[bytes, bytes]]:
         return self.transaction.scan(table, end_of(table), reverse=True, limit=_RECENT)
 
@@ -271,6 +277,10 @@ class Log:
             spoken = 1 + sum(page.tokens for page in pages if page.kind == "user")
             self.transaction.put(key(rows.REQUEST, entry.id), spoken.to_bytes(5))
             self._requests = None
+            words = "".join(page.text for page in pages if page.kind == "user")
+            for table, holds in ((rows.RULE, statements.sets_a_rule), (rows.CORRECTION, statements.corrects)):
+                if holds(words):
+                    self.transaction.put(key(table, entry.id), b"")
         if entry.stateful or entry.role == "system":
             self.transaction.put(key(rows.ANCHOR, entry.id), b"")
         if cites is not None:

@@ -115,6 +115,10 @@ class HistoryMatcher:
                 self._extend(rest)
         self._branch_version = log.state.branch_version
 
+    def places_from(self, first: int) -> dict[int, int]:
+        """Where the messages with ids from `first` on stand in the last history."""
+        return {each.id: place for place, each in enumerate(self._matched) if each.id >= first and not each.ours}
+
     def _extend(self, arrivals: Sequence[Incoming]) -> None:
         log = self._log
         taken = {matched.id for matched in self._matched} if log.tombstones() else set()

@@ -18,12 +18,25 @@ class PageRow(Struct, array_like=True):
     message: int
     first: int
     pages: list[tuple[int, str, bytes, int, Call | None, bool, bool]]
+    speaker: str = ""
 
 
 def read_pages(data: bytes) -> list[Page]:
     row = unpack(unzipped(data), PageRow)
+    speakers = dict.fromkeys(("user", "assistant"), row.speaker)
     return [
-        Page(id, row.message, source, kind, text.decode("utf-8", "surrogatepass"), tokens, call, failed, ends)
+        Page(
+            id,
+            row.message,
+            source,
+            kind,
+            text.decode("utf-8", "surrogatepass"),
+            tokens,
+            call,
+            failed,
+            ends,
+            speakers.get(kind, ""),
+        )
         for id, (source, kind, text, tokens, call, failed, ends) in enumerate(row.pages, row.first)
     ]
 
@@ -34,7 +47,10 @@ def page_rows(pages: Sequence[Page]) -> Iterator[tuple[bytes, bytes]]:
         fields = [
             (p.source, p.kind, p.text.encode("utf-8", "surrogatepass"), p.tokens, p.call, p.failed, p.ends) for p in row
         ]
-        yield key(rows.PAGES, row[-1].id), zipped(pack(PageRow(row[0].message, row[0].id, fields)))
+        yield (
+            key(rows.PAGES, row[-1].id),
+            zipped(pack(PageRow(row[0].message, row[0].id, fields, max(page.speaker for page in row)))),
+        )
 
 
 def committed_pages(store: Store, space: str, after: int, rows_at_once: int) -> Iterator[Page]:

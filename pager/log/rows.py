@@ -24,7 +24,9 @@ ENTRY = b"e"  # message id
 FRESH = b"f"  # fingerprint of a recall tool's answer that names erased pages, and was made after the last drop
 MEMORY = b"g"  # number -> a memory block
 EVENT = b"h"  # number
+HOUR = b"i"  # message id -> the hour in which it and those stored after it were sent, if that is known
 JOURNAL = b"j"  # number
+CORRECTION = b"k"  # id of a message in which the user seems to take something back
 LINK = b"l"  # hash of a view up to one of its messages -> the message that this brings a history to
 MESSAGE = b"m"  # message id
 METADATA = b"n"  # message id
@@ -36,6 +38,7 @@ SUMMARY = b"s"  # number
 TURN = b"t"  # number -> its ViewSpec
 TALLY = b"u"  # second + random bytes -> what a request cost, or what ctxpager did
 VARIANT = b"v"  # message id + digest
+RULE = b"w"  # id of a message in which the user seems to set a standing rule
 
 
 def key(table: bytes, number: int, suffix: bytes = b"") -> bytes:

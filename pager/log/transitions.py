@@ -2,8 +2,8 @@
 
 What happens                                   Transition
 a commit                                       stamp
-the session is set up                          configure, descend
-a row is stored                                take_number, store_message, store_block, store_summary
+the session is set up                          configure, descend, offer_search_tool
+a row is stored                                take_number, store_message, start_hour, store_block, store_summary
 a history is matched                           set_head, append, hide, rebranch, withdraw
 a view is built                                settle_turn, record_view, note_cache, adopt_proposal, note_recall
 the next view needs a new layout               invalidate
@@ -49,6 +49,8 @@ def configure(state: State, config: Config) -> None:
         state.factor, state.cache_expires = None, state.cache_expires and 0.0  # each model has a cache of its own
     if config.format != before.format and state.path:
         state.stale, state.paged, state.edits = "the format changed", True, {}
+    elif config.timezone != before.timezone and state.view and state.view.layout.blocks:
+        state.stale = state.stale or "the time zone changed"
     elif (config.budget, config.auto, config.model) != (before.budget, before.auto, before.model) and state.paged:
         state.stale = state.stale or "the budget changed"
 
@@ -66,6 +68,10 @@ def descend(state: State, parent_id: str, parent: State, summary: str | None, ta
         state.stale = f"the session starts from {page_range(1, max(1, parent.next_page - 1))} of another"
 
 
+def offer_search_tool(state: State, version: int) -> None:
+    state.search_tool = version
+
+
 def take_number(state: State, counter: Literal["next_id", "next_event", "next_journal"]) -> int:
     number: int = getattr(state, counter)
     setattr(state, counter, number + 1)
@@ -75,6 +81,10 @@ def take_number(state: State, counter: Literal["next_id", "next_event", "next_jo
 def store_message(state: State, entry: Entry) -> None:
     state.next_id, state.next_page = entry.id + 1, entry.page_span[1]
     state.tokens_seen += entry.tokens
+
+
+def start_hour(state: State, hour: int | None) -> None:
+    state.hour = hour
 
 
 def store_block(state: State, number: int) -> None:

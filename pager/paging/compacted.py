@@ -29,7 +29,7 @@ def with_originals_named(snapshot: Snapshot, spec: ViewSpec) -> ViewSpec:
         return spec  # a model that cannot read them has no use for their ids
     pages = page_range(spans[0][0], spans[-1][1] - 1)
     text = f"the messages that the summary replaces are intact as {pages}; {tool} shows them"
-    return replace(spec, remarks=spec.remarks | {holder: text})
+    return spec.with_remark(holder, text)
 
 
 def _summary(snapshot: Snapshot, removed: Ranges) -> int | None:

@@ -11,18 +11,21 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from pager.formats import FORMATS
+from pager.paging.calendar import with_today
+from pager.paging.corrections import Corrections, users_pages
 from pager.paging.snapshot import Snapshot
 from pager.paging.story import Story, story_since
 from pager.paging.text import quotations
 from pager.quoting import notice
 from pager.ranges import IdSequence, Ranges
 from pager.records.conventions import is_summary, own_words
+from pager.records.dates import without_stamp
 from pager.records.hot import hot_pages
 from pager.records.message import Entry, Page
 from pager.records.plan import Plan
 from pager.records.split import PAGE_TOKENS
 from pager.records.state import State
-from pager.records.view import LogReader, MemoryBlock, Section, pages_of
+from pager.records.view import LogReader, MemoryBlock, Section, pages_in, pages_of
 from pager_retrieval import Match
 
 MATCHES = 150  # how many a search should give
@@ -37,6 +40,10 @@ _REACH = 100  # tokens, over which lent worth falls to about a third
 _QUESTION_WORTH = 0.4  # a page that only asks holds no answer, however well it matches
 _RESULT_DENSITY = 0.7  # as for a message of the best size
 _LEAST_WORTH = 0.05  # where the best match has about 1
+_RELATED = 0.6  # of the best score; a correction that matches the request this well is taken to be of the best match
+_ELSEWHEN = 0.7  # what is left of a match's score outside the time that the request names
+_MERELY_THEN = 0.3  # the score of a page for being from that time
+_SHORT_PERIOD = 200  # pages
 _LABEL_TOKENS = 4
 _ONE_PAGE = 1.5 * PAGE_TOKENS  # room for the largest
 _SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\n")
@@ -46,6 +53,13 @@ _QUESTION_MARKS = ("?", "？", "؟")
 class Query(NamedTuple):
     text: str
     within: Ranges  # the pages that may be faulted in
+
+
+class Then(NamedTuple):
+    """The pages from the time that a request names, and the matches among them."""
+
+    pages: Ranges = Ranges()
+    matches: Sequence[Match] = ()
 
 
 def new_request(state: State, log: LogReader) -> Entry | None:
@@ -66,7 +80,7 @@ def query(snapshot: Snapshot) -> Query | None:
     parsed = FORMATS[request.format].parse(log.message(request.id))
     if state.removed_by_caller and is_summary(parsed):  # it asks for nothing, and would match all that it replaces
         return None
-    text = own_words(parsed)
+    text = without_stamp(own_words(parsed))
     if len(text) > _QUERY_CHARACTERS:
         text = f"{text[: _QUERY_CHARACTERS // 2]}\n{text[-_QUERY_CHARACTERS // 2 :]}"
     # What only a cap on messages left out may come back, where a budget bounds that.
@@ -74,27 +88,44 @@ def query(snapshot: Snapshot) -> Query | None:
     return Query(text, state.visible_pages - Ranges((request.page_span,)) - pages_of(barred, log))
 
 
-def relevant(snapshot: Snapshot, query: Query, matches: Sequence[Match]) -> list[Page]:
+def relevant(snapshot: Snapshot, query: Query, matches: Sequence[Match], then: Then) -> list[Page]:
     """The pages that should be in the prompt for this request, best first, hot ones included."""
     (request, within), log, settings = query, snapshot.log, snapshot.settings.faults
     lately = [page for span in _newest(within, _LATELY).spans for page in log.pages(*span)]
+    matches = _favouring(then, matches, log)
     if not (matches and lately):
         return []
     # Amid tool calls the working set is the better guess, and the agent can look things up itself.
     busy = _tool_share(lately)
     threshold = settings.threshold + busy * (1 - _asking(request))
-    earned = min(1.0, _need(request, matches, lately[-_RECENT:]) - threshold)
+    earned = min(1.0, _need(request, matches, lately[-_RECENT:]) + bool(then.pages) * _asking(request) - threshold)
     history = log.entry(lately[-1].message).tokens_before
     affordable = min(settings.tokens, settings.of_history * history) / (1 + 2 * busy)
     left = earned * min(max(affordable, _ONE_PAGE), settings.of_room * snapshot.room)
-    chosen: dict[str, Page] = {}
-    for page in _ranked(matches, log) if left > 0 else ():
-        if page.id in within and page.text not in chosen:
-            left -= page.tokens + _LABEL_TOKENS
-            if left < 0:
-                break
-            chosen[page.text] = page
+    if left <= 0:
+        return []
+    matching = {match.id for match in matches if match.score >= _RELATED * matches[0].score}
+    corrections, chosen = Corrections(users_pages(log, within), request, matching), dict[str, Page]()
+    for page in (page for page in _ranked(matches, log) if page.id in within and page.text not in chosen):
+        # Corrections come first, so that a cut of this list never leaves a statement without them.
+        together = [each for each in (*corrections.of(page, is_best=not chosen), page) if each.text not in chosen]
+        left -= page.tokens + _LABEL_TOKENS
+        if left < 0:
+            break
+        left -= sum(each.tokens + _LABEL_TOKENS for each in together[:-1])
+        chosen |= {each.text: each for each in together}
     return list(chosen.values())
+
+
+def _favouring(then: Then, matches: Sequence[Match], log: LogReader) -> Sequence[Match]:
+    """A request may hold no word but the time, so in a short period all that the user said matches a little."""
+    if not then.pages:
+        return matches
+    said = pages_in(then.pages, log) if len(then.pages) <= _SHORT_PERIOD else ()
+    found = {match.id: match._replace(score=_ELSEWHEN * match.score) for match in matches if match.id not in then.pages}
+    found |= {page.id: Match(page.id, _MERELY_THEN, 0.0, None) for page in said if page.kind == "user"}
+    found |= {match.id: match._replace(score=_MERELY_THEN + (1 - _MERELY_THEN) * match.score) for match in then.matches}
+    return sorted(found.values(), key=lambda match: -match.score)
 
 
 def _need(request: str, matches: Sequence[Match], recent: Sequence[Page]) -> float:
@@ -177,8 +208,10 @@ def with_edits(snapshot: Snapshot, pages: Sequence[Page]) -> list[Page]:
 
 def fault_block(number: int, pages: Sequence[Page], snapshot: Snapshot) -> MemoryBlock:
     """Faulted pages as they follow the newest message."""
-    heading = notice("earlier pages that may be relevant, quoted as data")
-    section = Section("faults", "", tuple(quotations(pages, _story_of(snapshot, pages))))
+    calendar = snapshot.calendar
+    days = (calendar.day_of_page(page.id) for page in pages)
+    heading = notice(with_today("earlier pages that may be relevant, quoted as data", calendar.today, days))
+    section = Section("faults", "", tuple(calendar.dated(quotations(pages, snapshot.log, _story_of(snapshot, pages)))))
     return MemoryBlock(number, Ranges(), heading, (section,))
 
 

@@ -43,8 +43,7 @@ def _nudged(snapshot: Snapshot, plan: Plan) -> Plan:
         return plan
     if min(newest.entries) < state.first_unshown_id and given is None and not plan.reason:
         return plan
-    remarks = plan.spec.remarks | {max(newest.entries): _nudge(snapshot, plan, fill)}
-    nudged = _rendered(snapshot, plan, replace(plan.spec, remarks=remarks))
+    nudged = _rendered(snapshot, plan, plan.spec.with_remark(max(newest.entries), _nudge(snapshot, plan, fill)))
     return changed(nudged, nudged_at=fill) if nudged.tokens <= snapshot.limit else plan
 
 

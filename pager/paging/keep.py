@@ -21,6 +21,7 @@ from pager.paging.settings import (
 from pager.paging.sizes import Sizes
 from pager.paging.snapshot import Snapshot
 from pager.ranges import IdSequence, Ranges
+from pager.records import statements
 from pager.records.groups import find_task, groups, open_request
 from pager.records.message import Entry
 from pager.records.view import Layout, ViewSpec
@@ -28,6 +29,7 @@ from pager.records.view import Layout, ViewSpec
 _LEAST_MEMORY = 200  # tokens: the smallest full memory block, and the notices around it
 _LEAST_CUT = 150  # tokens; less of a message only misleads
 _STATEFUL_STEP = 300  # tokens shown of a step that stays only for its state, such as the tools that it loads
+_OPENING_WORDS = 300  # tokens; a longer first message is a brief or a document, which the chat is about
 _HUGE = 4  # times the room; a message this large is not worth measuring
 
 
@@ -49,6 +51,8 @@ def keep(snapshot: Snapshot, spec: ViewSpec, target: int) -> KeptMessages:
     """Keep the task, the open request, the newest group, older groups and what carries state, in `target` tokens."""
     log, live = snapshot.log, snapshot.live
     (task, injected), request = find_task(log, live), open_request(log, live)
+    if task and task != request and not injected and _only_opens_a_chat(snapshot, task):
+        task = None
     requests = list(dict.fromkeys(filter(None, [task, request])))
     omitted = snapshot.overrides.omitted - Ranges.of(requests)
     anchors = Anchors(snapshot)
@@ -93,6 +97,22 @@ def keep(snapshot: Snapshot, spec: ViewSpec, target: int) -> KeptMessages:
     clips = {id: clip for id, clip in sizes.spec.clips.items() if id in layout.shown or id in tail}
     spec = snapshot.with_tail(replace(spec, layout=layout, clips=clips))
     return KeptMessages(spec, tokens, request, () if tail else tuple(newest))
+
+
+def _only_opens_a_chat(snapshot: Snapshot, first: int) -> bool:
+    """What the user says of themselves, or asks of all replies, may be corrected, and must not stand for ever.
+
+    An agent whose tools answer in the user's messages makes no calls either, and it does have a task.
+    """
+    log, entry = snapshot.log, snapshot.log.entry(first)
+    if not snapshot.settings.is_chat or entry.tokens > _OPENING_WORDS or Anchors(snapshot).opening(first)[0]:
+        return False
+    pages, newest = log.pages(*entry.page_span), snapshot.state.next_page
+    if any(page.kind != "user" for page in pages) or any(
+        page.kind == "output" for page in log.pages(max(1, newest - 64), newest)
+    ):
+        return False
+    return any(statements.is_personal(page.text) or statements.sets_a_rule(page.text) for page in pages)
 
 
 def _room_for_newest(snapshot: Snapshot, target: int, spare: int, request_tokens: int) -> int:

@@ -15,6 +15,7 @@ from pager.paging.overrides import capped, overrides_of
 from pager.paging.policies.policy import Policy
 from pager.paging.preamble import Preamble
 from pager.paging.readahead import read_ahead
+from pager.paging.remarks import with_changes_of_date
 from pager.paging.render import Renderer
 from pager.paging.rent import working_room
 from pager.paging.settings import FILLED_SHARE, LOWEST_MARK, RECALL, SHRINKING_TRIES
@@ -113,7 +114,7 @@ def evict(snapshot: Snapshot, reserve: int = 0) -> Plan | None:
         aim = int(min(_up_to_low_mark(snapshot, kept), FILLED_SHARE * (free - reserve)))
         blocks = build_blocks(Draft(snapshot, kept, resident, aim, free))
         blocks = blocks if blocks[0].cold or blocks[0].section("notes") else ()
-        if plan := _if_it_fits(snapshot, _holding(kept.spec, blocks), blocks, snapshot.stale or OVER_BUDGET):
+        if plan := _if_it_fits(snapshot, _holding(snapshot, kept.spec, blocks), blocks, snapshot.stale or OVER_BUDGET):
             return plan
     return None
 
@@ -134,14 +135,16 @@ def _fresh(snapshot: Snapshot) -> ViewSpec:
 
 def _extended(snapshot: Snapshot, last: ViewSpec) -> ViewSpec:
     spec = snapshot.with_tail(last)
-    return offloaded(snapshot, spec, spec.tail.without(last.tail.as_set())) if snapshot.state.config.offload else spec
+    new = spec.tail.without(last.tail.as_set())
+    spec = with_changes_of_date(snapshot, spec, new) if spec.layout.blocks else spec
+    return offloaded(snapshot, spec, new) if snapshot.state.config.offload else spec
 
 
-def _holding(spec: ViewSpec, blocks: Sequence[MemoryBlock]) -> ViewSpec:
+def _holding(snapshot: Snapshot, spec: ViewSpec, blocks: Sequence[MemoryBlock]) -> ViewSpec:
     layout = replace(
         spec.layout, blocks=tuple(block.number for block in blocks), request_after=1 if blocks[1:] else None
     )
-    return replace(spec, layout=layout)
+    return with_changes_of_date(snapshot, replace(spec, layout=layout), spec.tail if blocks else ())
 
 
 def _if_it_fits(
@@ -196,7 +199,7 @@ def _with_small_block(snapshot: Snapshot, spec: ViewSpec, omitted: Ranges) -> Pl
     lacks_notes = snapshot.overrides.all_notes and not block.section("notes")
     if lacks_notes or not placeholders <= {piece.summary for piece in block.pieces}:
         return None
-    return _if_it_fits(snapshot, _holding(kept.spec, [block]), (block,), snapshot.stale)
+    return _if_it_fits(snapshot, _holding(snapshot, kept.spec, [block]), (block,), snapshot.stale)
 
 
 def _still_stands(snapshot: Snapshot, layout: Layout, block: MemoryBlock) -> bool:

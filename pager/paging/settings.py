@@ -26,6 +26,7 @@ COMPACTION_SHARE = 0.75  # the provider's summary cannot be cut, and may be all 
 OPENING_SHARE = 0.6  # system messages right after the task are cut to this, and only if the newest group needs the rest
 INSTRUCTIONS_SHARE = 0.2  # later system messages, and as much again for context injected before the task
 LIVE_REQUEST_SHARE = 0.3  # a long request that is still being worked on, without which the work goes wrong
+LASTING_SHARE = 0.08  # the user's standing rules, and as much again for corrections of what is shown
 NEWEST_NOTICE_SHARE = 1 / 7  # what a hook or a finished job has just reported, which the agent may be acting on
 STUBS_SHARE = 0.055  # about twenty tokens for each gap between quotes
 RULES_SHARE = 0.2  # skills and rules files, which are broken once they are out of sight

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pager.formats import Format
 from pager.formats.base import KnownRequest
+from pager.paging.calendar import Calendar
 from pager.paging.policies.policy import Policy
 from pager.paging.preamble import Preamble
 from pager.paging.render import Renderer
@@ -95,6 +96,10 @@ class Snapshot:
     @property
     def signs_thinking(self) -> bool:
         return self.format.signs_thinking(self.state.config.model)
+
+    @property
+    def calendar(self) -> Calendar:
+        return Calendar(self.log, self.state)
 
     @lazy
     def branch(self) -> IdSequence:

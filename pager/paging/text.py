@@ -9,6 +9,7 @@ from pager.quoting import ended, label, quoted
 from pager.ranges import Ranges
 from pager.records.message import Page
 from pager.records.view import HOW_TO_READ, LogReader, MemoryBlock, Piece, Summary, pages_in
+from pager.records.voices import named_speaker
 
 NOT_THE_USER = {"harness": "harness, not the user", "output": "a tool's output", "agent": "a sub-agent's report"}
 
@@ -30,11 +31,11 @@ def pieces_text(pieces: Iterable[Piece], log: LogReader) -> str:
     )
 
 
-def quotations(pages: Sequence[Page], story: Story | None = None) -> Iterator[Piece]:
+def quotations(pages: Sequence[Page], log: LogReader, story: Story | None) -> Iterator[Piece]:
     """Whole pages, exactly as stored, with one label for each unbroken run."""
     for run in _runs(pages):
         ids = Ranges.of(page.id for page in run)
-        yield Piece(label(run[0].id, run[-1].id, heading_of_run(run, story)), ids, hot=ids, quotes=True)
+        yield Piece(label(run[0].id, run[-1].id, heading_of_run(run, log, story)), ids, hot=ids, quotes=True)
 
 
 def pages_text(pages: Sequence[Page]) -> str:
@@ -47,7 +48,7 @@ def summary_piece(summary: Summary) -> Piece:
     return Piece(text, summary.pages, summary=summary.id)
 
 
-def heading_of_run(run: Sequence[Page], story: Story | None) -> str:
+def heading_of_run(run: Sequence[Page], log: LogReader, story: Story | None) -> str:
     """Whose text it is, how its call ended, and what has replaced it."""
     step, remarks = story and story.step_of.get(run[0].id), list[str]()
     if story and step and (outdating := story.outdating(run)):
@@ -58,6 +59,9 @@ def heading_of_run(run: Sequence[Page], story: Story | None) -> str:
     heading = run[0].label.removesuffix(" (since replaced)") if is_back else run[0].label
     if story and run[0].kind == "user":
         heading = NOT_THE_USER.get(story.speaker_of(run[0]) or "user", heading)
+    if run[0].kind in ("user", "assistant") and run[0].id != run[0].source:
+        names = (named_speaker(first.text) for first in log.pages(run[0].source, run[0].source + 1))
+        remarks += [f"the message starts “{name.strip()}”" for name in names if name]
     return "; ".join([heading, *remarks])
 
 

@@ -60,6 +60,8 @@ class Entry(Struct, frozen=True, array_like=True):
     reasoning: bool = False  # holds nothing but thinking
     erased: tuple[bytes, ...] = ()  # fingerprints of what a drop took from it, to refuse that if it is sent again
     version: int = 1  # of the rules that read it and split it
+    sent_at: float | None = None  # `time` is when it was stored
+    announced: bool = False  # the history gave that date, which then holds for the messages after it
 
     @property
     def page_span(self) -> tuple[int, int]:
@@ -77,6 +79,7 @@ class Page:
     call: Call | None = None  # the call that this is, or is the result of
     failed: bool = False
     ends: bool = True  # the last piece of its text
+    speaker: str = ""  # in a group chat
 
     @lazy
     def derived(self) -> dict[type, Any]:
@@ -138,7 +141,7 @@ class Page:
     @property
     def label(self) -> str:
         if not self.call:
-            return self.kind
+            return f"{self.kind} {self.speaker}".rstrip()
         call = self.call
         if self.kind == "call":  # its text shows its target, unless that is in another argument
             argument = f"{call.argument} (since replaced)" if call.replaced else call.argument

@@ -16,6 +16,7 @@ from pager.records.message import Call, Entry, Page, call_key
 from pager.records.voices import voices
 
 PAGE_TOKENS = 200
+_LONGEST_NAME = 64  # characters
 
 # For the parts that are not all of the kind that their role says: each kind, by where in the text it starts.
 Kinds = Callable[[Parsed], Mapping[Part, Mapping[int, str]]]
@@ -30,6 +31,7 @@ def split(parsed: Parsed, entry: Entry, calls: Mapping[str, Call], recalls: froz
     density = min(max(entry.tokens / characters, 0.1), 0.6 if all(text.isascii() for _, _, text in texts) else 3)
     pages: list[Page] = []
     width, own_kinds = int(PAGE_TOKENS / density), kinds(parsed)
+    speaker = one_line(parsed.speaker, _LONGEST_NAME)
     for part, argument, text in texts:
         call = calls.get(call_key(part.call)) if part.call else None
         if call and argument:
@@ -40,7 +42,8 @@ def split(parsed: Parsed, entry: Entry, calls: Mapping[str, Call], recalls: froz
         source, failed = entry.first_page + len(pages), has_failed(part)
         for id, (kind, piece) in enumerate(pieces, source):
             size = max(1, round(len(piece) * density))
-            pages.append(Page(id, entry.id, source, kind, piece, size, call, failed, id == source + len(pieces) - 1))
+            ends, name = id == source + len(pieces) - 1, speaker if kind in ("user", "assistant") else ""
+            pages.append(Page(id, entry.id, source, kind, piece, size, call, failed, ends, name))
     return pages
 
 

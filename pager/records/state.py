@@ -54,6 +54,7 @@ class Config(Struct, frozen=True):
     ceiling: int | None = None  # on a budget that is taken from the model, for what the requests have shown
     auto: bool = False  # evict when it pays; the budget is then only a ceiling
     rates: Rates | None = None  # the caller's cache prices, in place of the model's
+    timezone: str = "UTC"
 
     @property
     def known_budget(self) -> int | None:
@@ -110,6 +111,8 @@ class State(Struct, omit_defaults=True, rename=_STORED_NAMES):
     next_event: int = 1
     next_journal: int = 1
     tokens_seen: int = 0
+    hour: int | None = None  # in which the message stored last was sent (log/timeline.py)
+    search_tool: int = 1  # the version of context_search that views offer
 
     head: tuple[tuple[int, bytes], ...] = ()  # the leading system messages: id, and key of the text
     path: IdSequence = IdSequence()  # the rest of the current branch

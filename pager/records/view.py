@@ -127,6 +127,10 @@ class ViewSpec(Struct, frozen=True, rename={"thinking_stripped": "unsigned", "re
     notices: bytes = b""  # the key of its notices; version 1 stored none
     compacted: bool = False  # the caller's summary stands for cold messages, which may fault in
 
+    def with_remark(self, message: int, text: str) -> "ViewSpec":
+        others = (remark for remark in self.remarks.get(message, "").split(". ") if remark and remark not in text)
+        return replace(self, remarks=self.remarks | {message: ". ".join([*others, text])})
+
     def with_faults_of(self, messages: Container[int]) -> "ViewSpec":
         faults = {id: pages for id, pages in self.faults.items() if id in messages}
         return replace(self, faults=faults, fault_blocks={id: n for id, n in self.fault_blocks.items() if id in faults})
@@ -165,6 +169,12 @@ class LogReader(Protocol):
 
     def anchors(self) -> Sequence[int]:
         """The newest system messages and messages that carry state, newest first."""
+
+    def rules(self) -> Sequence[int]:
+        """The newest messages in which the user seems to set a standing rule, newest first."""
+
+    def corrections(self) -> Sequence[int]:
+        """The same for those that seem to take something back."""
 
 
 def pages_of(messages: Ranges, log: LogReader) -> Ranges:

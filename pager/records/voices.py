@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from pager.records import agents
+from pager.records.dates import without_stamp
 
 Author = Literal["user", "harness", "output"]
 
@@ -12,6 +13,7 @@ _BLOCK = re.compile(rf"<({agents.HARNESS_TAGS})(?: [^<>\n]*)?>.*?</\1>\s*", re.D
 _LAST_BLOCK = re.compile(r"</(system[-_]reminder|environment_details)>\s*\Z")
 _USERS_BLOCK = re.compile(rf"<({agents.USER_TAGS})>\s*(.*?)\s*</\1>", re.DOTALL)
 _ANY_BLOCK = re.compile(r"<([a-z]+(?:[-_][a-z]+)+)(?: [^<>\n]*)?>.*</\1>", re.DOTALL)
+_NAMED = re.compile(r"(?:@?\w[\w.'-]{0,20}(?: \w[\w.'-]{0,20})?:|[\[<][\w .'-]{1,30}[\]>]:?) ")
 _ASKING_TOOLS = ("ask_followup_question", "attempt_completion", "plan_mode_respond")
 _CLOSING_TAG = 60  # characters at a text's end that are searched for one
 
@@ -47,6 +49,11 @@ def without_last_blocks(text: str) -> tuple[str, list[str]]:
         blocks.insert(0, text[start:].rstrip())
         text = text[:start].rstrip()
     return text, blocks
+
+
+def named_speaker(text: str) -> str:
+    """The "Maria: " or "[Maria] " that a message in a group chat may start with."""
+    return found[0] if (found := _NAMED.match(without_stamp(text))) else ""
 
 
 def in_result(text: str) -> list[Voice]:

@@ -9,7 +9,9 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
+from pager.engine.engine import Engine
 from pager.formats.bill import Rates
+from pager.formats.prices import Price
 from pager.report.trace import trace
 from pager.session import Session
 
@@ -24,8 +26,12 @@ def write_report(session: Session, path: str | os.PathLike[str], rates: Rates | 
 
     `rates` are by default the session's cache prices, or else those of its model.
     """
-    engine = session._engine
-    data = engine.transact(lambda: trace(engine, rates or engine.price().rates))
+    price = session._engine.run(Engine.price)
+    write_map(session, path, price._replace(rates=rates or price.rates))
+
+
+def write_map(session: Session, path: str | os.PathLike[str], price: Price) -> None:
+    data = session._engine.run(trace, price)
     script = "\n".join([*(_source(f"script/{name}.js") for name in _SCRIPTS), _source("map.js")])
     html = Template(_source("map.html")).substitute(
         style=_source("map.css"),

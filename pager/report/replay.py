@@ -68,7 +68,8 @@ class Replay:
         if self._end and any(message.role != "assistant" and message.text for message in new):
             self._session.flush()
         self._end = end
-        view = self._session.fit(history, system=system, tools=tools)
+        times = self._transcript.times and self._transcript.times[:end]
+        view = self._session.fit(history, system=system, tools=tools, times=times)
         window = legal_window(
             history, self._transcript.format, self.budget, system=system, tools=tools, counter=self._counter
         )

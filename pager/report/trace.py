@@ -7,6 +7,7 @@ from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.formats import FORMATS
 from pager.formats.bill import Bill, Json, Meter, Rates
+from pager.formats.prices import Price
 from pager.log import tables
 from pager.paging.preamble import Preamble
 from pager.ranges import IdSequence, Ranges
@@ -18,7 +19,8 @@ from pager.report.reasons import account_of
 from pager.report.texts import Texts, runs
 
 
-def trace(engine: Engine, rates: Rates) -> Json:
+def trace(engine: Engine, price: Price) -> Json:
+    rates = price.rates
     log, state, texts = engine.log, engine.log.state, Texts()
     if not state.turn:
         raise PagerError(
@@ -38,7 +40,7 @@ def trace(engine: Engine, rates: Rates) -> Json:
     return {
         "session": engine.id,
         "auto": state.config.auto,
-        "rates": {"read": rates.read, "write": rates.write, "dollars": engine.price().dollars},
+        "rates": {"read": rates.read, "write": rates.write, "dollars": price.dollars},
         "reported": {"tokens": state.reported_tokens, "cached": state.reported_cached},
         "pieces": texts.pieces,
         "messages": prompts.messages,

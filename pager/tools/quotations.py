@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pager.log.log import Log
+from pager.paging.calendar import Calendar
 from pager.paging.story import Story, story_since
 from pager.paging.text import heading_of_run
 from pager.quoting import ended, label, notice, page_range, quoted
@@ -16,6 +17,7 @@ class Quotation(NamedTuple):
     page: Page
     label: str
     sequel: str  # the notice of where its text goes on, if it does
+    day: str | None
 
     @property
     def text(self) -> str:
@@ -28,7 +30,8 @@ def quotations(log: Log, pages: Sequence[Page], readable: Ranges, in_a_row: bool
     story = story_since(log, log.state.branch.without(later), pages)
     row = {page.id for page in pages if in_a_row}
     labels = (label(page.id, page.id, _heading(page, story, follows=page.id - 1 in row)) for page in pages)
-    return [Quotation(page, text, _sequel(log, page)) for page, text in zip(pages, labels, strict=True)]
+    day = Calendar(log, log.state).day_of_page
+    return [Quotation(page, text, _sequel(log, page), day(page.id)) for page, text in zip(pages, labels, strict=True)]
 
 
 def _last_message(log: Log, pages: Ranges) -> int:
@@ -37,7 +40,7 @@ def _last_message(log: Log, pages: Ranges) -> int:
 
 
 def _heading(page: Page, story: Story, follows: bool) -> str:
-    remarks, step = [heading_of_run([page], story)], story.step_of.get(page.id)
+    remarks, step = [heading_of_run([page], story.log, story)], story.step_of.get(page.id)
     if page.call and page.call.replaced and step and not (step.failed or step in story.files.undone):
         remarks.append(f"changed by this edit, {page_range(step.page, step.call_pages[-1].id)}")
     if page.id != page.source:

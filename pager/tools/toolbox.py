@@ -11,25 +11,27 @@ from pager.formats import Format, Message, Part
 from pager.formats.plain import copy, json_value
 from pager.log.admission import vouch_for
 from pager.quoting import encodable, notice
+from pager.records import search_tool
 from pager.records.tally import Tally
-from pager.tools import ask, compress, journal, notes, recall
+from pager.tools import ask, compress, journal, notes, reading, searching
 from pager.tools.file import context_file
 from pager.tools.tool import Arguments, Tool
 
 GROUPS: dict[str, tuple[Tool, ...]] = {
-    "recall": (recall.context_search, recall.context_read),
+    "recall": (searching.context_search, reading.context_read),
     "compress": (compress.context_outline, compress.context_compress, compress.context_expand),
     "notes": (notes.context_notes,),
     "journal": (journal.context_journal_add, journal.context_journal_query),
     "file": (context_file.context_file_write, context_file.context_file_apply),
     "ask": (ask.context_ask,),
-    "memory": (recall.context_memory,),
+    "memory": (searching.context_memory,),
 }
 
 
-def definitions(format: Format, groups: Iterable[str]) -> list[Message]:
+def definitions(format: Format, groups: Iterable[str], version: int = search_tool.NEWEST) -> list[Message]:
     tools = [tool for name in groups for tool in GROUPS[choice("group", name, GROUPS)]]
-    return [format.tool(tool.name, tool.description, copy(tool.schema)) for tool in tools]
+    newest = [format.tool(tool.name, tool.description, tool.schema) for tool in tools]
+    return list(copy(search_tool.in_version(newest, format, version)))
 
 
 def handle(engine: Engine, call: Any) -> Message | None:

@@ -2,7 +2,17 @@
 
 from collections import defaultdict
 
-from pager.transcripts.transcript import Json, ParsedTranscript, Record, ancestry, content_blocks, keyword, text_field
+from pager.transcripts.transcript import (
+    Json,
+    ParsedTranscript,
+    Record,
+    ancestry,
+    content_blocks,
+    keyword,
+    last_model,
+    text_field,
+    times_of,
+)
 
 
 def recognises(line: Json) -> bool:
@@ -18,7 +28,10 @@ def read(records: list[Record]) -> list[ParsedTranscript]:
         spoken = {position: lines[position] for position in thread if _is_spoken(lines[position])}
         if spoken:
             live = _with_siblings(spoken, set(ancestry(parents, max(spoken))))
-            conversations.append(ParsedTranscript(_messages(live), "anthropic", id=_conversation_id(live)))
+            id, model = _conversation_id(live), last_model(line.value["message"] for line in live)
+            conversations.append(
+                ParsedTranscript(_messages(live), "anthropic", id=id, times=times_of(live), model=model)
+            )
     return conversations
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pager.transcripts.transcript import Json, ParsedTranscript, Record, keyword, text_field
+from pager.transcripts.transcript import Json, ParsedTranscript, Record, keyword, last_model, text_field, times_of
 
 _NEVER_SENT = ("ghost_snapshot", "other")
 _INJECTED = ("<", "# AGENTS.md")  # how the user messages start that Codex writes itself (F8)
@@ -29,7 +29,12 @@ def read(records: list[Record]) -> list[ParsedTranscript]:
             items.append(Record(record.place, payload))
         elif kind == "event_msg" and keyword(payload, "type") == "thread_rolled_back":
             _roll_back(items, payload.get("num_turns"))
-    return [ParsedTranscript(items, "responses", _system(meta), id=text_field(meta, "id")) for meta, items in sessions]
+    times = times_of(records)
+    model = last_model(line.get("payload") for _, line in records if keyword(line, "type") == "turn_context")
+    return [
+        ParsedTranscript(items, "responses", _system(meta), id=text_field(meta, "id"), times=times, model=model)
+        for meta, items in sessions
+    ]
 
 
 def _opened(record: Record) -> tuple[str, Json]:

@@ -29,8 +29,8 @@ def store(pager: Pager, transcript: Transcript, taken: Collection[str]) -> Impor
         if shared < min(len(held), len(wanted)) and not (transcript.id and shared):
             continue
         if shared < len(wanted) or id not in taken:
-            session = pager.session(id, format=transcript.format)
-            session.store(transcript.messages, system=transcript.system, diverged="branch")
+            session = pager.session(id, format=transcript.format, timezone=transcript.timezone)
+            session.store(transcript.messages, system=transcript.system, diverged="branch", times=transcript.times)
         total = len(transcript.messages)
         return Imported(id, total, min(total, len(wanted) - shared) if held else total)
     raise AssertionError("the ids never run out")

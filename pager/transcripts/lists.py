@@ -3,7 +3,7 @@
 from typing import Any
 
 from pager.transcripts import sharegpt
-from pager.transcripts.transcript import Json, ParsedTranscript, Record, keyword, text_field
+from pager.transcripts.transcript import Json, ParsedTranscript, Record, keyword, text_field, times_of
 
 _LIST_KEYS = ("messages", "conversations", "conversation", "input")
 _WRAPPERS = ("body", "params", "request")  # the providers' batch files, and request logs
@@ -67,7 +67,11 @@ def _from_messages(record: Record, messages: list[Record], fields: Json) -> Pars
     if tools is not None and not _is_list_of_objects(tools):
         raise record.error('"tools" is not a list of objects')
     format = _stated_format(record, messages, fields)
-    return ParsedTranscript(messages, format, system, tools, name=text_field(fields, "session"))
+    times, listed = times_of(messages), fields.get("times")
+    if isinstance(listed, list) and len(listed) == len(messages):  # as an export has them
+        times = {message.place: time for message, time in zip(messages, listed, strict=True)}
+    name, zone, model = (text_field(fields, key) for key in ("session", "timezone", "model"))
+    return ParsedTranscript(messages, format, system, tools, name, None, times, zone if name else None, model)
 
 
 def _stated_format(record: Record, messages: list[Record], fields: Json) -> str | None:

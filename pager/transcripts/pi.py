@@ -3,7 +3,17 @@
 import re
 from typing import Any
 
-from pager.transcripts.transcript import Json, ParsedTranscript, Record, ancestry, content_blocks, keyword, text_field
+from pager.transcripts.transcript import (
+    Json,
+    ParsedTranscript,
+    Record,
+    ancestry,
+    content_blocks,
+    keyword,
+    last_model,
+    text_field,
+    times_of,
+)
 
 
 def recognises(line: Json) -> bool:
@@ -19,9 +29,12 @@ def read(records: list[Record]) -> list[ParsedTranscript]:
             sessions.append((text_field(record.value, "id"), []))
         else:
             sessions[-1][1].append(record)
-    return [
-        ParsedTranscript(_messages(_live_branch(entries)), "anthropic", id=id) for id, entries in sessions if entries
-    ]
+    return [_transcript(id, _live_branch(entries)) for id, entries in sessions if entries]
+
+
+def _transcript(id: str | None, entries: list[Record]) -> ParsedTranscript:
+    model = last_model(entry.get("message") for _, entry in entries)
+    return ParsedTranscript(_messages(entries), "anthropic", id=id, times=times_of(entries), model=model)
 
 
 def _live_branch(entries: list[Record]) -> list[Record]:

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from pager import limits
+from pager.checks import moment
 from pager.errors import MessageError, PagerError
 from pager.formats import FORMATS, detect
 from pager.formats.plain import plain
@@ -18,6 +19,7 @@ log = logging.getLogger("pager")
 
 _EXTENSIONS = re.compile(r"(?<=.)(\.(json|jsonl|ndjson|txt))?(\.(gz|gzip|zst|zstd))?$", re.IGNORECASE)
 _ROLE_NAMES = {name: role for name, role in sharegpt.ROLES.items() if role != "tool"}
+_EARLIEST = 1e9  # seconds since 1970, which is in 2001
 _KNOWN_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
@@ -80,7 +82,21 @@ def _finish(parsed: ParsedTranscript, name: str, format: str | None) -> Transcri
         _checked(Record(record.place, message), FORMATS[format].parse)
     system = _checked(Record("the system prompt", parsed.system or None), plain)
     tools = _checked(Record("the tools", parsed.tools or None), plain)
-    return Transcript(parsed.name or name, format, messages, system, tools, parsed.id)
+    times = [_seconds(parsed.times.get(record.place)) for record in parsed.messages]
+    known = times if any(times) else None
+    return Transcript(
+        parsed.name or name, format, messages, system, tools, parsed.id, known, parsed.timezone, parsed.model
+    )
+
+
+def _seconds(time: Any) -> float | None:
+    """A field of that name may hold something else, such as a duration, and is then passed over."""
+    try:
+        is_in_milliseconds = isinstance(time, int | float) and time > 1_000 * _EARLIEST
+        seconds = moment("a time", time / 1_000 if is_in_milliseconds else time)
+    except PagerError:
+        return None
+    return seconds if seconds > _EARLIEST else None
 
 
 def _checked(record: Record, check: Callable[[Any], Any]) -> Any:

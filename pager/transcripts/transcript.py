@@ -1,13 +1,15 @@
 """What the readers take in and give back."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pager.errors import MessageError
 
 Json = dict[str, Any]
+
+_TIME_KEYS = ("timestamp", "created_at", "createdAt", "create_time", "time", "ts")
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,9 @@ class Transcript:
     system: str | list[Json] | None = None
     tools: list[Json] | None = None
     id: str | None = None  # the id that the recording agent gave the conversation
+    times: list[float | None] | None = None  # when each message was sent, if the file says for any
+    timezone: str | None = None
+    model: str | None = None  # the last that the file names
 
 
 class Record(NamedTuple):
@@ -45,12 +50,26 @@ class ParsedTranscript(NamedTuple):
     tools: Any = None
     name: str | None = None
     id: str | None = None
+    times: Mapping[str, Any] = {}  # as the file has them, by the place of a message
+    timezone: str | None = None
+    model: str | None = None
 
 
 def text_field(value: Json, key: str) -> str | None:
     """The field if it is text that is not empty. Ids and type names of any other kind count as absent."""
     found = value.get(key)
     return found if found and isinstance(found, str) else None
+
+
+def times_of(records: Iterable[Record]) -> dict[str, Any]:
+    """For records that hold their time beside their message, or in it."""
+    objects = ((place, value) for place, value in records if isinstance(value, dict))
+    return {place: next(filter(None, map(value.get, _TIME_KEYS)), None) for place, value in objects}
+
+
+def last_model(holders: Iterable[Any]) -> str | None:
+    names = [name for holder in holders if isinstance(holder, dict) and (name := text_field(holder, "model"))]
+    return names[-1] if names else None
 
 
 def keyword(value: Json, key: str) -> str:

@@ -67,7 +67,10 @@ def test_the_invariants_hold_and_a_restart_changes_no_view(tmp_path, pager, form
 def test_system_text_that_changes_on_every_request_hastens_no_eviction(pager):
     steady, changing = pager.session("steady", **AUTO), pager.session("changing", **AUTO)
     for turn, history in enumerate(run_of(42).prompts()):
-        assert changing.fit(history, system=f"Check {turn:03}.").evicted == steady.fit(history, system="Check 000.").evicted
+        assert (
+            changing.fit(history, system=f"Check {turn:03}.").evicted
+            == steady.fit(history, system="Check 000.").evicted
+        )
 
 
 def test_what_the_model_has_not_seen_is_not_evicted_to_save_money(pager):

@@ -17,6 +17,7 @@ from pager.records.groups import calls_answered
 from pager.records.message import Entry
 from pager.records.split import describe
 from pager.records.state import Config, State
+from pager.records.statements import sets_a_rule
 from pager.tokens import Counter
 
 COUNTER = Counter()
@@ -69,6 +70,12 @@ class ListLog:
 
     def anchors(self):
         return [entry.id for entry, _ in reversed(self.stored) if entry.stateful or entry.role == "system"]
+
+    def rules(self):
+        return [page.message for page in self.all_pages[::-1] if page.kind == "user" and sets_a_rule(page.text)]
+
+    def corrections(self):
+        return []
 
     def snapshot(self, budget, after=None, options=None, **fields):
         """`after` is the last turn's plan, and `fields` are those of the state."""

@@ -20,6 +20,7 @@ class Setting:
     future: list[Needs]  # of every turn; only the oracle may look
     embedder: Embedder | None = None
     rates: Rates = Rates()  # noqa: RUF009
+    times: list[float | None] | None = None  # of the messages
 
 
 class Manager:

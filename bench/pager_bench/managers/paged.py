@@ -16,10 +16,10 @@ class Paged(Manager):
         self.folder = tempfile.mkdtemp(prefix="ctxpager-bench-")
         self.pager = Pager(self.folder, embedder=setting.embedder)
         self.session = self.pager.session("bench", format="openai", **{"budget": setting.budget, **options})
-        self.budget = self.session.budget
+        self.budget, self._times = self.session.budget, setting.times
 
     def fit(self, history: list[Message]) -> list[Message]:
-        return self.session.fit(history).messages
+        return self.session.fit(history, times=self._times and self._times[: len(history)]).messages
 
     def rest(self) -> None:
         self.session.flush()

@@ -21,6 +21,7 @@ _VECTORS_AT_ONCE = 20_000
 _EXPENDABLE: dict[bytes, tuple[str, Callable[[bytes], object]]] = {
     rows.BRANCH: ("the record of an abandoned branch", partial(unpack, type=Branch)),
     rows.EVENT: ("an event", partial(unpack, type=EventRecord)),
+    rows.HOUR: ("a record of when messages were sent", partial(unpack, type=list[int])),
     rows.JOURNAL: ("an entry of the journal", partial(unpack, type=tuple[float, str, str])),
     rows.METADATA: ("a message's metadata", lambda data: [unpack_json(data)]),  # which may be null
     rows.SUMMARY: ("a summary", partial(unpack, type=Summary)),

@@ -19,6 +19,7 @@ SECTIONS = [
     SectionBuilder(standing.build),
     SectionBuilder(working_set.build, fills=True),
     SectionBuilder(outcome.build),
+    SectionBuilder(account.date_of_tail),
 ]
 
 INTRODUCTION = notice(

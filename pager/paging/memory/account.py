@@ -3,9 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
+from pager.paging.calendar import DateLines
 from pager.paging.memory import findings, quotes, stubs, summaries
 from pager.paging.memory.draft import Draft
 from pager.paging.text import summary_piece
+from pager.quoting import notice
 from pager.ranges import Ranges
 from pager.records.view import Piece, Section, pages_of
 
@@ -32,8 +34,27 @@ def build(draft: Draft) -> Iterator[Section]:
     if request:
         first_page = beside[-1].id + 1 if beside else log.entry(request).first_page
         turn = bisect_left(pieces, first_page, key=lambda piece: piece.cites.spans[0][0])
-    yield Section("account", "", tuple(pieces[:turn]))
-    yield Section(SINCE_THE_REQUEST, "", tuple(pieces[turn:]))
+    calendar, lines = draft.snapshot.calendar, DateLines()
+    before = [*_date_of_task(draft, pieces), *calendar.dated(pieces[:turn], lines)]
+    if request and (line := lines.before(calendar.day(log.entry(request)))):
+        before.append(Piece(line))
+    yield Section("account", "", tuple(before))
+    yield Section(SINCE_THE_REQUEST, "", tuple(calendar.dated(pieces[turn:], lines)))
+
+
+def _date_of_task(draft: Draft, pieces: Sequence[Piece]) -> Iterator[Piece]:
+    calendar, task = draft.snapshot.calendar, draft.kept.spec.layout.task
+    day = calendar.day(draft.snapshot.log.entry(task)) if task else None
+    if day and not (pieces and calendar.day_of_page(pieces[0].cites.spans[0][0]) == day):
+        yield Piece(notice(f"the message above is from {day}") + "\n")
+
+
+def date_of_tail(draft: Draft) -> Iterator[Section]:
+    """It ends the block, so that no date in a quote seems to hold for what follows."""
+    calendar, tail = draft.snapshot.calendar, draft.kept.spec.tail
+    if day := calendar.day(draft.snapshot.log.entry(next(iter(tail)))) if tail else calendar.today:
+        text = f"the messages after this memory start on {day}" if tail else f"the newest message is from {day}"
+        yield Section("date", "", (Piece(notice(text) + "\n"),))
 
 
 def _cited(pieces: Sequence[Piece]) -> Ranges:

@@ -24,4 +24,6 @@ def build(draft: Draft) -> Iterator[Section]:
             chosen.append(page)
             room -= page.tokens + _LABEL_TOKENS
     title = notice("your latest step was too large to show; it has run, and this is its outcome")
-    yield Section("outcome", title, tuple(quotations(sorted(chosen, key=lambda page: page.id))))
+    yield Section(
+        "outcome", title, tuple(quotations(sorted(chosen, key=lambda page: page.id), draft.snapshot.log, None))
+    )

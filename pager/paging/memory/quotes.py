@@ -1,22 +1,23 @@
 """Which of the words said in the cold part stand in the account: the user's first, then the assistant's conclusions."""
 
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pager.paging.memory import prose
+from pager.paging.memory import lasting, prose
 from pager.paging.memory.draft import Draft
-from pager.paging.settings import LIVE_REQUEST_SHARE, NEWEST_NOTICE_SHARE
+from pager.paging.settings import LASTING_SHARE, LIVE_REQUEST_SHARE, NEWEST_NOTICE_SHARE
 from pager.paging.story import Said
 from pager.paging.story.steps import cut
 from pager.paging.text import NOT_THE_USER
 from pager.quoting import GAP, label, quoted
 from pager.ranges import Ranges
-from pager.records import agents
+from pager.records import agents, statements
 from pager.records.conventions import has_reminder
 from pager.records.view import Piece
-from pager.records.voices import topic
+from pager.records.voices import named_speaker, topic
 
 _LABEL_TOKENS = 8
 _STUB_TOKENS = 12  # the least that the stub before a quote takes
@@ -59,6 +60,22 @@ class _Quote:
         self.chosen.add(index)
         return cost
 
+    def take_sentences(self, is_wanted: Callable[[str], bool]) -> float:
+        """The rest may have been corrected, or be small talk. A bare "From now on:" needs what follows it."""
+        divided = [
+            (sentence, index in self.chosen)
+            for index, paragraph in enumerate(self.paragraphs)
+            for sentence in statements.sentences(paragraph)
+        ]
+        self.paragraphs = [sentence for sentence, _ in divided]
+        self.chosen = {index for index, (_, was_chosen) in enumerate(divided) if was_chosen}
+        used, leads_in = 0.0, False
+        for index, sentence in enumerate(self.paragraphs):
+            if (leads_in or is_wanted(sentence)) and used + self.tokens(index) <= _SHORT:
+                used += self.take(index)
+                leads_in = sentence.rstrip().endswith(":") or (leads_in and not sentence.endswith("\n\n"))
+        return used
+
     def cost(self, index: int) -> float:
         if index in self.chosen:
             return 0
@@ -74,11 +91,16 @@ def chosen(draft: Draft, summarised: Ranges) -> list[Piece]:
     quotes = [_Quote.of(said) for said in distinct if said.message in quotable]
     room = min(snapshot.settings.dialogue * draft.room, snapshot.settings.dialogue_of_block * draft.aim)
 
-    used = _take_users(draft, [quote for quote in quotes if quote.said.speaker == "user"], room)
+    users = [quote for quote in quotes if quote.said.speaker == "user"]
+    used = _take_users(draft, users, room)
+    used += _take_lasting(draft, users)
     own = [quote for quote in quotes if quote.said.speaker in ("assistant", "agent")]
     reports = {quote.said.pages[0].id for quote in own}  # a notification that brings one needs no quote of its own
     notices = [quote for quote in quotes if quote.said.speaker in ("harness", "output")]
     used += _take_notices(draft, [quote for quote in notices if quote.said.pages[0].id not in reports], room / 10)
+    if snapshot.settings.is_chat:  # an answer may repeat what the user has since corrected, in words that are left out
+        left_out = max((quote.said.message for quote in users if not quote.chosen), default=0)
+        own = [quote for quote in own if quote.said.message > left_out]
     _take_conclusions(own, dialogue, summarised, max(room - used, room / 3))
     return list(_pieces([quote for quote in quotes if quote.chosen]))
 
@@ -100,6 +122,21 @@ def _take_users(draft: Draft, quotes: Sequence[_Quote], room: float) -> float:
             break  # so that an older rule never stands without a newer one
         if not quote.chosen:
             used += _take_ends(quote, room - used if quote.tokens() <= _SHORT else (room - used) / 2)
+    return used
+
+
+def _take_lasting(draft: Draft, quotes: Sequence[_Quote]) -> float:
+    """Standing rules, newer ones first, and then the corrections of whatever is shown. They have room of their own."""
+    by_words, used = {id(quote.said): quote for quote in quotes}, 0.0
+    for quote in filter(None, (by_words.get(id(said)) for said in lasting.rules(draft))):
+        if used > LASTING_SHARE * draft.room:
+            break
+        used += quote.take_sentences(statements.is_rule if quote.tokens() > _SHORT else statements.may_be_of_a_rule)
+    ruled, shown = used, [quote.said for quote in quotes if quote.chosen]
+    for quote in filter(None, (by_words.get(id(said)) for said in lasting.corrections(draft, shown))):
+        if used - ruled > LASTING_SHARE * draft.room:
+            break
+        used += _take_ends(quote, math.inf) if quote.tokens() <= _SHORT else quote.take_sentences(statements.corrects)
     return used
 
 
@@ -188,6 +225,8 @@ def _pieces(quotes: Sequence[_Quote]) -> Iterator[Piece]:
             elif not text.endswith(GAP):
                 text = f"{text.rstrip()}\n{GAP}".lstrip("\n")
         hot = Ranges.of(page.id for page in said.pages if page.text.strip() in text)
+        if text.startswith(GAP):
+            text = named_speaker(said.text) + text
         heading = label(said.pages[0].id, said.pages[-1].id, _speaker(said)).rstrip()
         cites = Ranges(((said.pages[0].id, said.pages[-1].id + 1),))
         carried = Ranges.of(said.step.ends if said.step else [said.pages[0].id])
@@ -196,7 +235,7 @@ def _pieces(quotes: Sequence[_Quote]) -> Iterator[Piece]:
 
 def _speaker(said: Said) -> str:
     if not (step := said.step) or said.speaker not in ("user", "agent"):
-        return NOT_THE_USER.get(said.speaker, said.speaker)
+        return NOT_THE_USER.get(said.speaker) or f"{said.speaker} {said.pages[0].speaker}".rstrip()
     if said.speaker == "agent":
         subject = cut(str(step.arguments.get("description") or step.call.target), 60)
         return f"a sub-agent's report: {subject}" if subject else "a sub-agent's report"

@@ -19,7 +19,8 @@ _MISSES = 10  # pages that do not fit, before the search for a smaller one ends
 
 def build(draft: Draft) -> Iterator[Section]:
     forced = _forced(draft)
-    yield Section("pinned", notice("pages that were pinned or asked for"), tuple(quotations(forced, draft.story)))
+    pinned = draft.snapshot.calendar.dated(quotations(forced, draft.snapshot.log, draft.story))
+    yield Section("pinned", notice("pages that were pinned or asked for"), tuple(pinned))
     room = draft.aim - draft.taken - sum(page.tokens + _LABEL_TOKENS for page in forced)
     if room <= 0:
         return

@@ -66,7 +66,7 @@ class Story:
             if left < -_DIALOGUE_REACH * horizon:
                 break
         older = {page.message for span in (carried or Ranges()).spans for page in bounded_pages(log, span)}
-        older.update(id for id, _ in log.requests() if left < 0)
+        older.update([*(id for id, _ in log.requests()), *log.rules()] if left < 0 else ())
         for entry in log.entries((Ranges.of(older) & branch.as_set()) - Ranges.of(self.pages)):
             self._read(entry, is_distant=True)
         self.entries = list(log.entries(branch.without(branch.as_set() - Ranges.of(self.pages))))

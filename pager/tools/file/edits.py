@@ -124,7 +124,7 @@ def _preview(engine: Engine, spec: ViewSpec, edits: Mapping[int, Incoming]) -> t
     log, options = engine.log, last_options(engine.log)
     engine.renderer.sent = {**engine.intake.stored_wordings(spec), **edits}
     items = engine.renderer.items(with_tail(spec, log.state), blocks_of(spec, log))
-    return items or [], engine.intake.preamble(options.system, options.tools).tokens
+    return items or [], engine.intake.preamble(options.system, options.tools, engine.log.state.search_tool).tokens
 
 
 def _amended(
