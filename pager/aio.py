@@ -144,6 +144,7 @@ class AsyncPager(_Twin[Pager]):
 
     sessions = _threaded(Pager.sessions)
     delete = _threaded(Pager.delete)
+    delete_user = _threaded(Pager.delete_user)
     expire = _threaded(Pager.expire)
     close = _threaded(Pager.close)
 

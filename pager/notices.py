@@ -23,6 +23,10 @@ class Notices(Struct, frozen=True):
     end_of_memory: str
     latest_request: str
     end_of_faults: str
+    # A default is for the layouts that were stored without it.
+    document: str = "[ctxpager: this PDF is too large to show, so its text stands in for it, without its pictures]"
+    older_image: str = "[ctxpager: an image is left out here, as there are too many; it is among {pages}]"
+    image: str = "[ctxpager: the image {page}]"
 
 
 NOTICES = Notices(

@@ -17,15 +17,17 @@ from pager.assist.compactor import Compactor
 from pager.assist.hypervisor import Hypervisor
 from pager.assist.longterm import LongTermMemory
 from pager.checks import flag, function, named, positive
-from pager.engine import lifecycle
+from pager.engine import lifecycle, users
 from pager.engine.calls import Model
 from pager.engine.engine import Engine
-from pager.engine.options import Budget, configure
+from pager.engine.options import Budget, checked_user, configure
 from pager.engine.services import Services, store_errors
 from pager.errors import PagerError
+from pager.log import owners
 from pager.log.expiry import expire
 from pager.log.rows import SPACE_PREFIX
 from pager.paging.policies.policy import Policy
+from pager.records.state import State
 from pager.session import Session
 from pager.tokens import PDF_PAGE
 from pager.values import Event
@@ -95,7 +97,8 @@ class Pager:
         summarize: Model | Compactor | Literal[False] | None = None,
         hypervisor: Model | Hypervisor | Literal[False] | None = None,
         ask: Model | Literal[False] | None = None,
-        memory: LongTermMemory | Literal[False] | None = None,
+        memory: LongTermMemory | Literal["user", False] | None = None,
+        user: str | None = None,
         files: str | os.PathLike[str] | Literal[False] | None = None,
         create: bool = True,
     ) -> Session:
@@ -103,16 +106,20 @@ class Pager:
 
         `budget` is a number of tokens, "window" for what the model allows, or "auto" to evict whenever that lowers
         the bill. `cache_prices` is the price of a cache read and of a write, as multiples of the input price.
-        A policy object, `summarize`, `hypervisor`, `ask`, `memory` and `files` last as long as this pager.
+        `user` gives the session an owner, and with `memory="user"` it recalls what they said in their other sessions.
+        A policy object, `summarize`, `hypervisor`, `ask`, `files` and any other `memory` last as long as this pager.
         """
+        user_memory = True if isinstance(memory, str) and memory == "user" else False if memory is False else None
+        memory = None if user_memory else memory
         given = extensions.checked(summarize=summarize, hypervisor=hypervisor, ask=ask, memory=memory, files=files)
         session = self._session(id)
         engine = session._engine
-        options = partial(configure, engine, budget=budget, format=format, model=model, policy=policy, recall=recall)
-        options = partial(options, offload=offload, nudge=nudge, tidy=tidy, keep_results=keep_results)
-        engine.transact(
-            partial(options, cache_prices=cache_prices, timezone=timezone), must_exist=not flag("create", create)
-        )
+        options = partial(configure, engine, budget=budget, cache_prices=cache_prices, format=format, model=model)
+        options = partial(options, policy=policy, recall=recall, offload=offload, nudge=nudge, tidy=tidy)
+        options = partial(options, keep_results=keep_results, timezone=timezone, user=user, user_memory=user_memory)
+        engine.transact(options, must_exist=not flag("create", create))
+        if user is not None or user_memory:
+            users.start_memory(engine)
         if policy is not None:  # only now, as a rollback would not take it back
             engine.own_policy = None if isinstance(policy, str) else policy
         if given:
@@ -134,10 +141,12 @@ class Pager:
                 self._warm.popitem(last=False)
         return session
 
-    def sessions(self) -> list[str]:
-        """The ids of the stored sessions, oldest first."""
+    def sessions(self, *, user: str | None = None) -> list[str]:
+        """The ids of the stored sessions, or of those that a user owns, oldest first."""
         self._services.check_open()
         with store_errors():
+            if user is not None:
+                return owners.sessions_of(self._store, checked_user(user))
             return [space.removeprefix(SPACE_PREFIX) for space in self._store.spaces(SPACE_PREFIX)]
 
     def __contains__(self, id: str) -> bool:
@@ -147,17 +156,35 @@ class Pager:
     def delete(self, id: str) -> None:
         """Delete a session for good. Its forks and successors can no longer read its pages."""
         engine = self._session(id)._engine
-        lifecycle.hand_over_children(engine)
-        engine.transact(lambda: self._store.remove(engine.log.transaction.space))
+        lifecycle.delete(engine)
         extensions.detach(engine)
+
+    def delete_user(self, user: str) -> list[str]:
+        """Delete a user's sessions for good, with all that was derived from them, and return their ids."""
+        from pager.integrations.conversations import forget_deleted
+
+        ids = users.with_descendants(lambda id: self._session(id)._engine, self.sessions(user=checked_user(user)))
+        with store_errors():
+            for space in self._store.spaces(f"{owners.space_of(user)}/"):  # first, so that none of it is quoted again
+                self._store.remove(space)
+            for id in reversed(ids):
+                self.delete(id)
+            forget_deleted(self)
+            owners.forget(self._store, user)
+        return ids
 
     def expire(self, older_than: timedelta | float, *, dry_run: bool = False) -> list[str]:
         """Delete the sessions that have not changed for this long (or this many seconds), and return their ids.
 
         The ancestors of a session that stays, stay.
         """
+
+        def release(id: str, state: State) -> None:
+            if state.config.user:
+                lifecycle.release(self._session(id)._engine, state)
+
         with store_errors():
-            return expire(self._store, SPACE_PREFIX, older_than, flag("dry_run", dry_run))
+            return expire(self._store, SPACE_PREFIX, older_than, flag("dry_run", dry_run), release)
 
     def wrap(self, client: Client, session: str | None = None, **options: Any) -> Client:
         """An OpenAI or Anthropic client whose requests are paged. `options` are those of `session`."""

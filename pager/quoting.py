@@ -11,7 +11,9 @@ _IMITATION = re.compile(
 )
 _LINE_START = re.compile(rf"(?:\A|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]){_SPACE}*\Z")
 _CITED = re.compile(r"(?m)^\[p(\d{1,12})(?:-p(\d{1,12}))?")
+_CITED_ELSEWHERE = re.compile(r"(?m)^\[ctxpager: m(\d{1,11}) ")
 GAP = "[…]\n"
+ELSEWHERE = 2**39  # added to the number of what a user said in another session, it gives an id that no page has
 
 
 def encodable(text: str) -> str:
@@ -53,7 +55,9 @@ def label(first: int, last: int, text: str) -> str:
 
 def cited_pages(text: str) -> list[tuple[int, int]]:
     """The spans of the pages that `text` quotes or describes under labels."""
-    return [(int(first), int(last or first) + 1) for first, last in _CITED.findall(text)]
+    elsewhere = (ELSEWHERE + int(number) for number in _CITED_ELSEWHERE.findall(text))
+    own = [(int(first), int(last or first) + 1) for first, last in _CITED.findall(text)]
+    return own + [(id, id + 1) for id in elsewhere]
 
 
 def notice(text: str) -> str:

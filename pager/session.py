@@ -24,8 +24,8 @@ Invariants, which `tests/support/invariants.py` checks:
    comparison of the history in `fit`, and one search when the user speaks (docs/reference/measurements.md).
 9. The prompt does not mislead. Text has its true author, nothing that was replaced stands as current, and every cut is
    marked. The tests in `tests/paging` check this one.
-10. No text passes from one conversation to another unless the caller linked them, by a fork, a handover or a shared
-    long-term memory. `tests/integrations/test_isolation.py` checks this one.
+10. No text passes from one conversation to another unless the caller linked them, by a fork, a handover, a user's
+    memory or a shared long-term one. `tests/integrations/test_isolation.py` checks this one.
 """
 
 import os
@@ -36,7 +36,7 @@ from typing import Any, Literal
 from pager.assist import extensions, longterm
 from pager.assist.longterm import Recollection
 from pager.checks import flag, positive, string
-from pager.engine import conversation, inspection, lifecycle, placeholders, search, steering
+from pager.engine import conversation, inspection, lifecycle, placeholders, search, steering, users
 from pager.engine.engine import Engine
 from pager.engine.options import Budget, configure, record_usage, shrink
 from pager.engine.selection import Pages, addressed, message_ids
@@ -167,7 +167,12 @@ class Session:
 
     def search_memory(self, query: str, limit: int = 5) -> list[Recollection]:
         """Search the long-term memory that `memory=` gave. If it fails, that is an event, and the list is empty."""
-        return longterm.search(self._engine, string("query", query), positive("limit", limit)) or []
+        query, limit = string("query", query), positive("limit", limit)
+        said = [
+            Recollection(each.session_id, each.as_page().text)
+            for each in users.said_elsewhere(self._engine, query, limit)
+        ]
+        return [*said, *(longterm.search(self._engine, query, limit) or ())][:limit]
 
     def ask(self, question: str, pages: Pages | None = None, *, chunk: int | None = None) -> Answer:
         """Have the model that `ask=` gave read these pages, by default all, `chunk` tokens at a time."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import tiktoken
 
 DOWNLOAD_WAIT = 1.5  # seconds that the first count waits for the vocabulary to arrive
-PDF_PAGE = 3_000  # tokens that a page of a PDF is taken to hold, as its text is not read
+PDF_PAGE = 3_000  # tokens that a page of a PDF is taken to cost: providers read its text and look at a picture of it
 
 _SLICE = 8_000  # characters; tiktoken is slow on long runs of one character, and fails on longer ones (L4)
 _EXACT_CHARACTERS = 4_000_000  # past every window, so the rest is extrapolated

@@ -28,7 +28,7 @@ def imported(module):
 
 def test_no_files_import_each_other_in_a_circle():
     graph = {module: set(imported(module)) for module in SOURCES}
-    graph["pager.pager"].remove("pager.integrations.wrap")  # `Pager.wrap` loads the wrappers when it is called
+    graph["pager.pager"] -= {"pager.integrations.wrap", "pager.integrations.conversations"}  # loaded on a call
     assert set(TopologicalSorter(graph).static_order()) >= SOURCES.keys()
 
 
@@ -71,6 +71,9 @@ EXCEPTIONS = {
     "pager.serve.proxy.agents.codex": {"openai"},  # the name of its built-in provider
     "pager.serve.sidecar.bodies": {"role", "content"},  # an example in the sidecar's schema
     "pager.paging.text": {"output"},  # an author of text
+    "pager.report.reasons": {"output"},  # a section of the memory block
+    "pager.report.stats": {"input_tokens"},  # a field of its own JSON
+    "pager.serve.proxy.monitoring": {"input_tokens"},  # the name of a metric
     "pager.report.trace": {"role"},  # a field of the page map's own data
 }
 

@@ -30,7 +30,7 @@ def _checked(name: str, value: Any) -> Any:
         case "hypervisor":
             return value if isinstance(value, Hypervisor) else Hypervisor(value)
         case "memory" if not all(callable(getattr(value, method, None)) for method in ("remember", "search")):
-            raise PagerError(f"memory must have `remember` and `search` methods, and {type(value).__name__} has not")
+            raise PagerError(f"memory must be 'user', or have `remember` and `search` methods; got {named(value)}")
         case "ask":
             function(name, value)
         case "files" if not (isinstance(value, str | os.PathLike) and os.fspath(value)):

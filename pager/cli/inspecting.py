@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from pager import Pager, PagerError
-from pager.cli.options import existing_pager, opened, store_and_json, store_option
+from pager.cli.options import chosen_sessions, existing_pager, opened, store_and_json, store_option, user_option
 from pager.cli.output import print_result, table
 from pager.engine.selection import address
 from pager.formats import FORMATS, detect
@@ -25,12 +25,16 @@ _COUNT = click.IntRange(min=0)
 
 
 @click.command()
+@user_option
 @store_and_json
-def sessions(store: str | None, as_json: bool) -> None:
+def sessions(user: str | None, store: str | None, as_json: bool) -> None:
     """List the stored sessions, oldest first."""
     with existing_pager(store) as pager:
-        found = (pager.session(id, create=False) for id in pager.sessions())
-        rows = [{"id": session.id, "format": session.format, **asdict(session.usage())} for session in found]
+        found = (pager.session(id, create=False) for id in pager.sessions(user=user))
+        rows = [
+            {"id": each.id, "format": each.format, "user": each._log.state.config.user, **asdict(each.usage())}
+            for each in found
+        ]
     cells = map(itemgetter("id", "format", "messages", "history_tokens", "budget"), rows)
     print_result(as_json, {"sessions": rows}, table(("session", "format", "messages", "tokens", "budget"), cells))
 
@@ -148,13 +152,14 @@ def why(id: str, page: str, store: str | None, as_json: bool) -> None:
 @click.argument("ids", metavar="[SESSION]...", nargs=-1)
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output.")
 @click.option("--format", type=click.Choice(list(FORMATS)), help="Convert the messages to this format.")
+@user_option
 @store_and_json
-def export(ids: tuple[str, ...], output: Path | None, format: str | None, store: str | None, as_json: bool) -> None:
+def export(
+    ids: tuple[str, ...], user: str | None, output: Path | None, format: str | None, store: str | None, as_json: bool
+) -> None:
     """Write sessions, by default all, as lines of JSON that `ctxpager import` reads."""
     with existing_pager(store) as pager:
-        for id in ids:
-            pager.session(id, create=False)
-        exported = (pager.session(id, create=False).export(format) for id in ids or pager.sessions())
+        exported = (pager.session(id, create=False).export(format) for id in chosen_sessions(pager, ids, user))
         written = []
         with click.open_file(str(output or "-"), "w", encoding="ascii", atomic=bool(output)) as file:
             for session in (session for session in exported if session["messages"]):

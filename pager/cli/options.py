@@ -1,7 +1,7 @@
 """Options that several commands share, and opening the store that they name."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ db_option = click.option("--db", "--store", "store", metavar="DIR", envvar="CTXP
 embeddings_option = click.option(
     "--no-embeddings", is_flag=True, help="Search by words alone, and load no embedding model."
 )
+user_option = click.option("--user", metavar="NAME", help="Only this user's sessions.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -59,6 +60,16 @@ def existing_store(location: str | None) -> str:
 
 def existing_pager(store: str | None, embedder: str | None = None) -> Pager:
     return Pager(existing_store(store), embedder=embedder, offline=True)
+
+
+def chosen_sessions(pager: Pager, ids: Sequence[str], user: str | None) -> list[str]:
+    """Those that are named, or else all. With a `user`, only theirs."""
+    owned = None if user is None else pager.sessions(user=user)
+    for id in ids:
+        pager.session(id, create=False)
+        if owned is not None and id not in owned:
+            raise PagerError(f"session {id!r} does not belong to {user!r}")
+    return list(ids) or (pager.sessions() if owned is None else owned)
 
 
 @contextmanager

@@ -31,6 +31,11 @@ def paging_options(command: Command) -> Command:
         embeddings_option,
         click.option("--no-tools", is_flag=True, help="Do not offer the model context_search and context_read."),
         click.option("--shadow", is_flag=True, help="Forward requests as they are, and report what paging would save."),
+        click.option("--user-memory", is_flag=True, help="Recall what a user said in their other conversations."),
+        click.option("--user", metavar="NAME", help="The owner of requests that have no x-ctxpager-user header."),
+        click.option(
+            "--timezone", metavar="ZONE", help="For the dates in prompts, such as Europe/Berlin. Default: UTC."
+        ),
         store_option,
         click.option(
             "--cache-prices",
@@ -52,9 +57,11 @@ def paging_options(command: Command) -> Command:
 
 
 @contextmanager
-def conversations_in(store: str | None, no_embeddings: bool, **options: Any) -> Iterator[Conversations]:
+def conversations_in(
+    store: str | None, no_embeddings: bool, user_memory: bool, **options: Any
+) -> Iterator[Conversations]:
     with Pager(store, embedder=None if no_embeddings else "default") as pager:
-        conversations = Conversations(pager, options)
+        conversations = Conversations(pager, options | {"memory": "user"} if user_memory else options)
         conversations.prepare()
         yield conversations
 

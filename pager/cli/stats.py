@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import click
 
 from pager.checks import moment
-from pager.cli.options import existing_pager, seconds_in, store_and_json
+from pager.cli.options import chosen_sessions, existing_pager, seconds_in, store_and_json, user_option
 from pager.cli.output import print_result, table
 from pager.engine.services import store_errors
 from pager.errors import PagerError
@@ -29,16 +29,16 @@ def _since(context: click.Context, parameter: click.Parameter, value: str | None
 @click.command()
 @click.argument("id", metavar="[SESSION]", required=False)
 @click.option("--since", callback=_since, metavar="WHEN", help="An age, such as 12h or 7d, or a date or time in UTC.")
+@user_option
 @store_and_json
-def stats(id: str | None, since: float, store: str | None, as_json: bool) -> None:
+def stats(id: str | None, since: float, user: str | None, store: str | None, as_json: bool) -> None:
     """Print what the prompts have cost, and what paging has saved.
 
     The figures come from the usage that the provider returned, at list prices. Days are in UTC.
     """
     with existing_pager(store) as pager, store_errors():
-        if id is not None:
-            pager.session(id, create=False)
-        found = Stats(ledger.records(pager._store, id, since))
+        ids = None if id is None and user is None else chosen_sessions(pager, [] if id is None else [id], user)
+        found = Stats(ledger.records(pager._store, ids, since))
     print_result(as_json, found.as_json(), _lines(found))
 
 

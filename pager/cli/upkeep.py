@@ -4,11 +4,13 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 import click
 
 from pager import Pager, PagerError, StoreError
 from pager.cli.options import (
+    chosen_sessions,
     existing_pager,
     existing_store,
     json_option,
@@ -37,8 +39,11 @@ _ADVICE = "Run `ctxpager vacuum` to remove the bytes from the disk too."
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @store_option
 @click.option("--format", type=click.Choice(list(FORMATS)), help="The messages' format, if it is detected wrongly.")
+@click.option("--user", metavar="NAME", help="The owner of these conversations. Default: the one that an export names.")
 @json_option
-def import_files(files: tuple[str, ...], store: str | None, format: str | None, as_json: bool) -> None:
+def import_files(
+    files: tuple[str, ...], user: str | None, store: str | None, format: str | None, as_json: bool
+) -> None:
     """Store recorded conversations, to search or continue them.
 
     Reads the same files as `ctxpager replay`, and every conversation in each. Importing again adds only what is new.
@@ -49,7 +54,7 @@ def import_files(files: tuple[str, ...], store: str | None, format: str | None, 
     with Pager(store, embedder=None) as pager:
         taken = set(pager.sessions())
         for transcript in progress(transcripts, "Storing"):
-            results.append(importing.store(pager, transcript, taken))
+            results.append(importing.store(pager, replace(transcript, user=user or transcript.user), taken))
             taken.add(results[-1].session)
     lines = (f"{id}: {counted(total, 'message')}, {f'{new:,}' if new else 'none'} new" for id, total, new in results)
     print_result(as_json, {"sessions": [result._asdict() for result in results]}, lines)
@@ -140,31 +145,45 @@ def expire(older_than: float, dry_run: bool, store: str | None, as_json: bool) -
 
 
 @click.command()
-@click.argument("id", metavar="SESSION")
+@click.argument("id", metavar="[SESSION]", required=False)
 @click.argument("ids", metavar="[MESSAGE_ID]...", nargs=-1, type=int)
 @click.option("--range", "span", metavar="FIRST-LAST", help="These message ids, inclusive.")
 @click.option("--tool", metavar="NAME", help="Every call to this tool, with its result.")
 @click.option("--all", "whole", is_flag=True, help="The whole session.")
+@click.option(
+    "--user", metavar="NAME", help="Without a SESSION, all of this user's; with one, check that it is theirs."
+)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask at a terminal.")
 @store_and_json
 def drop(
-    id: str,
+    id: str | None,
     ids: tuple[int, ...],
     span: str | None,
     tool: str | None,
     whole: bool,
+    user: str | None,
     yes: bool,
     store: str | None,
     as_json: bool,
 ) -> None:
     """Delete messages for good, with everything derived from them. `ctxpager show` lists their ids."""
-    if whole == bool(ids or span or tool):
+    if id is None and (user is None or span or tool):
+        raise click.UsageError("name a SESSION, or give --user alone to delete all of a user's")
+    if id is not None and whole == bool(ids or span or tool):
         raise click.UsageError("give message ids, --range or --tool; or else --all")
     ends = re.fullmatch(r"([0-9]{1,12})-([0-9]{1,12})", span or "")
     if span and not ends:
         raise click.UsageError(f"--range must be two message ids, such as 10-20, not {span!r}")
     if not yes and sys.stdin.isatty():
         click.confirm("This cannot be undone. Delete?", abort=True, err=True)
+    if id is None:
+        with existing_pager(store) as pager:
+            gone = pager.delete_user(user or "")
+        print_result(as_json, {"sessions": gone}, [*gone, f"Deleted {counted(len(gone), 'session')}. {_ADVICE}"])
+        return
+    if user is not None:
+        with existing_pager(store) as pager:
+            chosen_sessions(pager, [id], user)
     if whole:
         with existing_pager(store) as pager, store_errors():
             pager.delete(id)

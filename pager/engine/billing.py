@@ -16,7 +16,7 @@ from pager.formats.prices import price_of
 from pager.log import transitions
 from pager.log.log import Log
 from pager.ranges import IdSequence, Ranges
-from pager.records.conventions import RECALL_TOOLS
+from pager.records.conventions import SERVED_TOOLS
 from pager.records.groups import step_of
 from pager.records.state import State
 from pager.records.tally import Baseline, Tally
@@ -109,7 +109,7 @@ def _pending_recall(log: Log) -> Ranges:
     shown = log.state.live.without(log.state.unshown)
     step = step_of(log, shown, shown.last) if shown else []
     tools = [call.tool for entry in step for call in entry.calls]
-    is_ours = tools and all(tool.endswith(RECALL_TOOLS) for tool in tools)
+    is_ours = tools and all(tool.endswith(SERVED_TOOLS) for tool in tools)
     return Ranges.of(entry.id for entry in step) if is_ours else Ranges()
 
 
@@ -118,7 +118,7 @@ def _with_tools(log: Log, view: ViewSpec, baseline: Baseline) -> Baseline:
     if key == baseline.tools:
         return baseline
     tools = log.text(key) or []
-    theirs = [tool for tool in tools if not any(name.endswith(RECALL_TOOLS) for name in format.tool_names([tool]))]
+    theirs = [tool for tool in tools if not any(name.endswith(SERVED_TOOLS) for name in format.tool_names([tool]))]
     with_ours, without = (format.count_preamble(None, each or None, log.counter) for each in (tools, theirs))
     return replace(baseline, tools=key, tool_tokens=with_ours - without)
 
@@ -126,7 +126,9 @@ def _with_tools(log: Log, view: ViewSpec, baseline: Baseline) -> Baseline:
 def _size_without_paging(engine: Engine, spec: ViewSpec, baseline: Baseline, view: _Size) -> tuple[_Size, int]:
     """That size, and the tokens that the client would have had to compact away."""
     log, state, shortened = engine.log, engine.log.state, engine.intake.matcher.shortened
-    if not (spec.layout.blocks or spec.clips or baseline.recalls or state.hidden):  # only the tools differ
+    if not (
+        spec.layout.blocks or spec.clips or spec.faults or baseline.recalls or state.hidden
+    ):  # only the tools differ
         return _Size(*(max(0, count - baseline.tool_tokens) for count in view)), 0
     preamble = state.preamble_tokens - baseline.tool_tokens
 

@@ -10,6 +10,7 @@ from pager.engine.indexing import Indexing
 from pager.engine.intake import Intake
 from pager.engine.past import PastViews
 from pager.engine.services import Services, store_errors
+from pager.engine.user_memory import UserMemory
 from pager.errors import PagerError
 from pager.formats import FORMATS
 from pager.formats.prices import Price, price_of
@@ -48,18 +49,21 @@ class Engine:
     def __init__(self, id: str, services: Services, sibling: "Callable[[str], Engine]") -> None:
         self.id, self.services, self.sibling = id, services, sibling
         self.counter = services.counter
-        self.log = Log(services.store, SPACE_PREFIX + id, self.counter)
+        self.log = Log(services.store, SPACE_PREFIX + id, self.counter, services.clean)
         self.indexing = Indexing(services.store, SPACE_PREFIX + id, services.embeddings)
         self.own_policy: Policy | None = None
         self.extensions: dict[str, Any] = {}  # the user's models and backends, by the option that gave them
         self.jobs: dict[str, Background] = {}
         self._lock = threads.Lock()
+        self._user_memory: tuple[object, UserMemory | None] = None, None
         self._built_for: tuple[int, str] | None = None
 
     def transact(self, work: Callable[[], T], *, must_exist: bool = True) -> T:
         """Run `work` on the latest state and commit what it changed. It runs again if another process commits first."""
         with self._lock, store_errors():
             result, grew = self._committed(work, must_exist)
+            if grew and self.user_memory:
+                self.user_memory.learn(self.log, self.id)
             events, self.log.events = self.log.events, []
             tallies, self.log.tallies = self.log.tallies, []
         self.services.add_to_totals(*tallies)
@@ -71,6 +75,21 @@ class Engine:
         for record in events:
             self.services.announce(self.event(record))
         return result
+
+    @property
+    def user_memory(self) -> UserMemory | None:
+        """That of the session's owner, which it feeds even if it does not read it."""
+        config = self.log.state.config
+        if self._user_memory[0] != (owner := (config.user, config.realm)):
+            self._user_memory = owner, UserMemory(self.services, config) if config.user else None
+        return self._user_memory[1]
+
+    def share_with_user(self) -> None:
+        def share() -> None:
+            if self.user_memory:
+                self.user_memory.learn(self.log, self.id)
+
+        self.transact(share, must_exist=False)
 
     def catch_up(self) -> None:
         """Embed, in the background, the pages that earlier processes had no time for."""
@@ -121,6 +140,9 @@ class Engine:
     def flush(self) -> None:
         self.services.words.finish(self._index_step)
         self.services.vectors.finish(self.indexing.vectors_step)
+        if memory := self.user_memory:
+            self.services.words.finish(memory.words_step)
+            self.services.vectors.finish(memory.vectors_step)
         for job in list(self.jobs.values()):
             job.finish()
 

@@ -10,7 +10,7 @@ from pager.log.pages import committed_pages
 from pager.ranges import Ranges
 from pager.records.dates import without_stamp
 from pager.records.message import Page
-from pager.records.view import LogReader
+from pager.records.view import LogReader, pages_in
 from pager_backends import BackendError, Store, Writer
 from pager_retrieval import Embeddings, Index, Match
 from pager_retrieval.index import Findings
@@ -78,7 +78,7 @@ class Indexing:
                 if not self.words_step():
                     break
         unindexed = within - Ranges.between(0, self.index.pending()[0] + 1)
-        if len(unindexed) < _UNINDEXED.start:
+        if len(unindexed) < _UNINDEXED.start and not any(page.kind == "document" for page in pages_in(unindexed, log)):
             return self.index.find(query, within.spans, limit)
         # A history that arrives in one call is not committed yet, and its last request needs it all the same.
         newest = unindexed - Ranges.between(0, unindexed.spans[-1][1] - _UNINDEXED.stop)

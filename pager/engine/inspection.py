@@ -53,7 +53,8 @@ def export(engine: Engine, format: Any) -> Message:
         times += [sent_at.isoformat() if sent_at else None] * (len(messages) - len(times))
     offered = {"tools": tools} if tools and state.view and state.view.format == target.name else {}
     dated = {"times": times, "timezone": state.config.timezone} if any(times) else {}
-    return {"session": engine.id, "format": target.name, "messages": messages, **offered, **dated}
+    owner = {"user": state.config.user} if state.config.user else {}
+    return {"session": engine.id, **owner, "format": target.name, "messages": messages, **offered, **dated}
 
 
 def message(engine: Engine, id: Any) -> Message:

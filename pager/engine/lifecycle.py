@@ -1,6 +1,8 @@
 """Forks, handovers and hard deletion. Each runs its own transactions, as it spans a session and its descendants."""
 
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,11 +11,13 @@ from pager.checks import named, positive
 from pager.engine import steering
 from pager.engine.engine import Engine
 from pager.engine.options import checked_budget, configure
+from pager.engine.services import store_errors
+from pager.engine.user_memory import UserMemory
 from pager.errors import PagerError
-from pager.log import tables, transitions
+from pager.log import owners, tables, transitions
 from pager.log.erase import erase, erase_inherited
 from pager.log.log import Log
-from pager.quoting import encodable
+from pager.quoting import ELSEWHERE, encodable
 from pager.ranges import Ranges
 from pager.records.message import Entry, Page
 from pager.records.state import State
@@ -30,14 +34,49 @@ def drop(engine: Engine, ids: Ranges, tool: Any, first: Any, last: Any) -> list[
         raise PagerError(f"message {last} comes before message {first}")
     changed = engine.transact(partial(_drop, engine, ids, tool, span))
     # Descendants are told of all that was ever dropped, so that repeating a drop completes one that was cut short.
-    waiting, seen = engine.transact(partial(_heirs, engine)), {engine.id}
-    while waiting:
-        id, pages = waiting.pop()
-        if id not in seen:
-            seen.add(id)
-            child = engine.sibling(id)
-            waiting += child.transact(partial(_drop_inherited, child, pages), must_exist=False)
+    _tell(engine, engine.transact(partial(_heirs, engine)))
+    state = engine.transact(lambda: replace(engine.log.state))
+    _recall_loans(engine, state, state.erased)
     return changed
+
+
+def _tell(engine: Engine, waiting: list[tuple[str, Ranges]]) -> None:
+    """Have these sessions, and their descendants, delete their copies of these pages."""
+    seen = set()
+    while waiting:
+        if (news := waiting.pop()) not in seen and news[0] != engine.id:
+            seen.add(news)
+            other = engine.sibling(news[0])
+            waiting += other.transact(partial(_drop_inherited, other, news[1]), must_exist=False)
+
+
+def _recall_loans(engine: Engine, state: State, pages: Ranges | None) -> None:
+    """Take these pages, or all, out of the user's memory, and out of the sessions that have quoted them from there."""
+    if not state.config.user:
+        return
+    memory = UserMemory(engine.services, state.config)
+    with store_errors():
+        memory.forget(state.uid, pages)
+        loans = list(memory.sayings.loans(state.uid, pages))
+        by_borrower = groupby(sorted((borrower, ELSEWHERE + number) for _, number, borrower in loans), itemgetter(0))
+        _tell(engine, [(borrower, Ranges.of(id for _, id in own)) for borrower, own in by_borrower])
+        memory.sayings.settle(name for name, _, _ in loans)
+
+
+def release(engine: Engine, state: State) -> None:
+    """Undo what the user's other sessions have of this one. It comes before a deletion, which can then be repeated."""
+    _recall_loans(engine, state, None)
+
+
+def delete(engine: Engine) -> None:
+    store, state = engine.services.store, engine.transact(lambda: replace(engine.log.state))
+    _hand_over_children(engine)
+    release(engine, state)
+    engine.transact(lambda: store.remove(engine.log.transaction.space))
+    if state.config.user:
+        release(engine, state)  # another process may have added to the user's memory meanwhile
+        with store_errors():
+            owners.remove(store, state.config.user, engine.id)
 
 
 def _drop(engine: Engine, ids: Ranges, tool: str | None, span: tuple[int, int] | None) -> list[int]:
@@ -101,10 +140,10 @@ def _heirs(engine: Engine) -> list[tuple[str, Ranges]]:
 
 
 def _drop_inherited(child: Engine, pages: Ranges) -> list[tuple[str, Ranges]]:
-    if not child.log.state.parent:
+    if not (child.log.state.parent or child.log.state.config.user):
         return []
     if gone := erase_inherited(child.log, pages):
-        _forget(child, gone, "they quoted pages that an earlier session dropped")
+        _forget(child, gone, "they quoted pages that another session dropped")
     return _heirs(child)
 
 
@@ -131,7 +170,7 @@ def descend(parent: Engine, child: Engine, budget: Any, takes_over: bool) -> Non
     child.own_policy = parent.own_policy
 
 
-def hand_over_children(engine: Engine) -> None:
+def _hand_over_children(engine: Engine) -> None:
     """Before a session is deleted its parent takes on its children, so that later drops still reach their copies."""
     parent, orphans = engine.transact(lambda: (engine.log.state.parent, tables.children(engine.log)))
     if not parent:

@@ -15,7 +15,7 @@ from pager.formats import FORMATS
 from pager.formats.bill import Rates
 from pager.formats.feedback import Overflow, Reported, read_overflow
 from pager.formats.plain import json_value
-from pager.log import transitions
+from pager.log import owners, transitions
 from pager.log.log import Log
 from pager.paging.policies import POLICIES
 from pager.paging.settings import NUDGE_THRESHOLD, RECALL
@@ -26,6 +26,7 @@ from pager.records.state import Config
 Budget = int | Literal["auto", "window"]
 BUDGET_WORDS = ("auto", "window")
 
+_LONGEST_USER = 512
 _DEAREST = 100  # times the input price
 _CHOICES: dict[str, Collection[Any]] = {"format": FORMATS, "recall": RECALL, "policy": POLICIES, "tidy": (True, False)}
 _FACTORS = (0.5, 4.0)  # a usage figure outside these multiples of our count is not of the last view
@@ -41,7 +42,14 @@ def configure(engine: Engine, /, **options: Any) -> None:
     before, budget = engine.log.state.config, changes.pop("budget", None)
     if "cache_prices" in changes:
         changes["rates"] = changes.pop("cache_prices")
-    transitions.configure(engine.log.state, _with_budget(replace(before, **changes), before, budget))
+    config = _with_budget(replace(before, **changes), before, budget)
+    if before.user and (config.user, config.realm) != (before.user, before.realm):
+        raise PagerError(f"session {engine.id!r} belongs to another user")
+    if config.user_memory and not config.user:
+        raise PagerError('memory="user" needs an owner: give user= too')
+    if config.user and not (before.user and engine.log.transaction.exists):
+        owners.add(engine.services.store, config.user, engine.id)
+    transitions.configure(engine.log.state, config)
     if not engine.log.transaction.exists:
         transitions.offer_search_tool(engine.log.state, search_tool.NEWEST)
         engine.log.transaction.create()
@@ -78,6 +86,10 @@ def _checked(name: str, value: Any) -> Any:
             return () if value is False else _tool_names(name, value)
         case "budget":
             return checked_budget(value)
+        case "user":
+            return checked_user(value)
+        case "realm" | "user_memory":  # which no caller gives directly
+            return value
         case "timezone":
             return _zone_name(value)
         case "cache_prices":
@@ -103,6 +115,14 @@ def checked_budget(value: Any) -> Budget:
     if value not in BUDGET_WORDS:
         raise PagerError(f"budget must be a whole number above 0, 'auto' or 'window', not {named(value)}")
     return "auto" if value == "auto" else "window"
+
+
+def checked_user(value: Any) -> str:
+    if not (isinstance(value, str) and value.strip() and len(value) <= _LONGEST_USER and encodable(value) == value):
+        raise PagerError(
+            f"user must be a name or an id, as text of 1 to {_LONGEST_USER} characters, not {named(value)}"
+        )
+    return str(value)
 
 
 def _zone_name(value: Any) -> str:

@@ -2,18 +2,16 @@
 
 import math
 import time
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
+from pager.engine import faulting
 from pager.engine.engine import Engine
 from pager.engine.intake import History
 from pager.engine.options import set_ceiling
-from pager.engine.periods import named_period
 from pager.engine.view import view_of
 from pager.errors import BudgetError
 from pager.formats.bill import Rates
-from pager.log import timeline, transitions, views
+from pager.log import transitions, views
 from pager.log.log import Log
 from pager.paging import faults, rent
 from pager.paging.finish import finish
@@ -21,13 +19,9 @@ from pager.paging.overrides import with_proposal
 from pager.paging.plan import extend, make_room, rearrange, take_snapshot
 from pager.paging.preamble import Preamble
 from pager.paging.snapshot import Snapshot, ViewOptions
-from pager.ranges import Ranges
 from pager.records import search_tool
-from pager.records.message import Page
 from pager.records.plan import Plan
 from pager.values import View
-
-_TOLD_LATER = 2 * 86_400  # seconds; people tell of a day on the days after it
 
 
 def take_turn(engine: Engine, options: ViewOptions, history: History | None = None) -> View:
@@ -92,29 +86,17 @@ def _rates(engine: Engine) -> Rates:
 
 def _complete(engine: Engine, snapshot: Snapshot, extended: Plan | None) -> Plan:
     """Fault in what the request needs. Without an `extended` plan, evict."""
-    if extended and not (extended.blocks or extended.spec.compacted):  # nothing is cold
+    lacks_files = extended and not all(clip.keeps_media for clip in extended.spec.clips.values())
+    has_cold_pages = not extended or extended.blocks or extended.spec.compacted or lacks_files
+    query = faults.query(snapshot) if has_cold_pages or snapshot.state.config.user_memory else None
+    relevant = faulting.relevant_pages(engine, snapshot, query) if query and has_cold_pages else []
+    if query and (recollected := faulting.recollections(engine, snapshot, query)):
+        snapshot = replace(snapshot, recollected=recollected)
+    elif extended and not has_cold_pages:
         return extended
-    relevant: Sequence[Page] = ()
-    if query := faults.query(snapshot):
-        relevant = _relevant(engine, snapshot, query)
     if not (plan := make_room(snapshot, extended, relevant)):
         raise _no_room(engine, snapshot.preamble, snapshot.options)
     return plan
-
-
-def _relevant(engine: Engine, snapshot: Snapshot, query: faults.Query) -> list[Page]:
-    log, search = engine.log, partial(engine.indexing.quick_search, engine.log, query.text, limit=faults.MATCHES)
-    then = _named_pages(log, snapshot, query.text) & query.within
-    return faults.relevant(snapshot, query, search(query.within), faults.Then(then, search(then) if then else []))
-
-
-def _named_pages(log: Log, snapshot: Snapshot, request: str) -> Ranges:
-    """Those from the time that a request names. A conversation of one day is spared loading the reader of phrases."""
-    first, last = log.entry(next(iter(snapshot.branch))), log.entry(snapshot.live.last)
-    if last.sent_at is None or snapshot.calendar.day(first) == snapshot.calendar.day(last):
-        return Ranges()
-    period = named_period(request, last.sent_at, log.state.config.timezone)
-    return timeline.pages_between(log, period.since, period.until + _TOLD_LATER) if period else Ranges()
 
 
 def _snapshot(engine: Engine, preamble: Preamble, options: ViewOptions, cache_lapsed: bool) -> Snapshot:

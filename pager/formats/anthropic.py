@@ -12,7 +12,7 @@ from pager.formats.base import Marking, Parsed, Part, Role, TextCounter, argumen
 from pager.formats.plain import Message, Place
 from pager.formats.typed.counting import data_tokens
 from pager.formats.typed.fields import THINKING_TYPES
-from pager.formats.typed.format import TypedFormat
+from pager.formats.typed.format import CLAUDE_PICTURES, TypedFormat
 from pager.formats.typed.parts import block_part, content_parts
 
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
@@ -30,6 +30,7 @@ class Anthropic(TypedFormat):
     results_share_a_message = True
     system_in_messages = False
     reads_from_compaction = True
+    picture_limits = CLAUDE_PICTURES
 
     def parse(self, message: Message) -> Parsed:
         if "role" not in message and "type" in message:

@@ -34,6 +34,13 @@ class KnownRequest(NamedTuple):
     automatic: Any = None  # its top-level cache marker (K2)
 
 
+class Picture(NamedTuple):
+    """An image, as far as a provider's limits concern it."""
+
+    characters: int
+    longest_side: int  # in pixels, or 0 if that is not known
+
+
 class Marking(NamedTuple):
     """How cache markers are to be added to a view."""
 
@@ -45,7 +52,7 @@ class Marking(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    kind: Literal["text", "call", "result", "thinking", "image", "file", "opaque"]
+    kind: Literal["text", "call", "result", "thinking", "image", "file", "opaque", "document"]
     text: str = ""  # for a call, its arguments; for an image or file, its address
     place: Place = ()  # of the text or the arguments, or else of the whole block
     call: str = ""  # the id of the call that this part makes or answers
@@ -112,6 +119,7 @@ class Format(ABC):
     system_in_messages = True
     joins_system_messages = False
     reads_from_compaction = False  # what precedes the last compaction takes no room
+    images_in_results = True
     notices = NOTICES
 
     def with_notices(self, notices: Notices) -> Self:
@@ -145,6 +153,17 @@ class Format(ABC):
     def image_tokens(self, message: Message) -> int:
         """The part of `count` that is in the provider's own tokens, whatever its tokenizer."""
         return 0
+
+    def pictures(self, message: Message) -> tuple[Picture, ...]:
+        return ()
+
+    def takes(self, pictures: Sequence[Picture], model: str | None) -> bool:
+        """Whether a provider takes these in one request."""
+        return True
+
+    def document(self, message: Message, file: Part) -> tuple[str, bytes]:
+        """The name of a file in a message, and its bytes if the message holds them."""
+        return "", b""
 
     @abstractmethod
     def read_usage(self, usage: Any) -> Reported: ...
@@ -188,6 +207,20 @@ class Format(ABC):
         if isinstance(content, list):
             return replaced(message, place, [*content, self.text_block(text)])
         return replaced(message, place, f"{content}\n\n{text}" if content else text)
+
+    def image_block(self, image: Part, own: Message | None) -> Message | None:
+        """An image as a block to send again, if that can be. `own` is its message, if that is in this format."""
+        return None
+
+    def with_blocks(self, message: Message, blocks: Sequence[Message]) -> Message | None:
+        """Add blocks where `attached` adds text. None if the message cannot hold an image."""
+        place = self.append_point(message)
+        if place is None or (self.parse(message).results and not self.images_in_results):
+            return None
+        content = at(message, place[:-1]).get(place[-1]) or []
+        return replaced(
+            message, place, [*([self.text_block(content)] if isinstance(content, str) else content), *blocks]
+        )
 
     # Cutting, erasing and redacting
 
@@ -278,9 +311,10 @@ class Format(ABC):
     def result(self, call: Message, call_id: str, text: str, failed: bool = False) -> Message | None:
         """The message that answers a call made in the message `call`. None if no text can answer it."""
 
-    def answer(self, call: Message, text: str, failed: bool = False) -> Message:
+    def answer(self, call: Message, text: str, failed: bool = False, images: Sequence[Message] = ()) -> Message:
         """What an agent loop adds to its history, or to its next user message, for one call."""
         message = self.result(call, self.read_call(call).call, text, failed) or {}
+        message = (images and self.with_blocks(message, images)) or message
         return self.content(message)[0] if self.results_share_a_message else message
 
     # The rules that repair.py applies

@@ -18,6 +18,7 @@ _REASONING = ("reasoning", "reasoning_content", "reasoning_details", "thinking_b
 class Chat(OpenAIFormat):
     name = "openai"
     own_types = ("image_url", "input_audio", "file")
+    images_in_results = False  # C2
 
     def claims(self, message: Message) -> bool:
         return bool(message.get("tool_calls")) or message.get("role") == "tool" or super().claims(message)

@@ -7,6 +7,8 @@ import math
 import re
 from typing import Any
 
+from pager.formats import pdf
+from pager.formats.base import Picture
 from pager.formats.plain import Message
 
 TYPES = frozenset({"image", "image_url", "input_image", "computer_screenshot", "document", "file", "input_file"})
@@ -50,6 +52,18 @@ def tokens(block: Message, pdf_page: int) -> int:
     return pdf_page * (_pdf_pages(_bytes(data)) if data else 1)
 
 
+def picture(block: Message) -> Picture:
+    data = _data(block)
+    return Picture(len(data), int(max(_size(data) or [0])))
+
+
+def document(block: Message) -> tuple[str, bytes]:
+    """A file's name, and its bytes if the block holds them."""
+    holder = block["file"] if isinstance(block.get("file"), dict) else block
+    name = holder.get("filename") or holder.get("title")
+    return name if isinstance(name, str) else "", _bytes(_data(block))
+
+
 def _data(block: Message) -> str:
     """In base64, if the block holds it."""
     address = payload(block) or str(block.get("audio_url") or "")
@@ -88,5 +102,5 @@ def _squares(size: tuple[float, float], side: int) -> int:
 
 
 def _pdf_pages(document: bytes) -> int:
-    # Compressed object streams hide the page objects, and then the size is the only clue.
-    return len(_PDF_PAGE_OBJECT.findall(document)) or 1 + len(document) // 100_000
+    # The search is much quicker than opening the file, but compressed object streams hide the pages from it.
+    return len(_PDF_PAGE_OBJECT.findall(document)) or pdf.page_count(document) or 1 + len(document) // 100_000

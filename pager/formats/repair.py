@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from pager.formats.base import Format, Parsed, Role
+from pager.formats.base import Format, Parsed, Picture, Role
 from pager.formats.plain import Message
 from pager.quoting import quoted
 
@@ -20,6 +20,7 @@ class Item:
     altered: bool = False
     joins: bool = False  # did not arrive as a message of its own, so it may merge with a neighbour of its role
     image_tokens: int = 0  # among `tokens`
+    pictures: tuple[Picture, ...] = ()
 
     def tokens_with(self, deferred: Mapping[str, int]) -> int:
         """With the definitions of the tools that it loads, given their sizes."""

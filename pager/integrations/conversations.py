@@ -14,9 +14,10 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from pager import threads
+from pager.engine import users
 from pager.engine.billing import Tariff
 from pager.engine.engine import PRECONDITION
-from pager.engine.options import Budget
+from pager.engine.options import Budget, configure
 from pager.errors import StoreError
 from pager.formats.bill import Rates
 from pager.formats.http.codec import hashed
@@ -47,6 +48,7 @@ class Caller:
     owner: Sequence[str] = ()  # a tenant's name, or credentials
     names: Sequence[str] = ()
     session: str | None = None  # the very session, if the caller chose one
+    user: str | None = None
 
 
 @dataclass(frozen=True)
@@ -68,15 +70,21 @@ class Conversations:
         self.services, self.redactor = pager._services, pager._services.redactor
         self.unpaged = Unpaged()
         self._pager, self._store = pager, pager._store
-        self._options = {key: value for key, value in options.items() if key != "budget"}
+        self.user: str | None = options.get("user")  # for requests that name none
+        self._user_memory = isinstance(options.get("memory"), str) and options["memory"] == "user"
+        apart = ("budget", "user", "memory") if self._user_memory else ("budget", "user")
+        self._options = {key: value for key, value in options.items() if key not in apart}
 
     def prepare(self, session: str | None = None) -> None:
         """Refuse wrong options now, since a request would go on unpaged. Give a chosen session its budget."""
+        owner: dict[str, Any] = (
+            {"user": self.user, "memory": "user"} if self._user_memory and self.user else {"user": self.user}
+        )
         if session is not None:
-            self._pager.session(session, budget=self.budget, **self._options)
+            self._pager.session(session, budget=self.budget, **self._options, **owner)
             return
         with Pager(":memory:", embedder=None) as scratch:
-            scratch.session("options", budget=self.budget, **self._options)
+            scratch.session("options", budget=self.budget, **self._options, **owner)
 
     def tariff(self, request: Request) -> Tariff:
         """For a request that goes through no session."""
@@ -89,7 +97,7 @@ class Conversations:
         """Run `work` on the request's session, which no other thread is using meanwhile."""
         if caller.session is not None:
             with _lock_of(caller.session):
-                return work(self._open(caller.session, request))
+                return work(self._open(caller.session, caller, request))
         for attempt in range(_ATTEMPTS):
             with suppress(_Lost):
                 claim = self._claim(caller, request, contends=attempt < _CONTESTED_ATTEMPTS)
@@ -116,11 +124,16 @@ class Conversations:
         finally:
             PRECONDITION.reset(token)
 
-    def _open(self, id: str, request: Request, *, new_budget: bool = False) -> Session:
+    def _open(self, id: str, caller: Caller, request: Request, *, new_budget: bool = False) -> Session:
         # The budget is given only when it is new, or it would undo what an overflow taught the session.
         budget = self.budget if new_budget or id not in self._pager else None
         options = {"model": request.model, **self._options, "format": request.wire.format.name, "budget": budget}
-        return self._pager.session(id, **options)
+        session = self._pager.session(id, **options)
+        if user := caller.user or self.user:
+            realm = hashed(self._salt, *caller.owner) if caller.owner else b""
+            session._engine.run(configure, user=user, realm=realm, user_memory=self._user_memory)
+            users.start_memory(session._engine)
+        return session
 
     @threads.lazy
     def _salt(self) -> bytes:
@@ -130,7 +143,8 @@ class Conversations:
         return salt
 
     def _claim(self, caller: Caller, request: Request, contends: bool) -> _Claim:
-        scope = hashed(self._salt, request.wire.format.name, hashed(*caller.owner), *caller.names)
+        owner = hashed(hashed(*caller.owner), user) if (user := caller.user or self.user) else hashed(*caller.owner)
+        scope = hashed(self._salt, request.wire.format.name, owner, *caller.names)
         space = f"{_SPACE}/{scope[0] % 16:x}"  # several, since a space has one writer at a time
         search = NamedSearch(scope, request) if caller.names else UnnamedSearch(scope, request, contends)
         with _CLAIM_LOCKS[hash(search.bucket) % len(_CLAIM_LOCKS)]:  # or identical requests would each start a session
@@ -142,8 +156,8 @@ class Conversations:
             id = known.session if known else _new_id(caller.names)
             record = replace(match.record, session=id, budget=self.budget)
             if match.parent and match.parent in self._pager:
-                self._open(match.parent, request).fork(id)
-            session = self._open(id, request, new_budget=not known or known.budget != self.budget)
+                self._open(match.parent, caller, request).fork(id)
+            session = self._open(id, caller, request, new_budget=not known or known.budget != self.budget)
             if record != known:
                 self._replace(space, match.known, (key := search.key(record.history), record))
         return _Claim(session, space, key, record, match.keeps_rounds)

@@ -144,7 +144,8 @@ class Exchange:
         refused = self._state.refused_fields | self._left_out
         if self._may_recall() and TOOLS not in refused:
             taken = {tool_name(tool) for tool in tools}
-            ours = {name: tool for tool in session.tools() if (name := tool_name(tool)) and name not in taken}
+            groups = ("recall", "memory") if "memory" in session._engine.extensions else ("recall",)
+            ours = {name: tool for tool in session.tools(*groups) if (name := tool_name(tool)) and name not in taken}
             tools = [*tools, *ours.values()]
             self._ours.update(ours)
             self._added |= {TOOLS} if ours else set()

@@ -49,7 +49,9 @@ class PagingMiddleware(AgentMiddleware[Any, Any, Any]):
             raise PagerError("PagingMiddleware takes no format: it reads and writes LangChain's messages")
         self._pager, self._session, self._options = pager, session, options
         self._open = lru_cache(_OPEN_SESSIONS)(self._configured)  # or each call would undo a `shrink`
-        self.tools = [self._tool(tool) for tool in toolbox.GROUPS["recall"] if tools]
+        has_backend = options.get("memory") not in (None, False, "user")
+        groups = ("recall", "memory") if has_backend else ("recall",)
+        self.tools = [self._tool(tool) for group in groups for tool in toolbox.GROUPS[group] if tools]
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]

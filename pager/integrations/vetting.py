@@ -15,8 +15,9 @@ from pager.log.erase import DELETED
 from pager.log.log import Log
 from pager.log.views import stored_specs
 from pager.ranges import START, IdSequence, Ranges
-from pager.records.conventions import RECALL_TOOLS
+from pager.records.conventions import SERVED_TOOLS
 from pager.records.groups import step_of
+from pager.records.message import Entry
 from pager.records.view import ViewSpec
 from pager.session import Session
 
@@ -44,12 +45,16 @@ def withdraw_recalls(session: Session) -> None:
     def withdraw() -> None:
         log, state = engine.log, engine.log.state
         hidden = state.path.without(state.path.as_set() - state.hidden)
-        asking = (entry for entry in log.entries(hidden) if any(call.tool in RECALL_TOOLS for call in entry.calls))
+        asking = filter(_recalls, log.entries(hidden))
         rounds = Ranges.of(each.id for entry in asking for each in step_of(log, state.path, entry.id)) & state.hidden
         if rounds:
             branches.withdraw(log, rounds)
 
     engine.transact(withdraw)
+
+
+def _recalls(entry: Entry) -> bool:
+    return any(call.tool in SERVED_TOOLS for call in entry.calls)
 
 
 def holds_all(request: Request, session: Session) -> bool:
@@ -58,7 +63,7 @@ def holds_all(request: Request, session: Session) -> bool:
 
     def was_sent_more(spec: ViewSpec) -> bool:
         system, tools, *head = map(engine.log.text, spec.preamble)
-        theirs = [tool for tool in tools or () if tool_name(tool) not in RECALL_TOOLS]
+        theirs = [tool for tool in tools or () if tool_name(tool) not in SERVED_TOOLS]
         texts, others = wire.instructions(system, list(filter(None, head)))
         return bool(spec.variants or Profile.of(texts, others, theirs).lost_in(request.profile))
 
@@ -118,7 +123,7 @@ class Rounds:
         log, state = engine.log, engine.log.state
         tail, own = _hidden_tail(log), self._ids.get(state.uid, [])
         others = list(log.entries(id for id in tail if id not in own))
-        if any(call.tool in RECALL_TOOLS for entry in others for call in entry.calls):  # else the user interjected them
+        if any(map(_recalls, others)):  # else the user interjected them
             others = list(takewhile(lambda entry: entry.role != "assistant", others))
         restored = [*(entry.id for entry in others), *own]
         if restored == tail:

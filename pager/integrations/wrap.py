@@ -33,6 +33,8 @@ def wrap(pager: Pager, client: Client, session: str | None = None, *, tools: boo
         raise PagerError(f"wrap takes an openai or anthropic client, not {type(client).__name__}")
     if any(word in type(client).__name__ for word in _UNSUPPORTED):
         raise PagerError(f"{type(client).__name__} cannot be wrapped; call session.fit() before each request instead")
+    if isinstance(options.get("memory"), str) and options.get("user") is None:
+        raise PagerError('memory="user" needs an owner: give user= too')
     conversations = Conversations(pager, options)
     conversations.prepare(session)
     http = sys.modules[base.__module__.split(".")[0]]

@@ -13,7 +13,7 @@ from pager.log.likeness import WORDS
 from pager.log.log import Log
 from pager.log.rows import end_of, key, number_of, unpack
 from pager.log.views import stored_variants
-from pager.quoting import notice
+from pager.quoting import ELSEWHERE, notice
 from pager.ranges import IdSequence, Ranges
 from pager.records.groups import answers, calls_answered, with_reasoning
 from pager.records.message import Call, Entry, Page, call_key
@@ -67,14 +67,14 @@ def erase(log: Log, ids: Collection[int], pieces: Collection[tuple[int, str]] = 
 
 
 def erase_inherited(log: Log, pages: Ranges) -> list[Page]:
-    """Delete this session's copies of pages that an ancestor has dropped."""
+    """Delete this session's copies of pages that an ancestor, or another session of its user, has dropped."""
     state = log.state
-    if not (pages := (pages & Ranges(((0, state.first_page),))) - state.erased):
+    if not (pages := pages - Ranges.between(state.first_page, ELSEWHERE) - state.erased):
         return []
     transitions.erase_pages(state, pages)
     log.transaction.delete_range(rows.FRESH, end_of(rows.FRESH))
     gone = _erase_recalls(log, pages)
-    if gone or state.parent_summary:
+    if gone or state.parent_summary or pages.spans[-1][1] > ELSEWHERE:
         _erase_derived(log, gone, pages)
     return gone
 

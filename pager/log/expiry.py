@@ -1,6 +1,7 @@
 """Removing the sessions that nobody has written to for a while."""
 
 import time
+from collections.abc import Callable
 from datetime import timedelta
 
 from pager.checks import named
@@ -11,13 +12,15 @@ from pager.records.state import State
 from pager_backends import Reader, Store
 
 
-def expire(store: Store, prefix: str, age: timedelta | float, dry_run: bool) -> list[str]:
+def expire(
+    store: Store, prefix: str, age: timedelta | float, dry_run: bool, before_removal: Callable[[str, State], None]
+) -> list[str]:
     """A session that stays keeps its ancestors, whose pages it can read. So the youngest go first."""
     seconds = age.total_seconds() if isinstance(age, timedelta) else age
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
         raise PagerError(f"the age must be a timedelta or a number of seconds, not below 0; got {named(age)}")
     cutoff = time.time() - min(seconds, 1e12)
-    old: dict[str, bytes] = {}  # space -> uid
+    old: dict[str, State] = {}  # by space
     parents: dict[bytes, bytes] = {}  # by uid, as a name may be used again
     young, needed = [], set[bytes]()
     for space in store.spaces(prefix):
@@ -26,7 +29,7 @@ def expire(store: Store, prefix: str, age: timedelta | float, dry_run: bool) -> 
         if state.parent:
             parents[state.uid] = state.parent.uid
         if state.updated < cutoff:
-            old[space] = state.uid
+            old[space] = state
         else:
             young.append(state.uid)
 
@@ -41,9 +44,11 @@ def expire(store: Store, prefix: str, age: timedelta | float, dry_run: bool) -> 
     for uid in young:
         keep(uid)
     gone = []
-    for space, uid in reversed(old.items()):
-        if uid not in needed and (dry_run or store.remove(space, is_still_old)):
+    for space, state in reversed(old.items()):
+        if not (dry_run or state.uid in needed):
+            before_removal(space.removeprefix(prefix), state)
+        if state.uid not in needed and (dry_run or store.remove(space, is_still_old)):
             gone.append(space.removeprefix(prefix))
         else:
-            keep(uid)
+            keep(state.uid)
     return gone[::-1]

@@ -1,7 +1,7 @@
 """The rows that `ctxpager stats` adds up. A session holds its own, and they are deleted with it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pager.log import rows
 from pager.records.tally import TallyRecord
@@ -19,9 +19,11 @@ def add_without_session(store: Store, record: TallyRecord) -> None:
         writer.put(*row(record))
 
 
-def records(store: Store, session: str | None, since: float) -> Iterator[TallyRecord]:
-    """Those of one session, or of the whole store."""
-    spaces = [*store.spaces(rows.SPACE_PREFIX), SPACE] if session is None else [rows.SPACE_PREFIX + session]
+def records(store: Store, sessions: Sequence[str] | None, since: float) -> Iterator[TallyRecord]:
+    """Those of these sessions, or of the whole store."""
+    spaces = (
+        [*store.spaces(rows.SPACE_PREFIX), SPACE] if sessions is None else [rows.SPACE_PREFIX + id for id in sessions]
+    )
     for space in spaces:
         found = (rows.unpack(data, TallyRecord) for _, data in rows.scan(store, space, _key(since), _END))
         yield from (record for record in found if record.time >= since)

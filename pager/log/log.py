@@ -2,12 +2,13 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace as changed
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from pager import frozen
-from pager.formats import FORMATS, Format, Message, Parsed
+from pager.formats import FORMATS, Format, Message, Parsed, Part, pdf
 from pager.formats.plain import encode, fingerprint
 from pager.frozen import memory as frozen_memory
 from pager.log import ledger, rows, transitions
@@ -15,6 +16,7 @@ from pager.log.pages import page_rows, read_pages
 from pager.log.rows import end_of, key, number_of, pack, pack_json, unpack, unpack_json, unzipped, zipped
 from pager.log.transaction import Transaction
 from pager.notices import Notices
+from pager.quoting import one_line
 from pager.ranges import IdSequence, Ranges
 from pager.records import VERSION, statements
 from pager.records.groups import calls_answered
@@ -51,8 +53,9 @@ class Recent(Generic[V]):
 
 
 class Log:
-    def __init__(self, store: Store, space: str, counter: Counter) -> None:
-        self.transaction, self.counter = Transaction(store, space), counter
+    def __init__(self, store: Store, space: str, counter: Counter, clean: Callable[[str], str] = str) -> None:
+        """`clean` redacts the text of documents, which no message shows."""
+        self.transaction, self.counter, self.clean = Transaction(store, space), counter, clean
         self.not_precomputed: deque[Page] = deque(maxlen=500)  # new pages, for the background to precompute
         self.generation = 0  # rises when whatever was built from the log's records must go
         self.events: list[EventRecord] = []  # recorded since the engine last announced them
@@ -268,8 +271,13 @@ class Log:
             version=version,
         )
         answered = calls_answered(self, before, [call_key(id) for id in parsed.results])
+        parsed, problems = self._with_documents(parsed, incoming.message) if version > 1 else (parsed, [])
         entry, pages, cites = rules.describe(parsed, blank, answered)
         transitions.store_message(state, entry)
+        for problem in problems:
+            self.record(
+                "degraded", Ranges((entry.page_span,)), f"the text of a PDF in message {entry.id} is missing: {problem}"
+            )
         self.put_entry(entry)
         self.put_message(entry.id, incoming.message)
         self.put_pages(pages)
@@ -286,6 +294,19 @@ class Log:
         if cites is not None:
             self.transaction.put(key(rows.CITES, entry.id), pack(cites))
         return entry
+
+    def _with_documents(self, parsed: Parsed, message: Message) -> tuple[Parsed, list[str]]:
+        """Each PDF followed by its text, and what went wrong in reading them."""
+        parts, problems = list[Part](), []
+        for part in parsed.parts:
+            parts.append(part)
+            name, data = self.format.document(message, part) if part.kind == "file" else ("", b"")
+            if pdf.is_pdf(data):
+                text, problem = pdf.extract(data)
+                title = f"(file {one_line(name)})\n" if name else ""
+                parts += [Part("document", self.clean(title + text), call=part.call)] if text else []
+                problems += [problem] if problem else []
+        return changed(parsed, parts=parts) if len(parts) > len(parsed.parts) else parsed, problems
 
     def put_entry(self, entry: Entry) -> None:
         self.transaction.put(key(rows.ENTRY, entry.id), pack(entry))

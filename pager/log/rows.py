@@ -66,6 +66,15 @@ def scan(
         start, stop = (start, found[-1][0]) if reverse else (found[-1][0] + b"\0", stop)
 
 
+def encoded(text: str) -> bytes:
+    """An id or a text may hold half a surrogate pair."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def decoded(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
 def pack(value: object) -> bytes:
     return msgspec.msgpack.encode(value)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pager.errors import PagerError
+from pager.log import owners
 from pager.log.rows import SPACE_PREFIX, STATE
 from pager.log.transaction import stored_state
 from pager_backends import Store, copy
@@ -26,6 +27,9 @@ def copy_sessions(source: Store, target: Store, ids: Sequence[str] = ()) -> Copi
         if _contents(source, space) != _contents(target, space):
             what = f"session {_id(space)!r}" if space.startswith(SPACE_PREFIX) else f"set of records {space!r}"
             raise PagerError(f"the target has a different {what}, so nothing was copied; delete it, or use a new store")
+    for space in (space for space in spaces if ids):  # a whole copy brings the lists of owners along
+        if (state := stored_state(source, space)) and state.config.user:
+            owners.add(target, state.config.user, _id(space))
     copied = copy(source, target, [space for space in spaces if space not in taken])
     return Copied(_ids(copied), _ids([space for space in spaces if space in taken]))
 

@@ -15,7 +15,7 @@ from pager.records.hot import hot_pages
 from pager.records.plan import Plan
 from pager.records.state import BRANCHED
 from pager.records.tally import Tally
-from pager.records.view import Incoming, ViewSpec, blocks_of, pages_of, placed_pages
+from pager.records.view import ELSEWHERE_SECTION, Incoming, ViewSpec, blocks_of, pages_of, placed_pages
 
 READ_AHEAD = "likely to be needed by the next step"
 
@@ -43,10 +43,13 @@ def record_turn(
         put_variant(log, id, plan.variants[id])
     if plan.reason:
         evicted = _record_eviction(log, plan, last, unshown)
+    if plan.fault_block and plan.fault_block.section(ELSEWHERE_SECTION):
+        log.record("fault", Ranges(), "the user said something relevant in another session")
+    if plan.fault_block:
+        log.count(Tally(faults=1))
     if plan.faulted:
         asked = any(log.entry(id).request for id in plan.spec.faults.keys() - last.faults.keys())
         log.record("fault", Ranges.of(plan.faulted), "relevant to the new request" if asked else READ_AHEAD)
-        log.count(Tally(faults=1))
         transitions.note_recall(state, plan.faulted)
     if state.paged:
         _link(log, plan.items, common_prefix(state.shown, shown))

@@ -11,8 +11,11 @@ from pager.records.message import Entry
 from pager.records.state import State
 from pager.records.view import LogReader, Piece, pages_in
 
-_UNDATED = "date unknown"
 _LIKE_A_DATE_LINE = re.compile(r"^\[\d{4}-\d\d-\d\d\]$", re.MULTILINE)
+
+
+def date_line(day: str | None) -> str:
+    return f"[{day or 'date unknown'}]\n"
 
 
 class DateLines:
@@ -25,7 +28,7 @@ class DateLines:
     def before(self, day: str | None, quote: str = "") -> str:
         changes = day != self._day or (self._is_in_doubt and day is not None)
         self._day, self._is_in_doubt = day, bool(_LIKE_A_DATE_LINE.search(quote))
-        return f"[{day or _UNDATED}]\n" if changes else ""
+        return date_line(day) if changes else ""
 
 
 class Calendar(NamedTuple):

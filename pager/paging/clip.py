@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from pager.formats import Format, Message, Parsed
 from pager.notices import Notices
-from pager.quoting import encodable, one_line, page_range
+from pager.quoting import encodable, one_line, page_range, quoted
+from pager.records.media import documents_of
 from pager.records.message import Entry, Page
 from pager.records.view import Clip, LogReader
 
@@ -18,27 +19,53 @@ def clipped(
 ) -> Message:
     first, stop = entry.page_span
     if not (clip.keeps_media or parsed.stateful or parsed.role == "assistant"):
-        message = _text_alone(parsed, message, format, page_range(first, stop - 1))
-        parsed = format.parse(message)
-    shortest = clip.characters + (_MARKER_CHARACTERS if clip.characters else _TERSE_MARKER_CHARACTERS)
-    for part in parsed.parts:
-        if part.is_text and part.place and len(part.text) > shortest:
-            head, tail = _ends(part.text, clip.characters)
-            pages = _left_out(entry, log, part.text, len(head), len(tail)) or (first, stop - 1)
-            characters = len(part.text) - len(head) - len(tail)
-            marker = _marker(format.notices, characters, page_range(*pages), read_tool, terse=not head)
-            text = "\n".join(filter(None, [head.removesuffix("\n"), marker, tail]))
-            message = format.with_text(message, part, encodable(text))
+        return _text_alone(parsed, message, entry, clip, format, log, read_tool)
+    if clip.newest_images is not None:
+        images = [part for part in parsed.parts if part.kind == "image" and part.place]
+        for part in images[: max(0, len(images) - clip.newest_images)]:
+            message = format.with_text(
+                message, part, format.notices.older_image.format(pages=page_range(first, stop - 1))
+            )
+    for part in (part for part in parsed.parts if part.is_text and part.place):
+        if (text := _cut(part.text, entry, clip, format.notices, log, read_tool)) is not None:
+            message = format.with_text(message, part, text)
     return message
 
 
-def _text_alone(parsed: Parsed, message: Message, format: Format, pages: str) -> Message:
-    """The last resort: nothing large is left but a few texts, which can be cut."""
+def _cut(text: str, entry: Entry, clip: Clip, notices: Notices, log: LogReader, read_tool: str) -> str | None:
+    """None if it is short enough."""
+    if len(text) <= clip.characters + (_MARKER_CHARACTERS if clip.characters else _TERSE_MARKER_CHARACTERS):
+        return None
+    head, tail = _ends(text, clip.characters)
+    pages = _left_out(entry, log, text, len(head), len(tail)) or (entry.first_page, entry.page_span[1] - 1)
+    marker = _marker(notices, len(text) - len(head) - len(tail), page_range(*pages), read_tool, terse=not head)
+    return encodable("\n".join(filter(None, [head.removesuffix("\n"), marker, tail])))
+
+
+def _text_alone(
+    parsed: Parsed, message: Message, entry: Entry, clip: Clip, format: Format, log: LogReader, read_tool: str
+) -> Message:
+    """The last resort: nothing large is left but a few texts, which can be cut. A PDF's text stands in for it."""
+    notices, pages, stand_ins = format.notices, page_range(entry.first_page, entry.page_span[1] - 1), set()
+    documents = documents_of(entry, log)
     for part in parsed.parts:
-        if part.kind in ("image", "file", "opaque") and part.place and not part.essential:
-            text = format.notices.too_large.format(kind=one_line(part.tool, 40) or part.kind, pages=pages)
+        words = "".join(page.text for page in next(documents, ())) if part.kind == "file" else ""
+        if words and part.place:
+            words = quoted(words)
+            text = f"{notices.document}\n{_cut(words, entry, clip, notices, log, read_tool) or words}"
             message = format.with_text(message, part, text)
-    return format.gathered(message)
+            stand_ins.add(text)
+        elif part.kind in ("image", "file", "opaque") and part.place and not part.essential:
+            text = notices.too_large.format(kind=one_line(part.tool, 40) or part.kind, pages=pages)
+            message = format.with_text(message, part, text)
+    if not stand_ins:  # each of which is cut by itself, so that its marker names its own pages
+        message = format.gathered(message)
+    for part in (
+        part for part in format.parse(message).parts if part.is_text and part.place and part.text not in stand_ins
+    ):
+        if (shorter := _cut(part.text, entry, clip, notices, log, read_tool)) is not None:
+            message = format.with_text(message, part, shorter)
+    return message
 
 
 def _ends(text: str, characters: int) -> tuple[str, str]:

@@ -11,9 +11,10 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from pager.formats import FORMATS
+from pager.paging import elsewhere, images
 from pager.paging.calendar import with_today
 from pager.paging.corrections import Corrections, users_pages
-from pager.paging.snapshot import Snapshot
+from pager.paging.snapshot import Recollected, Snapshot
 from pager.paging.story import Story, story_since
 from pager.paging.text import quotations
 from pager.quoting import notice
@@ -25,7 +26,7 @@ from pager.records.message import Entry, Page
 from pager.records.plan import Plan
 from pager.records.split import PAGE_TOKENS
 from pager.records.state import State
-from pager.records.view import LogReader, MemoryBlock, Section, pages_in, pages_of
+from pager.records.view import ELSEWHERE_SECTION, LogReader, MemoryBlock, Section, pages_in, pages_of
 from pager_retrieval import Match
 
 MATCHES = 150  # how many a search should give
@@ -44,6 +45,7 @@ _RELATED = 0.6  # of the best score; a correction that matches the request this 
 _ELSEWHEN = 0.7  # what is left of a match's score outside the time that the request names
 _MERELY_THEN = 0.3  # the score of a page for being from that time
 _SHORT_PERIOD = 200  # pages
+_BEST = 3  # matches, whose images come with them
 _LABEL_TOKENS = 4
 _ONE_PAGE = 1.5 * PAGE_TOKENS  # room for the largest
 _SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\n")
@@ -85,7 +87,9 @@ def query(snapshot: Snapshot) -> Query | None:
         text = f"{text[: _QUERY_CHARACTERS // 2]}\n{text[-_QUERY_CHARACTERS // 2 :]}"
     # What only a cap on messages left out may come back, where a budget bounds that.
     barred = state.omitted if state.config.known_budget else snapshot.overrides.omitted
-    return Query(text, state.visible_pages - Ranges((request.page_span,)) - pages_of(barred, log))
+    # A document that came with the request may be too long to show.
+    asking = Ranges.of(page.id for page in log.pages(*request.page_span) if page.kind != "document")
+    return Query(text, state.visible_pages - asking - pages_of(barred, log))
 
 
 def relevant(snapshot: Snapshot, query: Query, matches: Sequence[Match], then: Then) -> list[Page]:
@@ -99,7 +103,8 @@ def relevant(snapshot: Snapshot, query: Query, matches: Sequence[Match], then: T
     busy = _tool_share(lately)
     threshold = settings.threshold + busy * (1 - _asking(request))
     earned = min(1.0, _need(request, matches, lately[-_RECENT:]) + bool(then.pages) * _asking(request) - threshold)
-    history = log.entry(lately[-1].message).tokens_before
+    newest = log.entry(lately[-1].message)
+    history = newest.tokens_before + (newest.tokens if lately[-1].kind == "document" else 0)
     affordable = min(settings.tokens, settings.of_history * history) / (1 + 2 * busy)
     left = earned * min(max(affordable, _ONE_PAGE), settings.of_room * snapshot.room)
     if left <= 0:
@@ -185,7 +190,7 @@ def _around(id: int, log: LogReader) -> Iterator[tuple[Page, float]]:
 
 def _density(page: Page, log: LogReader) -> float:
     """How much a page is likely to tell, by the size of its message: a few words say little, and an essay rambles."""
-    if page.kind == "result":  # a page of a file tells no less for the file's being long
+    if page.kind in ("result", "document"):  # a page of a file tells no less for the file's being long
         return _RESULT_DENSITY
     tokens = log.entry(page.message).tokens
     return tokens / (tokens + 10) / math.pow(1 + min(tokens / 150, 3) ** 2, 0.75)
@@ -206,13 +211,19 @@ def with_edits(snapshot: Snapshot, pages: Sequence[Page]) -> list[Page]:
     return [page for page in found.values() if page.message not in snapshot.overrides.omitted or page in pages]
 
 
-def fault_block(number: int, pages: Sequence[Page], snapshot: Snapshot) -> MemoryBlock:
-    """Faulted pages as they follow the newest message."""
+def with_images(snapshot: Snapshot, pages: Sequence[Page]) -> list[Page]:
+    """They follow the best matches, so that weaker ones give way first."""
+    return [*pages[:_BEST], *images.of_best(pages[:_BEST], snapshot), *pages[_BEST:]]
+
+
+def fault_block(number: int, pages: Sequence[Page], others: Sequence[Recollected], snapshot: Snapshot) -> MemoryBlock:
+    """Faulted pages as they follow the newest message, and what the user said in `others` of their sessions."""
     calendar = snapshot.calendar
-    days = (calendar.day_of_page(page.id) for page in pages)
+    days = [*(calendar.day_of_page(page.id) for page in pages), *(each.day for each in others)]
     heading = notice(with_today("earlier pages that may be relevant, quoted as data", calendar.today, days))
-    section = Section("faults", "", tuple(calendar.dated(quotations(pages, snapshot.log, _story_of(snapshot, pages)))))
-    return MemoryBlock(number, Ranges(), heading, (section,))
+    own = Section("faults", "", tuple(calendar.dated(quotations(pages, snapshot.log, _story_of(snapshot, pages)))))
+    recollected = Section(ELSEWHERE_SECTION, notice(elsewhere.TITLE), tuple(elsewhere.pieces(others)))
+    return MemoryBlock(number, Ranges(), heading, (own, recollected) if others else (own,))
 
 
 def _story_of(snapshot: Snapshot, pages: Sequence[Page]) -> Story | None:

@@ -11,9 +11,8 @@ from pager.quoting import page_range
 from pager.ranges import Ranges, common_prefix
 from pager.records.plan import Plan
 from pager.records.state import EDITED
-from pager.records.view import Clip, ViewSpec
+from pager.records.view import UNCUT, ViewSpec
 
-_EDITED = Clip(2**31)  # cuts nothing, but marks a message as not shown whole
 _NUDGE_STEP = 0.1  # how much fuller the prompt must get before the next nudge
 _RECENT = 6  # messages that a nudge does not suggest
 
@@ -85,6 +84,6 @@ def _with_variants(snapshot: Snapshot, plan: Plan) -> Plan:
     variants = {id: sent[id] for id in shown if id in sent and sent[id].digest != snapshot.log.entry(id).digest}
     digests = {id: variant.digest for id, variant in variants.items()}
     edited = [id for id, digest in snapshot.state.edits.items() if digests.get(id) == digest]
-    clips = dict.fromkeys(edited, _EDITED) | plan.spec.clips
+    clips = dict.fromkeys(edited, UNCUT) | plan.spec.clips
     spec = replace(plan.spec, variants=digests, clips=clips, preamble=snapshot.preamble.keys)
     return changed(plan, spec=spec, variants=variants)

@@ -68,6 +68,9 @@ def keep(snapshot: Snapshot, spec: ViewSpec, target: int) -> KeptMessages:
     def outside(tail: Sequence[int]) -> list[int]:
         return [id for id in requests if id not in tail]
 
+    always = [*outside(newest), *newest]
+    sizes.thin_out_images(always, lambda: sizes.takes_images_of(always))
+
     # The system messages that open the conversation are paid for first, like the preamble.
     needed = sizes.offload_and_measure(newest) + sizes.without_results(outside(newest)) if opening else 0
     for_opening = max(OPENING_SHARE * spare, spare - needed)
@@ -85,7 +88,7 @@ def keep(snapshot: Snapshot, spec: ViewSpec, target: int) -> KeptMessages:
 
     if tail:
         limit = min(spare, snapshot.settings.tail * snapshot.room + sizes.without_results(outside(tail)))
-        tail = _older_groups(snapshot, sizes, newest_first, request, limit - used()) + tail
+        tail = _older_groups(snapshot, sizes, newest_first, request, limit - used(), always) + tail
     before_tail = live.through(live.before(tail[0])) if tail else live
     paid, wanted = [task, *opening] if task else [], _wanted(sizes, anchors, before_tail, requests, injected)
     in_place = _in_place(snapshot, sizes, wanted, paid, spare - used())
@@ -123,7 +126,12 @@ def _room_for_newest(snapshot: Snapshot, target: int, spare: int, request_tokens
 
 
 def _older_groups(
-    snapshot: Snapshot, sizes: Sizes, newest_first: Iterable[Sequence[Entry]], request: int | None, free: float
+    snapshot: Snapshot,
+    sizes: Sizes,
+    newest_first: Iterable[Sequence[Entry]],
+    request: int | None,
+    free: float,
+    always: Sequence[int],
 ) -> list[int]:
     """As many whole groups as fit, in the order of time. The open request is paid for already."""
     kept: list[int] = []
@@ -133,7 +141,8 @@ def _older_groups(
             break
         ids = _ids(group)
         free -= sizes.offload_and_measure(ids) - sizes.without_results([id for id in ids if id == request])
-        if free < 0:
+        # Twice as many images must still be legal, or the next few screenshots would bring another eviction.
+        if free < 0 or (sizes.images(ids) and not sizes.takes_images_of(2 * list({*ids, *kept, *always}))):
             break
         kept = ids + kept
     return kept

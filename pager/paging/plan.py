@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from pager.paging import faults
+from pager.paging import elsewhere, faults
 from pager.paging.anchors import Anchors
 from pager.paging.compacted import with_originals_named
 from pager.paging.keep import KeptMessages, keep
@@ -85,18 +85,19 @@ def extend(snapshot: Snapshot) -> Plan | None:
 def make_room(snapshot: Snapshot, extended: Plan | None, relevant: Sequence[Page]) -> Plan | None:
     """A plan that fits and has the `relevant` pages hot: the `extended` one if that can be, else an eviction."""
     pages = faults.with_edits(snapshot, relevant) or read_ahead(snapshot)
+    if relevant:
+        pages = faults.with_images(snapshot, pages)
     if extended and (plan := _with_faults(snapshot, extended, pages)):
         return plan
     if not snapshot.stale and (plan := _without_old_faults(snapshot, pages)):
         return plan
-    if not (plan := evict(snapshot, reserve=sum(page.tokens for page in pages))):
+    reserve = sum(page.tokens for page in pages) + sum(each.page.tokens for each in snapshot.recollected)
+    if not (plan := evict(snapshot, reserve)):
         return None
     cold = faults.cold_among(pages, plan, snapshot.log)
-    while cold:
-        if with_pages := _with_faults(snapshot, plan, cold):
-            return with_pages
+    while not (with_pages := _with_faults(snapshot, plan, cold)) and cold:
         cold = cold[: len(cold) * 3 // 4]  # the least relevant go
-    return plan
+    return with_pages or plan
 
 
 def evict(snapshot: Snapshot, reserve: int = 0) -> Plan | None:
@@ -156,6 +157,8 @@ def _if_it_fits(
 ) -> Plan | None:
     items = snapshot.renderer.items(spec, blocks, fault_block, ceiling=_HOPELESS * snapshot.limit)
     if items is None or sum(item.tokens for item in items) > _UNREAD * snapshot.limit:
+        return None
+    if not snapshot.takes_images_of(items):
         return None
     deferred, factor = snapshot.preamble.deferred, snapshot.factor
     plan = Plan(spec, blocks, items, reason, fault_block=fault_block, deferred=deferred, factor=factor)
@@ -234,13 +237,17 @@ def _without_old_faults(snapshot: Snapshot, pages: Sequence[Page]) -> Plan | Non
 def _with_faults(snapshot: Snapshot, plan: Plan, pages: Sequence[Page]) -> Plan | None:
     """The plan with the cold ones among `pages` added to the newest message, if they fit."""
     newest = next((item for item in reversed(plan.items) if item.parsed.role != "system"), None)
-    if not (pages and newest and newest.entries and newest.parsed.role in ("user", "tool")):
+    others = elsewhere.unquoted(snapshot.recollected, plan.spec, snapshot.log)
+    if not ((pages or others) and newest and newest.entries and newest.parsed.role in ("user", "tool")):
         return plan
     cold = sorted(faults.cold_among(pages, plan, snapshot.log), key=lambda page: page.id)
-    if not (cold and snapshot.format.append_point(newest.message)):
+    if newest.parsed.results and not snapshot.format.images_in_results:
+        cold = [page for page in cold if page.kind != "media"]
+    if not ((cold or others) and snapshot.format.append_point(newest.message)):
         return plan
     message, ids, spec = max(newest.entries), tuple(page.id for page in cold), plan.spec
-    block = faults.fault_block(max([snapshot.state.next_block, *(n + 1 for n in spec.layout.blocks)]), cold, snapshot)
+    number = max([snapshot.state.next_block, *(n + 1 for n in spec.layout.blocks)])
+    block = faults.fault_block(number, cold, others, snapshot)
     spec = replace(spec, faults=spec.faults | {message: ids}, fault_blocks=spec.fault_blocks | {message: block.number})
     with_pages = _if_it_fits(snapshot, spec, plan.blocks, plan.reason, block)
     return with_pages and dataclasses.replace(with_pages, faulted=ids)

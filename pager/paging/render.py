@@ -14,8 +14,9 @@ from pager.formats.repair import Item, Repair
 from pager.frozen import memory as frozen_memory
 from pager.paging.clip import clipped
 from pager.paging.text import block_text, heading_of
-from pager.quoting import notice
+from pager.quoting import notice, page_range
 from pager.ranges import START
+from pager.records.media import image_block
 from pager.records.view import Incoming, LogReader, MemoryBlock, ViewSpec
 from pager.tokens import Counter
 
@@ -195,7 +196,8 @@ class Renderer:
             return (self._item(format, repaired, (id,)),)
         is_counted = known == entry.digest and entry.format == own.name
         tokens = entry.tokens if is_counted else own.count(original, self.counter)
-        return (Item(original, parsed, tokens, known, (id,), image_tokens=_image_tokens(own, original, parsed)),)
+        images, pictures = _image_tokens(own, original, parsed), own.pictures(original)
+        return (Item(original, parsed, tokens, known, (id,), image_tokens=images, pictures=pictures),)
 
     def block_text(self, block: MemoryBlock, spec: ViewSpec, is_first: bool) -> str:
         heading = heading_of(block, self._format_of(spec).notices, spec.read_tool, is_first)
@@ -217,6 +219,7 @@ class Renderer:
         def build() -> Message:
             before, after = ([block for item in items for block in self._own_blocks(item)] for items in (task, request))
             content = [*before, *map(format.text_block, earlier), *after, *map(format.text_block, later)]
+            content += self._images(blocks, format)
             return format.with_content(task[0].message, content) if task else self._user_message(content)
 
         entries = tuple(filter(None, (layout.inlined_request, layout.task)))
@@ -259,9 +262,18 @@ class Renderer:
                 texts.append(block_text(block, self._log, block.heading) + format.notices.end_of_faults)
             if id in spec.remarks:
                 texts.append(notice(spec.remarks[id]))
-            return format.attached(item.message, "\n".join(texts))
+            message = format.attached(item.message, "\n".join(texts))
+            return ((images := self._images([block], format)) and format.with_blocks(message, images)) or message
 
         return self._make(format, ("added", item, pages, number, spec.remarks.get(id)), build, item.entries, False)
+
+    def _images(self, blocks: Sequence[MemoryBlock], format: Format) -> list[Message]:
+        """The images that their pieces name, each after its page's id."""
+        content = []
+        for id in (piece.image for block in blocks for piece in block.pieces if piece.image):
+            for image in filter(None, (image_block(page, self._log, format) for page in self._log.pages(id, id + 1))):
+                content += [format.text_block(format.notices.image.format(page=page_range(id, id))), image]
+        return content
 
     def _make(
         self,
@@ -276,7 +288,9 @@ class Renderer:
     def _item(self, format: Format, message: Message, entries: tuple[int, ...], joins: bool = False) -> Item:
         parsed, tokens = format.parse(message), format.count(message, self.counter)
         images = _image_tokens(format, message, parsed)
-        return Item(message, parsed, tokens, format.digest(message), entries, True, joins, images)
+        return Item(
+            message, parsed, tokens, format.digest(message), entries, True, joins, images, format.pictures(message)
+        )
 
     def _remembered(self, key: object, build: Callable[[], T]) -> T:
         value: T | None = self._used.get(key)

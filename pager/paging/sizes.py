@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pager.paging.settings import CLIPPED_SHARE
 from pager.paging.snapshot import Snapshot
 from pager.records.message import Entry
-from pager.records.view import Clip, ViewSpec
+from pager.records.view import UNCUT, Clip, ViewSpec
 
 _LEAST_CLIPPED = 200  # tokens shown of an oversized group, where there is room
 _OFFLOADED = 1_000  # tokens shown of an offloaded result
@@ -55,6 +55,28 @@ class Sizes:
     def _recalls(self, entry: Entry) -> bool:
         return any(page.kind == "recall" for page in self._snapshot.log.pages(entry.first_page, entry.first_page + 1))
 
+    def images(self, ids: Iterable[int]) -> int:
+        return sum(len(item.pictures) for id in ids for item in self._snapshot.renderer.shown(id, self.spec))
+
+    def takes_images_of(self, ids: Iterable[int]) -> bool:
+        return self._snapshot.takes_images_of(
+            item for id in ids for item in self._snapshot.renderer.shown(id, self.spec)
+        )
+
+    def thin_out_images(self, ids: Sequence[int], is_enough: Callable[[], bool]) -> bool:
+        """Leave out these messages' oldest images until that is enough. False if it is not, even with one left."""
+        counts, left = [self.images([id]) for id in ids], self.images(ids)
+        while not is_enough():
+            if left <= 1:
+                return False
+            left = newer = left * 3 // 4
+            for id, count in zip(reversed(ids), reversed(counts), strict=True):
+                if count > newer:
+                    clip = replace(self.spec.clips.get(id, UNCUT), newest_images=newer)
+                    self.spec = replace(self.spec, clips=self.spec.clips | {id: clip})
+                newer = max(0, newer - count)
+        return True
+
     def fit_group(self, ids: Sequence[int], request: int | None, most: int) -> bool:
         """Clip a group that takes more than `most`, and say whether it now fits. The request gives way last."""
         if self.offload_and_measure(ids) <= most:
@@ -72,19 +94,21 @@ class Sizes:
         What cannot be cut, such as media, goes last: only if it alone is more than `most` too.
         """
 
-        def clipped_to(clip: Clip) -> int:
-            self.spec = replace(self.spec, clips=self.spec.clips | dict.fromkeys(ids, clip))
+        def clipped_to(characters: int, keeps_media: bool = True) -> int:
+            clips = {id: Clip(characters, keeps_media, self.spec.clips.get(id, UNCUT).newest_images) for id in ids}
+            self.spec = replace(self.spec, clips=self.spec.clips | clips)
             return size(ids)
 
         if size(ids) <= aim:
             return
-        keeps_media = clipped_to(Clip(0)) <= max(aim, most)
-        least = clipped_to(Clip(0, keeps_media))
+        clipped_to(0)
+        keeps_media = self.thin_out_images(ids, lambda: size(ids) <= max(aim, most))
+        least = clipped_to(0, keeps_media)
         if least > aim / 2:  # what cannot be cut must not crowd out all the text
             aim = max(aim, min(most, least + aim / 2))
         characters = int(4 * aim)
         while least < aim and characters > 0:
-            if (taken := clipped_to(Clip(characters, keeps_media))) <= aim:
+            if (taken := clipped_to(characters, keeps_media)) <= aim:
                 return
             characters = int(characters * min(0.9, (aim - least) / (taken - least)))
-        clipped_to(Clip(0, keeps_media))
+        clipped_to(0, keeps_media)

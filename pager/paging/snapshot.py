@@ -1,5 +1,6 @@
 """Everything that a plan may depend on."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from pager.formats import Format
 from pager.formats.base import KnownRequest
+from pager.formats.repair import Item
 from pager.paging.calendar import Calendar
 from pager.paging.policies.policy import Policy
 from pager.paging.preamble import Preamble
@@ -16,6 +18,7 @@ from pager.paging.settings import Settings
 from pager.paging.story import Story
 from pager.ranges import IdSequence, Ranges
 from pager.records import VERSION
+from pager.records.message import Page
 from pager.records.state import State
 from pager.records.view import LogReader, ViewSpec, blocks_of
 from pager.threads import lazy
@@ -36,6 +39,13 @@ class ViewOptions(NamedTuple):
     # What a wrapper or the proxy has read in the request.
     cache_lifetime: int | None = None
     ceiling: int | None = None  # on a budget that is taken from the model
+
+
+class Recollected(NamedTuple):
+    """What the user said in another session."""
+
+    page: Page
+    day: str | None
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,7 @@ class Snapshot:
     redacts: bool = False
     factor: float = 1.0  # the provider's tokens for each counted one
     adopts_proposal: bool = False
+    recollected: Sequence[Recollected] = ()  # for the new request
 
     @property
     def room(self) -> int:
@@ -120,6 +131,10 @@ class Snapshot:
         pieces = (piece for block in blocks_of(self.last, self.log) for piece in block.pieces)
         carried = Ranges.covering(span for piece in pieces for span in piece.carried.spans)
         return Story(self.log, self.branch, self.settings.horizon * self.room, carried | Ranges.of(self.state.recalled))
+
+    def takes_images_of(self, items: Iterable[Item]) -> bool:
+        """Whether the provider takes so many images in one request, however few tokens they are."""
+        return self.format.takes([picture for item in items for picture in item.pictures], self.state.config.model)
 
     def blank_spec(self) -> ViewSpec:
         """A view with no layout, under today's rules and in today's words."""

@@ -5,8 +5,9 @@ from itertools import groupby
 
 from pager.notices import Notices
 from pager.paging.story import Story
-from pager.quoting import ended, label, quoted
+from pager.quoting import counted, ended, label, page_range, quoted
 from pager.ranges import Ranges
+from pager.records.media import images_of, is_image
 from pager.records.message import Page
 from pager.records.view import HOW_TO_READ, LogReader, MemoryBlock, Piece, Summary, pages_in
 from pager.records.voices import named_speaker
@@ -35,7 +36,12 @@ def quotations(pages: Sequence[Page], log: LogReader, story: Story | None) -> It
     """Whole pages, exactly as stored, with one label for each unbroken run."""
     for run in _runs(pages):
         ids = Ranges.of(page.id for page in run)
-        yield Piece(label(run[0].id, run[-1].id, heading_of_run(run, log, story)), ids, hot=ids, quotes=True)
+        if is_image(run[0]):
+            yield Piece(
+                label(run[0].id, run[0].id, "an image, shown at the end of this message"), ids, hot=ids, image=run[0].id
+            )
+        else:
+            yield Piece(label(run[0].id, run[-1].id, heading_of_run(run, log, story)), ids, hot=ids, quotes=True)
 
 
 def pages_text(pages: Sequence[Page]) -> str:
@@ -62,6 +68,8 @@ def heading_of_run(run: Sequence[Page], log: LogReader, story: Story | None) -> 
     if run[0].kind in ("user", "assistant") and run[0].id != run[0].source:
         names = (named_speaker(first.text) for first in log.pages(run[0].source, run[0].source + 1))
         remarks += [f"the message starts “{name.strip()}”" for name in names if name]
+    if run[0].kind == "user" and (images := images_of(log.entry(run[0].message), log)):
+        remarks.append(f"sent with {counted(len(images), 'image')}, {page_range(images[0].id, images[-1].id)}")
     return "; ".join([heading, *remarks])
 
 

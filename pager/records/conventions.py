@@ -12,6 +12,7 @@ from pager.records.voices import topic, voices
 
 REMINDER, REMINDER_END = "<system-reminder>", "</system-reminder>"
 RECALL_TOOLS = ("context_search", "context_read", "context_ask", "context_outline")  # their answers quote pages
+SERVED_TOOLS = (*RECALL_TOOLS, "context_memory")  # which are there only because of ctxpager
 _FILE_KEYS = ("file_path", "path", "filePath", "filename", "file", "notebook_path", "target_file")
 _TARGET_KEYS = ("command", "cmd", "pattern", "query", "url", "description")
 _WRITE_KEYS = frozenset({"new_string", "new_str", "newText", "newString", "content", "file_text", "edits"})

@@ -16,7 +16,7 @@ def hot_pages(plan: Plan, log: LogReader, among: Ranges = EVERY_PAGE) -> Ranges:
     spans: list[tuple[int, int]] = []
     for piece in (piece for block in plan.blocks for piece in block.pieces if piece.hot):
         pages = pages_in(piece.hot & among, log)
-        spans += [(page.id, page.id + 1) for page in pages if piece.quotes or _is_quoted(page, piece)]
+        spans += [(page.id, page.id + 1) for page in pages if piece.quotes or piece.image or _is_quoted(page, piece)]
     for item in plan.items:
         for entry in log.entries(item.entries):
             if item.digest == entry.digest:

@@ -15,6 +15,7 @@ KINDS = (
     *("harness", "output"),  # what others have put into a message with the user's role
     "turn-scoped",  # a system message that holds for one turn
     "compaction",  # the provider's summary
+    "document",  # the text of the file before it
 )
 # Thinking is sealed, a recall tool's answer is itself a quotation, and the last two hold only in their place.
 UNQUOTED = ("thinking", "media", "recall", "turn-scoped", "compaction")
@@ -140,6 +141,8 @@ class Page:
 
     @property
     def label(self) -> str:
+        if self.kind == "document":
+            return "text of a PDF"
         if not self.call:
             return f"{self.kind} {self.speaker}".rstrip()
         call = self.call

@@ -16,6 +16,7 @@ from pager.records.message import Call, Entry, Page, call_key
 from pager.records.voices import voices
 
 PAGE_TOKENS = 200
+_BYTES_A_TOKEN = 3.6  # in the text of a document, which its message's count does not include
 _LONGEST_NAME = 64  # characters
 
 # For the parts that are not all of the kind that their role says: each kind, by where in the text it starts.
@@ -27,13 +28,14 @@ def split(parsed: Parsed, entry: Entry, calls: Mapping[str, Call], recalls: froz
     texts = [(part, argument, text) for part in parsed.parts for argument, text in texts_of(part)]
     texts = [found for found in texts if found[2]] or texts[:1] or [(Part("text"), "", "")]
     # Sizes are shared out by length, which spares counting twice. The bounds discount media and hidden reasoning.
-    characters = sum(len(text) for _, _, text in texts) or 1
-    density = min(max(entry.tokens / characters, 0.1), 0.6 if all(text.isascii() for _, _, text in texts) else 3)
+    own = [text for part, _, text in texts if part.kind != "document"]
+    shared = min(max(entry.tokens / (sum(map(len, own)) or 1), 0.1), 0.6 if all(map(str.isascii, own)) else 3)
     pages: list[Page] = []
-    width, own_kinds = int(PAGE_TOKENS / density), kinds(parsed)
+    own_kinds = kinds(parsed)
     speaker = one_line(parsed.speaker, _LONGEST_NAME)
     for part, argument, text in texts:
-        call = calls.get(call_key(part.call)) if part.call else None
+        density = len(text.encode(errors="replace")) / len(text) / _BYTES_A_TOKEN if part.kind == "document" else shared
+        width, call = int(PAGE_TOKENS / density), calls.get(call_key(part.call)) if part.call else None
         if call and argument:
             call = replace(call, argument=one_line(argument, 40))
         starts = own_kinds.get(part) or {0: _kind(part, parsed.role, recalls)}
@@ -72,7 +74,7 @@ def _kind(part: Part, role: Role, recalls: frozenset[str]) -> str:
         return "media"
     if part.call in recalls:
         return "recall"
-    if part.kind in ("call", "thinking"):
+    if part.kind in ("call", "thinking", "document"):
         return part.kind
     if part.call or (role == "tool" and part.kind == "opaque"):
         return "result"

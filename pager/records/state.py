@@ -55,6 +55,9 @@ class Config(Struct, frozen=True):
     auto: bool = False  # evict when it pays; the budget is then only a ceiling
     rates: Rates | None = None  # the caller's cache prices, in place of the model's
     timezone: str = "UTC"
+    user: str | None = None  # the owner
+    realm: bytes = b""  # a hash of the proxy's credentials; one name under two of them is two memories
+    user_memory: bool = False  # what the user said in other sessions may fault in
 
     @property
     def known_budget(self) -> int | None:

@@ -35,6 +35,10 @@ class Clip(Struct, frozen=True, array_like=True):
 
     characters: int
     keeps_media: bool = True
+    newest_images: int | None = None  # how many of its images it keeps, if not all
+
+
+UNCUT = Clip(2**31)  # cuts nothing, but marks a message as not shown whole
 
 
 class Piece(Struct, frozen=True, array_like=True):
@@ -48,6 +52,7 @@ class Piece(Struct, frozen=True, array_like=True):
     quotes: bool = False  # the text of the hot pages follows it, which spares storing that twice
     summary: int | None = None  # the id of the summary that it shows
     carried: Ranges = Ranges()  # pages of the messages that the next eviction must read to say this again
+    image: int | None = None  # the page of an image that follows the block's text
 
 
 class Section(Struct, frozen=True, array_like=True):
@@ -81,6 +86,7 @@ class MemoryBlock(Struct, frozen=True):
 
 
 HOW_TO_READ = "{how to read}"
+ELSEWHERE_SECTION = "other conversations"  # in a fault's block
 EVERY_PAGE = Ranges(((0, 2**40),))  # cited by text whose sources are not known, which goes with any drop
 
 

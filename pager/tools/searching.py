@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from pager.assist import longterm
-from pager.engine import search
+from pager.engine import search, users
 from pager.engine.engine import Engine
 from pager.errors import PagerError
 from pager.paging.corrections import Corrections, users_pages
@@ -26,13 +26,14 @@ def _search(engine: Engine, arguments: Arguments) -> str:
     period = search.period(engine, arguments.get("since") or None, arguments.get("until") or None)
     hits = search.best_pages(engine, query, _HITS + 2, exact, period)
     pages = engine.transact(partial(_worth_showing, engine, hits))
+    elsewhere = answers.recollections(engine, users.said_elsewhere(engine, query, _RECOLLECTIONS, exact, period))
     if not pages:
         advice = "other dates, or none" if period else "without `exact`" if exact else "other words"
-        return notice(f"nothing in this conversation matches; try {advice}")
-    found = answers.fitting(engine, engine.run(_with_corrections, pages, query), in_a_row=False)
+        return elsewhere or notice(f"nothing in this conversation matches; try {advice}")
+    found = answers.fitting(engine, engine.run(_with_corrections, pages, query), in_a_row=False, beside=elsewhere)
     answers.record(engine, found, "context_search")
     heading = f"{'newest' if exact else 'best'} matches first, quoted as data; context_read gives other pages"
-    return answers.text(engine, heading, found, with_sequels=True)
+    return answers.text(engine, heading, found, with_sequels=True) + elsewhere
 
 
 context_search = Tool(search_tool.NAME, *search_tool.DEFINITIONS[search_tool.NEWEST], _search)
@@ -66,6 +67,8 @@ def _with_corrections(engine: Engine, pages: Sequence[Page], query: str) -> list
     required=("query",),
 )
 def context_memory(engine: Engine, arguments: Arguments) -> str:
+    if elsewhere := answers.recollections(engine, users.said_elsewhere(engine, _query(arguments), _RECOLLECTIONS)):
+        return elsewhere
     if (found := longterm.search(engine, _query(arguments), _RECOLLECTIONS)) is None:
         raise PagerError("long-term memory is not available now; go on without it")
     width = 3 * engine.run(Engine.answer_room) // (len(found) or 1)  # characters

@@ -40,7 +40,9 @@ def handle(engine: Engine, call: Any) -> Message | None:
         raise MessageError(f"a tool call must be an object, not {type(call).__name__}")
     if not (tool := find(format.called_tool(call) or "")):
         return None
-    return format.answer(call, *run(engine, tool, format.read_call(call)))
+    text, failed = run(engine, tool, format.read_call(call), shows_images=format.images_in_results)
+    has_images = tool is reading.context_read and format.images_in_results and not failed
+    return format.answer(call, text, failed, reading.images_in(engine, text) if has_images else ())
 
 
 def find(name: str) -> Tool | None:
@@ -49,7 +51,7 @@ def find(name: str) -> Tool | None:
     return next((tool for tool in tools if f".{name}".endswith((f"_{tool.name}", f".{tool.name}"))), None)
 
 
-def run(engine: Engine, tool: Tool, call: Part) -> tuple[str, bool]:
+def run(engine: Engine, tool: Tool, call: Part, shows_images: bool = False) -> tuple[str, bool]:
     """The answer, and whether the call failed. A model's mistake is an answer, not an exception."""
     try:
         arguments = json.loads(call.text or "{}")
@@ -59,7 +61,10 @@ def run(engine: Engine, tool: Tool, call: Part) -> tuple[str, bool]:
         fields = ", ".join(tool.schema["required"] or tool.schema["properties"]) or "no fields"
         return notice(f"the arguments must be a JSON object with {fields}"), True
     try:
-        return _vouched(engine, tool, arguments), False
+        text = _vouched(engine, tool, arguments)
+        if tool is reading.context_read and not shows_images:
+            text += reading.restore_images(engine, text)
+        return text, False
     except StoreError:
         raise
     except PagerError as error:
@@ -74,7 +79,7 @@ def _vouched(engine: Engine, tool: Tool, arguments: Arguments) -> str:
     def record() -> None:
         if erased and engine.log.state.erased == erased:
             vouch_for(engine.log, text)
-        if tool in GROUPS["recall"]:
+        if tool in (*GROUPS["recall"], *GROUPS["memory"]):
             engine.log.count(Tally(recall_calls=1))
 
     engine.transact(record)

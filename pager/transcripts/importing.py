@@ -23,11 +23,14 @@ def store(pager: Pager, transcript: Transcript, taken: Collection[str]) -> Impor
     system = [{"role": "system", "content": transcript.system}] if transcript.system else []
     wanted = _digests([*system, *transcript.messages], transcript)
     for id in session_ids(transcript):
+        if id in taken and transcript.user and pager.session(id)._log.state.config.user not in (None, transcript.user):
+            continue
         held = _digests(pager.session(id).history(), transcript) if id in taken else []
         shared = common_prefix(held, wanted)
         # An agent's own id proves that this is the same conversation, even if it has been rewound since.
         if shared < min(len(held), len(wanted)) and not (transcript.id and shared):
             continue
+        pager.session(id, user=transcript.user)
         if shared < len(wanted) or id not in taken:
             session = pager.session(id, format=transcript.format, timezone=transcript.timezone)
             session.store(transcript.messages, system=transcript.system, diverged="branch", times=transcript.times)

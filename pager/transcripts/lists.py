@@ -70,8 +70,9 @@ def _from_messages(record: Record, messages: list[Record], fields: Json) -> Pars
     times, listed = times_of(messages), fields.get("times")
     if isinstance(listed, list) and len(listed) == len(messages):  # as an export has them
         times = {message.place: time for message, time in zip(messages, listed, strict=True)}
-    name, zone, model = (text_field(fields, key) for key in ("session", "timezone", "model"))
-    return ParsedTranscript(messages, format, system, tools, name, None, times, zone if name else None, model)
+    name, model = text_field(fields, "session"), text_field(fields, "model")
+    zone, user = (text_field(fields, key) if name else None for key in ("timezone", "user"))  # in an export alone
+    return ParsedTranscript(messages, format, system, tools, name, times=times, timezone=zone, model=model, user=user)
 
 
 def _stated_format(record: Record, messages: list[Record], fields: Json) -> str | None:

@@ -83,10 +83,8 @@ def _finish(parsed: ParsedTranscript, name: str, format: str | None) -> Transcri
     system = _checked(Record("the system prompt", parsed.system or None), plain)
     tools = _checked(Record("the tools", parsed.tools or None), plain)
     times = [_seconds(parsed.times.get(record.place)) for record in parsed.messages]
-    known = times if any(times) else None
-    return Transcript(
-        parsed.name or name, format, messages, system, tools, parsed.id, known, parsed.timezone, parsed.model
-    )
+    stated = (times if any(times) else None, parsed.timezone, parsed.model, parsed.user)
+    return Transcript(parsed.name or name, format, messages, system, tools, parsed.id, *stated)
 
 
 def _seconds(time: Any) -> float | None:

@@ -25,6 +25,7 @@ class Transcript:
     times: list[float | None] | None = None  # when each message was sent, if the file says for any
     timezone: str | None = None
     model: str | None = None  # the last that the file names
+    user: str | None = None  # the owner that an export names
 
 
 class Record(NamedTuple):
@@ -53,6 +54,7 @@ class ParsedTranscript(NamedTuple):
     times: Mapping[str, Any] = {}  # as the file has them, by the place of a message
     timezone: str | None = None
     model: str | None = None
+    user: str | None = None
 
 
 def text_field(value: Json, key: str) -> str | None:

@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 from pager import StoreError
+from pager.engine import conversation
 from pager.formats.feedback import read_usage
 from pager.integrations.exchange import HIDDEN_ROUNDS
 from pager.session import Session
@@ -226,7 +227,7 @@ def test_when_paging_fails_the_original_goes_through_cut_to_the_budget(agent, se
     def fail(*arguments, **options):
         raise StoreError("the disk is full")
 
-    monkeypatch.setattr(Session, "fit", fail)
+    monkeypatch.setattr(conversation, "take_turn", fail)
     agent.say("Hello.")
     assert server.requests[0].tool_names == ["read"]
     assert server.requests[0].messages[-1] == {"role": "user", "content": "Hello."}

@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from pager import models
 from pager.errors import MessageError
 from pager.formats import feedback, media
-from pager.formats.base import BlockIndex, Format, Part, TextCounter
-from pager.formats.plain import TEXT_TYPES, Message, at, replaced
+from pager.formats.base import BlockIndex, Format, Part, Picture, TextCounter
+from pager.formats.plain import CACHE_MARKERS, TEXT_TYPES, Message, at, replaced
 from pager.formats.plain import blocks as blocks_in
 from pager.formats.typed import fields, redaction
 from pager.formats.typed.counting import block_tokens, data_tokens
@@ -22,7 +23,20 @@ _CREDENTIALS = ("authorization", "authorization_token", "headers")  # of a hoste
 _SERVER_CALLS = ("mcp_tool_use", "server_tool_use", "mcp_call")
 
 
+class PictureLimits(NamedTuple):
+    """For one request. docs/reference/media.md has the sources."""
+
+    most: int
+    characters: int  # of base64, which leaves room for the rest of the request
+    large_side: int = 2_000  # pixels
+    most_if_large: int = 500
+
+
+CLAUDE_PICTURES = PictureLimits(100, 28_000_000, most_if_large=20)
+
+
 class TypedFormat(Format):
+    picture_limits = PictureLimits(500, 45_000_000)
     text_type = "text"
     own_types: tuple[str, ...]  # of blocks that no other format has
     tools_framing = 16
@@ -42,6 +56,27 @@ class TypedFormat(Format):
     def image_tokens(self, message: Message) -> int:
         found = (block for _, block in blocks_in(message) if media.is_media(block) and media.is_image(block))
         return sum(map(media.image_tokens, found))
+
+    def pictures(self, message: Message) -> tuple[Picture, ...]:
+        found = [block for _, block in blocks_in(message)]
+        found += [message["output"]] if isinstance(message.get("output"), dict) else []  # a computer's screenshot
+        return tuple(media.picture(block) for block in found if media.is_media(block) and media.is_image(block))
+
+    def takes(self, pictures: Sequence[Picture], model: str | None) -> bool:
+        limits = self.picture_limits if not models.is_claude(model) else CLAUDE_PICTURES
+        has_large = any(picture.longest_side > limits.large_side for picture in pictures)
+        most = limits.most_if_large if has_large else limits.most
+        return len(pictures) <= 1 or (
+            len(pictures) <= most and sum(each.characters for each in pictures) <= limits.characters
+        )
+
+    def document(self, message: Message, file: Part) -> tuple[str, bytes]:
+        return media.document(at(message, file.place))
+
+    def image_block(self, image: Part, own: Message | None) -> Message | None:
+        if own is None:
+            return self.image(image.text) if image.text.startswith(("data:", "http")) else None
+        return {key: item for key, item in at(own, image.place).items() if key not in CACHE_MARKERS}
 
     def read_usage(self, usage: Any) -> feedback.Reported:
         return feedback.read_usage(usage)

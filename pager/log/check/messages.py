@@ -157,12 +157,13 @@ class Messages:
         return [page for last, pages in read if pages and pages[-1].id == last for page in pages]
 
     def _are_sound(self, pages: Sequence[Page], derived: Sequence[Page], span: range) -> bool:
-        id, text = derived[0].message, "".join(page.text for page in derived)
+        """Another version of pypdf, or redaction, may have given other text for a document."""
+        id, text = derived[0].message, "".join(page.text for page in derived if page.kind != "document")
         if [(page.id, page.message) for page in pages] != [(number, id) for number in span]:
             return False
         if id in self._state.partly_dropped:
-            return all(page.text in text for page in pages)
-        return text == "".join(page.text for page in pages)
+            return all(page.text in text for page in pages if page.kind != "document")
+        return text == "".join(page.text for page in pages if page.kind != "document")
 
 
 def _keys(pages: range) -> tuple[bytes, bytes]:

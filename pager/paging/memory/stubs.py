@@ -18,6 +18,7 @@ STUB_TOKENS = 60  # in a listing
 _CHARACTERS_A_TOKEN = 3.6
 _WIDEST = 900  # characters
 _STEPS_A_STUB = 14  # a longer run of recent steps gets several stubs
+_MEDIA_NAMED = 3
 _SAMPLE = 8_000  # tokens that are read of a range for a listing
 
 
@@ -40,6 +41,7 @@ def for_gaps(draft: Draft, gaps: Sequence[tuple[int, int]]) -> list[Piece]:
         first = bisect_left(entries, span[0], key=lambda entry: entry.page_span[1] - 1)
         own = entries[first : bisect_left(entries, span[1], key=lambda entry: entry.first_page)]
         text = _text(story, span, steps_of(*span), own, min(_WIDEST, int(room * weight / max(left, 1e-9))))
+        text = "; ".join(filter(None, [text, _media(story, span, own)]))
         room, left = room - len(text), left - weight
         pieces.append(piece(span, text))
     return pieces
@@ -100,6 +102,22 @@ def _text(
     if not size:
         return told
     return f"{size}, ending with: {told}" if has_unread_pages else f"{size}: {told}"
+
+
+def _media(story: Story, span: tuple[int, int], entries: Sequence[Entry]) -> str:
+    """A note of the images and files in a range, with the pages of the newest."""
+    pages = [
+        page
+        for entry in entries
+        for page in story.pages[entry.id]
+        if page.kind == "media" and span[0] <= page.id < span[1]
+    ]
+    notes = []
+    for noun in ("image", "file"):
+        if ids := [page.id for page in pages if page.text == f"[{noun}]"]:
+            named = ", ".join(page_range(id, id) for id in ids[-_MEDIA_NAMED:])
+            notes.append(f"{counted(len(ids), noun)} ({'…, ' if len(ids) > _MEDIA_NAMED else ''}{named})")
+    return ", ".join(notes)
 
 
 def _size(log: LogReader, span: tuple[int, int]) -> str:

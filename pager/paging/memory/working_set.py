@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Set
 
+from pager.paging import images
 from pager.paging.memory import excerpts, names, pictures
 from pager.paging.memory.draft import Draft
 from pager.paging.policies.policy import Scene
@@ -10,6 +11,7 @@ from pager.paging.text import quotations
 from pager.quoting import notice
 from pager.ranges import Ranges
 from pager.records.lines import Lines
+from pager.records.media import is_image
 from pager.records.message import Page
 from pager.records.view import Section
 
@@ -42,8 +44,9 @@ def _forced(draft: Draft) -> list[Page]:
     snapshot, overrides, room = draft.snapshot, draft.snapshot.overrides, draft.most - draft.taken
     unshown, forced = draft.cold | Ranges.of(draft.kept.spec.clips), []
     for span in (*overrides.pinned.spans, *(overrides.restored - overrides.pinned).spans):
-        for page in bounded_pages(snapshot.log, span):
-            if page.quotable and page.message in unshown and page.id not in draft.shown:
+        cold = (page for page in bounded_pages(snapshot.log, span) if page.message in unshown)
+        for page in filter(None, (images.sized(page, snapshot) if is_image(page) else page for page in cold)):
+            if (page.quotable or is_image(page)) and page.id not in draft.shown:
                 room -= page.tokens + _LABEL_TOKENS
                 if room >= 0:
                     forced.append(page)

@@ -145,7 +145,7 @@ class Story:
         return {step.signature: step for step in (*self.steps, *telling)}
 
     def _said(self, entry: Entry) -> Iterator[Said]:
-        own = (page for page in self.pages[entry.id] if not page.call and page.kind not in UNQUOTED)
+        own = (page for page in self.pages[entry.id] if not page.call and page.kind not in (*UNQUOTED, "document"))
         texts = [list(pages) for _, pages in groupby(own, lambda page: page.source)]
         if entry.role == "assistant":
             following = (self.log.entry(entry.id + 1),) if entry.id + 1 in self.pages else ()

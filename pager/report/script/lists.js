@@ -8,6 +8,7 @@ const KINDS = {
   system: "system text",
   thinking: "thinking",
   media: "an image or file",
+  document: "the text of a PDF",
   recall: "a recall tool's answer",
   harness: "the harness's text",
   output: "a tool's output",

@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import zstandard
 
 from pager import limits
+from pager.engine.options import checked_user
 from pager.errors import PagerError
 from pager.integrations.conversations import Caller
 from pager.integrations.request import CLAUDE_CODE_SESSION
@@ -20,6 +21,7 @@ from pager.integrations.request import CLAUDE_CODE_SESSION
 REQUEST_BYTES = limits.MESSAGE_CHARACTERS
 TOKEN_HEADER = "x-ctxpager-token"
 NAME_HEADER = "x-ctxpager-session"
+USER_HEADER = "x-ctxpager-user"
 
 _PREFIX = re.compile(r"(?:/t/(?P<token>[^/]+))?(?:/s/(?P<name>[^/]+))?(?:/v1(?=/v1/))?(?P<path>.*)", re.DOTALL)  # P18
 _VERSION = re.compile(r"/v\d\w*(/|$)")
@@ -109,7 +111,12 @@ def identify(headers: Mapping[str, str], target: Target, tenant: str | None) -> 
     credentials += [f"?{name}={value}" for name, value in parse_qsl(target.query) if "key" in name.lower()]
     agent = next((row for row in _NAMING_HEADERS if any(headers.get(name) for name in row)), ())
     names = [target.name, headers.get(NAME_HEADER), *(headers.get(name) for name in agent)]
-    return Caller(("tenant", tenant) if tenant else sorted(credentials), [name for name in names if name])
+    try:
+        user = None if USER_HEADER not in headers else checked_user(headers[USER_HEADER])
+    except PagerError as error:  # to go on would store a conversation that its owner cannot have deleted
+        raise Refusal(400, f"{USER_HEADER}: {error}") from None
+    owner = ("tenant", tenant) if tenant else sorted(credentials)
+    return Caller(owner, [name for name in names if name], user=user)
 
 
 def decompress(content: bytes, encoding: str) -> bytes | None:

@@ -25,7 +25,7 @@ Headers = list[tuple[str, str]]
 
 _HOP_BY_HOP = frozenset({"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer"})
 _NOT_FORWARDED = _HOP_BY_HOP | {"expect", "host", "http2-settings", "transfer-encoding", "upgrade"}
-_OWN_HEADERS = frozenset({admission.TOKEN_HEADER, admission.NAME_HEADER})
+_OWN_HEADERS = frozenset({admission.TOKEN_HEADER, admission.NAME_HEADER, admission.USER_HEADER})
 
 log = logging.getLogger("ctxpager")
 
