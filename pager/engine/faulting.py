@@ -8,6 +8,7 @@ from pager.engine.engine import Engine
 from pager.engine.periods import Period, named_period
 from pager.log import timeline
 from pager.paging import elsewhere, faults
+from pager.paging.relevance import Then
 from pager.paging.settings import RECOLLECTED_SHARE
 from pager.paging.snapshot import Recollected, Snapshot
 from pager.ranges import Ranges
@@ -24,7 +25,7 @@ def relevant_pages(engine: Engine, snapshot: Snapshot, query: faults.Query) -> l
     is_one_day = calendar.day(log.entry(next(iter(snapshot.branch)))) == calendar.today
     period = None if is_one_day else _period(snapshot, query)
     then = timeline.pages_between(log, *period) & query.within if period else Ranges()
-    return faults.relevant(snapshot, query, search(query.within), faults.Then(then, search(then) if then else []))
+    return faults.relevant(snapshot, query, search(query.within), Then(then, search(then) if then else []))
 
 
 def recollections(engine: Engine, snapshot: Snapshot, query: faults.Query) -> list[Recollected]:

@@ -52,6 +52,7 @@ class FaultSettings:
     tokens: int
     of_room: float
     of_history: float  # at 0.08, faults cost what reading the whole history from the cache would
+    least_worth: float  # of a page of dialogue, where the best match has about 1; below it, most are unrelated
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,9 @@ class Settings:
 
     def for_chat(self) -> "Settings":
         """Where no tools are called, the recent turns are the working set, and faults do the rest."""
-        return replace(self, low_mark=0.4, tail=0.16, dialogue=1, dialogue_of_block=0.75, horizon=3, is_chat=True)
+        return replace(
+            self, low_mark=0.4, tail=0.16, dialogue=1, dialogue_of_block=0.75, horizon=3, names=0, is_chat=True
+        )
 
     def for_room(self, room: int) -> "Settings":
         """In a large room the last pages of the working set are worth less than recent messages."""
@@ -82,7 +85,7 @@ class Settings:
 
 
 RECALL = {
-    "cheap": Settings(FaultSettings(1.7, 1_200, 0.2, 0.03), low_mark=0.5),
-    "balanced": Settings(FaultSettings(1.4, 3_000, 0.52, 0.08)),
-    "thorough": Settings(FaultSettings(0.9, 6_000, 0.65, 0.25), low_mark=0.82, headroom=3_000),
+    "cheap": Settings(FaultSettings(1.7, 1_200, 0.2, 0.03, 0.3), low_mark=0.5),
+    "balanced": Settings(FaultSettings(1.4, 3_000, 0.52, 0.08, 0.21)),
+    "thorough": Settings(FaultSettings(0.9, 6_000, 0.65, 0.25, 0.08), low_mark=0.82, headroom=3_000),
 }
