@@ -18,7 +18,12 @@ _NAMES = (
 _NUMBERED = r"\b\d{4}[-/]\d\d?[-/]\d\d?\b|\b\d\d?[./]\d\d?[./]\d{4}\b|\b(?:in|of) (?:19|20)\d\d\b"
 _YEAR = re.compile(r"(?:\w+ )?((?:19|20)\d\d)")
 _VERBS = ("may", "march")  # months only with a preposition, a day or a year
-_REWORDED = {r"(?<=day)['’]s\b": "", r"\b(?:last|this past|the) weekend": "last Saturday", r"last night": "yesterday"}
+_REWORDED = {  # what dateparser would miss, or take for a date
+    r"(?<=day)['’]s\b": "",
+    r"\b(?:last|this past|the) weekend": "last Saturday",
+    r"last night": "yesterday",
+    r"\bwe\b": "they",
+}
 _READ = 400  # characters at the end of a request; a pasted text has dates of its own
 
 

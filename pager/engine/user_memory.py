@@ -95,9 +95,9 @@ class UserMemory:
         holding = [saying for saying in self.sayings.get(others) if wanted in saying.text]
         return self.sayings.standing(_within(period, holding)[::-1])[:limit]
 
-    def rest_of_message(self, number: int, limit: int) -> Sequence[Saying]:
+    def rest_of_message(self, number: int, uid: bytes, limit: int) -> Sequence[Saying]:
         found = self.sayings.after(number - 1, limit)
-        if not found or found[0].number != number:
+        if not found or found[0].number != number or found[0].uid == uid:
             return []
         return self.sayings.standing(list(takewhile(lambda saying: saying.first == found[0].first, found)))
 

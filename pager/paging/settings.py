@@ -72,7 +72,7 @@ class Settings:
     def for_chat(self) -> "Settings":
         """Where no tools are called, the recent turns are the working set, and faults do the rest."""
         return replace(
-            self, low_mark=0.4, tail=0.16, dialogue=1, dialogue_of_block=0.75, horizon=3, names=0, is_chat=True
+            self, low_mark=0.33, tail=0.16, dialogue=1, dialogue_of_block=0.75, horizon=3, names=0, is_chat=True
         )
 
     def for_room(self, room: int) -> "Settings":

@@ -89,7 +89,7 @@ def _from_elsewhere(engine: Engine, number: int) -> str:
 
     def read() -> Sequence[Saying]:
         memory = engine.user_memory if engine.log.state.config.user_memory else None
-        return memory.rest_of_message(number, _PAGES_READ) if memory else []
+        return memory.rest_of_message(number, engine.log.state.uid, _PAGES_READ) if memory else []
 
     if not (answer := answers.recollections(engine, engine.transact(read))):
         raise PagerError(f"m{number} holds nothing, and trying again will not help")

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from pager.log import transitions
 from pager.log.rows import pack, unpack
+from pager.quoting import ELSEWHERE
 from pager.ranges import START, Ranges
 from pager.records.state import State
 
@@ -94,7 +95,9 @@ def _check_pages(state):
     named |= {"recalled": Ranges.of(state.recalled)}
     for name, pages in named.items():
         assert not pages - _between(state.first_page, state.next_page), f"{name} holds a page that is not the session's"
-    assert not state.erased - _between(1, state.next_page), "erased holds a page that was never stored"
+    assert not state.erased - _between(1, state.next_page) - _between(ELSEWHERE, 2 * ELSEWHERE), (
+        "erased holds a page that was never stored"
+    )
     if state.parent:
         assert not state.parent.pages - _between(1, state.first_page), "the parent's pages overlap the session's"
 

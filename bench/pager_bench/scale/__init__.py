@@ -13,7 +13,7 @@ import click
 from pager import Pager
 from pager.cli.options import json_option
 from pager_bench import options, report
-from pager_bench.scale import many, tables
+from pager_bench.scale import many, tables, users
 from pager_bench.scale.corpus import Corpus, text_files
 from pager_bench.scale.long import SHORT, LongSession
 from pager_bench.scale.probes import StandIn, apart
@@ -34,7 +34,9 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option("--turns", type=click.IntRange(min=1), default=300, show_default=True, help="Timed at each length.")
 @click.option("--sessions", type=click.IntRange(min=1), default=10_000, show_default=True, help="In one store.")
 @click.option("--postgres", metavar="URL", help="Also measure turns in this database, in a session that is removed.")
-@click.option("--only", type=click.Choice(["long", "many", "rates"]), multiple=True, help="Run only this part.")
+@click.option(
+    "--only", type=click.Choice(["long", "many", "users", "rates"]), multiple=True, help="Run only this part."
+)
 @click.option(
     "--text", "folders", type=_FOLDER, multiple=True, metavar="DIR", help="Default: the installed Python code."
 )
@@ -54,7 +56,7 @@ def scale(
     no_model: bool,
     as_json: bool,
 ) -> None:
-    """Measure one very long session, many short ones, and the rate of turns.
+    """Measure one very long session, many short ones, a user's memory, and the rate of turns.
 
     The long session grows in batches, without views, and then takes the same turns as a session of 1,000 messages.
     Its pages get random vectors, as embedding them would take hours; queries are embedded by the real model.
@@ -63,7 +65,7 @@ def scale(
         if not postgres.startswith(("postgresql://", "postgres://")):
             raise click.BadParameter("it must start with postgresql://", param_hint="--postgres")
         Pager(postgres, embedder=None).close()  # fail before the long part
-    files, parts = text_files(folders), only or ("long", "many", "rates")
+    files, parts = text_files(folders), only or ("long", "many", "users", "rates")
     figures: dict[str, Any] = {}
     show: Callable[[report.Sheet], None] = (lambda sheet: None) if as_json else report.show
     with tempfile.TemporaryDirectory(prefix="ctxpager-scale-") as scratch:
@@ -87,6 +89,10 @@ def scale(
             crowd = apart(many.crowd, Path(scratch) / "many", corpus.questions(100), sessions)
             figures["many"] = asdict(crowd)
             show(tables.of_crowd(crowd))
+        if "users" in parts:
+            owned = min(sessions, users.MANY)
+            figures["users"] = asdict(measured := users.measure(Path(scratch) / "users", turns, owned))
+            show(tables.of_users(measured, owned))
         if "rates" in parts:
             stores = [(f"{scratch}/rates", "folder", 1)] + [(postgres, "PostgreSQL", n) for n in (1, 2) if postgres]
             history = Corpus(files).take(2 * turns + 2)

@@ -6,6 +6,7 @@ from pager_bench.report import Sheet
 from pager_bench.scale.long import SHORT, Point
 from pager_bench.scale.many import Crowd, Rate
 from pager_bench.scale.probes import Time
+from pager_bench.scale.users import FEW, Turns
 
 _MEASURES = {
     "turn": "append + build, median",
@@ -65,6 +66,11 @@ def of_crowd(crowd: Crowd) -> Sheet:
         ["expire a tenth, ms (of CPU)", "", _ms(crowd.expiry)],
     ]
     return Sheet(f"{crowd.sessions:,} sessions of one request", ["", "at a tenth", "at the end"], rows)
+
+
+def of_users(turns: Turns, sessions: int) -> Sheet:
+    row = ["first fit", _ms(turns.with_few), _ms(turns.with_many), _ratio(turns.with_many, turns.with_few)]
+    return Sheet("A user's memory", ["ms (of CPU)", f"{FEW} sessions", f"{sessions:,}", "ratio"], [row])
 
 
 def of_rates(rates: Sequence[Rate]) -> Sheet:

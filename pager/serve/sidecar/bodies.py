@@ -116,6 +116,7 @@ class Fit(BaseModel):
     mark_cache: bool = False
     cache: Literal["warm", "expired", "none"] = "warm"
     diverged: Literal["branch", "continue"] | None = None
+    times: list[str | float | None] | None = Field(default=None, description="When each message was sent.")
 
 
 class View(BaseModel):
@@ -132,6 +133,8 @@ class Search(BaseModel):
     query: str
     limit: int = Field(default=5, ge=1, le=1_000)
     exact: bool = Field(default=False, description="Find this very text, newest first.")
+    since: str | None = Field(default=None, description="A date or a time, in ISO form.")
+    until: str | None = None
 
 
 class Hits(BaseModel):

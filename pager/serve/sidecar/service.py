@@ -143,12 +143,14 @@ class Service:
             mark_cache=body.mark_cache,
             cache=body.cache,
             diverged=body.diverged,
+            times=body.times,
         )
         return bodies.View(**{name: getattr(view, name) for name in bodies.View.model_fields})
 
     def search(self, session_id: str, body: bodies.Search) -> bodies.Hits:
         """Find the pages that best match, hot or cold."""
-        return bodies.Hits(hits=self._existing(session_id).search(body.query, body.limit, exact=body.exact))
+        search = self._existing(session_id).search
+        return bodies.Hits(hits=search(body.query, body.limit, exact=body.exact, since=body.since, until=body.until))
 
     def read(self, session_id: str, body: bodies.Read) -> bodies.Text:
         """Return the original text of a page or a range."""
