@@ -17,9 +17,9 @@ from pager.records.state import Config
 from pager_backends import BackendError
 from pager_retrieval import Index, Match
 
-_MATCHES = 40
+_MATCHES = 24
 _MATCHES_IN_A_PERIOD = 2_000  # which are then sifted by their dates
-_CORRECTIONS = 100  # the newest
+_CORRECTIONS = 60  # the newest
 _STEP = 500  # sayings that are indexed by their words at once
 _STEPS_BEFORE_A_SEARCH = 8
 _VECTORS_STEP = 16

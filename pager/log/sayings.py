@@ -4,6 +4,7 @@ A session that quotes a saying first records a *loan*, by which a drop in the sa
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -44,8 +45,13 @@ class Saying(Struct, frozen=True, array_like=True):
         return rows.decoded(self.session)
 
     def as_page(self) -> Page:
-        id, first = ELSEWHERE + self.number, ELSEWHERE + self.first
-        return Page(id, first, first, "user", rows.decoded(self.text), self.tokens, speaker=self.speaker)
+        return _page_of(self)
+
+
+@lru_cache(2_048)  # so that what paging has worked out from it serves the next turn too
+def _page_of(saying: Saying) -> Page:
+    id, first = ELSEWHERE + saying.number, ELSEWHERE + saying.first
+    return Page(id, first, first, "user", rows.decoded(saying.text), saying.tokens, speaker=saying.speaker)
 
 
 class _Head(Struct, array_like=True):
