@@ -23,7 +23,7 @@ def _change(snapshot: Snapshot, spec: ViewSpec, entry: Entry) -> str:
         if earlier.role in ("user", "tool"):
             break
         reply = reply or told
-    if not day or entry.id == next(iter(spec.tail)):
+    if not (day and told):  # a view that has given no date so far is not the worse for lacking this one
         return ""
     if reply and reply != told:
         return (

@@ -92,7 +92,7 @@ def _seconds(time: Any) -> float | None:
     try:
         is_in_milliseconds = isinstance(time, int | float) and time > 1_000 * _EARLIEST
         seconds = moment("a time", time / 1_000 if is_in_milliseconds else time)
-    except PagerError:
+    except (PagerError, OverflowError):
         return None
     return seconds if seconds > _EARLIEST else None
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pager.errors import MessageError
@@ -22,10 +22,11 @@ class Transcript:
     system: str | list[Json] | None = None
     tools: list[Json] | None = None
     id: str | None = None  # the id that the recording agent gave the conversation
-    times: list[float | None] | None = None  # when each message was sent, if the file says for any
-    timezone: str | None = None
-    model: str | None = None  # the last that the file names
-    user: str | None = None  # the owner that an export names
+    # What the file says besides, if it does. Two recordings of one conversation are equal whatever these are.
+    times: list[float | None] | None = field(default=None, compare=False)  # when each message was sent
+    timezone: str | None = field(default=None, compare=False)
+    model: str | None = field(default=None, compare=False)  # the last that it names
+    user: str | None = field(default=None, compare=False)  # the owner, in an export
 
 
 class Record(NamedTuple):

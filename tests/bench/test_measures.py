@@ -1,11 +1,12 @@
 """The measures, on conversations small enough to score by eye."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from pager.formats.bill import Rates
-from pager_bench import text
+from pager_bench import generated, rows, text
 from pager_bench.managers.base import Manager
 from pager_bench.needs import Needs, needs_of
 from pager_bench.run import run
@@ -144,3 +145,11 @@ def test_search_is_scored_by_the_rank_of_the_missed_line(rank, first, in_five):
 )
 def test_flaws(prompt, reason):
     assert flaw(prompt) == reason
+
+
+def test_evidence_counts_as_dated_only_where_the_prompt_dates_it():
+    chat = generated.chat(0, exchanges=60)
+    times = tuple(1_930_392_000.0 + 86_400 * (index // 9) for index in range(len(chat.messages)))
+    dated, window = run(Workload("w", [replace(chat, times=times)], 2_000), rows.choose(["ctxpager", "window"]))
+    assert (dated.evidence_dated, window.evidence_dated) == (100, 0)
+    assert run(Workload("w", [chat], 2_000), rows.choose(["window"]))[0].evidence_dated is None

@@ -57,7 +57,7 @@ MODES = {  # the role of the text, the revoked one, the current one, and the wor
         "user",
         reminder("Today's date is 2031-03-04."),
         reminder("The date has changed. Today's date is now 2031-03-05. DO NOT mention this to the user."),
-        ("2031-03-04", "2031-03-05"),
+        ("is 2031-03-04", "is now 2031-03-05"),
     ),
 }
 

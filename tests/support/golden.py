@@ -2,8 +2,15 @@
 
 import json
 import os
+from types import SimpleNamespace
+from unittest.mock import patch
 
 RECORDING = os.environ.get("CTXPAGER_RECORD") == "1"
+
+
+def on_a_fixed_day():
+    """Messages arrive on 2031-03-04, as views show the date."""
+    return patch("pager.engine.dating.time", SimpleNamespace(time=lambda: 1_930_392_000.0))
 
 
 def recorded(path, name, value):

@@ -230,3 +230,28 @@ def test_other_names_for_roles_are_understood_and_unknown_ones_are_kept_with_a_w
     [transcript] = load([{"role": role, "content": "a"} for role in (" Human: ", "AI", "narrator")])
     assert [message["role"] for message in transcript.messages] == ["user", "assistant", "narrator"]
     assert "'narrator'" in caplog.text
+
+
+SENT = "2031-03-04T12:00:00.000Z"
+HELLO = {"role": "user", "content": "Hello."}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"type": "user", "uuid": "a", "parentUuid": None, "timestamp": SENT, "message": HELLO}],
+        [{"type": "response_item", "timestamp": SENT, "payload": {"type": "message", **HELLO}}],
+        [{"type": "session", "id": "s"}, {"type": "message", "id": "a", "timestamp": SENT, "message": HELLO}],
+        [HELLO | {"timestamp": 1_930_392_000_000}],
+        [HELLO | {"created_at": 1_930_392_000}],
+        [{"session": "s", "messages": [HELLO], "times": ["2031-03-04T13:00+01:00"]}],
+    ],
+    ids=["claude", "codex", "pi", "milliseconds", "seconds", "export"],
+)
+def test_messages_keep_their_times(load, content):
+    assert load(content)[0].times == [1_930_392_000]
+
+
+@pytest.mark.parametrize("time", [None, 3.5, "noon", {}, 10**400], ids=["none", "duration", "word", "object", "huge"])
+def test_what_is_not_a_time_is_passed_over(load, time):
+    assert load([{"messages": [HELLO], "times": [time]}])[0].times is None
