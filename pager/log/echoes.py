@@ -10,6 +10,7 @@ from pager.notices import NOTICES
 
 _MEMORY = re.compile(r"(?<!\\)\[ctxpager: memory[.,] ")
 _REQUEST = re.compile(r"\[ctxpager: the user's [a-z ]+ follows\]")  # in any version's words
+_IMAGE = re.compile(r"\[ctxpager: the image p\d+\]")  # before one that a view has brought back
 _CUT = re.compile(
     r"\n?\[ctxpager: (?:[\d,]+ more characters are paged out here|paged out, intact): p(\d+)[^\]\n]*\]\n?"
 )
@@ -19,7 +20,9 @@ _ADDITION = re.compile(
     rf"|{re.escape(NOTICES.end_of_memory)}|{_REQUEST.pattern}.*"
     r"|\[ctxpager: earlier pages that may be relevant.*?(?:(?<!\\)\[ctxpager: end of quoted pages\]|\Z)"
     r"|\[ctxpager: a tool result whose call is not shown.*"
-    rf"|\[ctxpager: (?:the context is|the messages that the summary replaces) [^\]]*\]|{re.escape(NOTICES.left_out)})",
+    r"|\[ctxpager: (?:the context is|the messages that the summary replaces) [^\]]*\]"
+    r"|\[ctxpager: (?:this message is from|the reply above) [^\]]*\]"
+    rf"|{_IMAGE.pattern}|{re.escape(NOTICES.left_out)})",
     re.DOTALL,
 )
 
@@ -50,7 +53,9 @@ def without_additions(message: Message, format: Format) -> Message | None:
     bare, parts = message, [part for part in parsed.parts if part.place]
     ends = next((index + 1 for index, part in enumerate(parts) if _REQUEST.search(part.text)), len(parts))
     for index, part in reversed(list(enumerate(parts))):
-        if index >= ends and holds_memory(parsed):  # the latest request, which the view had moved here
+        if (index >= ends and holds_memory(parsed)) or (
+            part.kind == "image" and index and _IMAGE.fullmatch(parts[index - 1].text)
+        ):  # the latest request, which the view had moved here
             bare = format.without_part(bare, part)
         elif part.is_text and (text := _ADDITION.sub("", part.text)) != part.text:
             bare = format.with_text(bare, part, text) if text else format.without_part(bare, part)

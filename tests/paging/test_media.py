@@ -61,6 +61,16 @@ def test_a_fault_on_its_message_brings_an_image_back_until_it_is_dropped(cold):
     assert not shows(session.view(view.turn)) and not shows(session.session.fit(chat.messages))
 
 
+def test_a_trimmed_view_is_stored_without_the_image_and_the_date_that_were_added(cold):
+    session, chat = cold
+    chat.assistant("Yes?").user("What colour is the button in the settings mock-up?")
+    first, *rest = session.session.fit(chat.messages, times=[None] * (len(chat.messages) - 1) + ["2099-01-01"]).messages
+    assert MOCK_UP in json.dumps(rest[-1]) and "this message is from 2099" in json.dumps(rest[-1])
+    session.store(Conversation(chat.format, [first, *rest[-2:]]).assistant("Blue.").messages)
+    stored = json.dumps([session.message(id) for id in range(1, session._log.state.next_id)])
+    assert "[ctxpager" not in stored and stored.count(MOCK_UP) == 1
+
+
 def test_restore_brings_an_image_back(cold):
     session, chat = cold
     session.restore("p4")
