@@ -78,7 +78,8 @@ def library_facts(opened):
         "journal.query": session.journal.query()[0],
     }
     for name, value in returned.items():
-        yield from (f"Session.{name} gives {field}" for field in inspect.signature(type(value)).parameters)
+        fields = inspect.signature(type(value)).parameters
+        yield from (f"Session.{name} gives {field}" for field in fields if not field.startswith("_"))
     for facet in ("notes", "journal", "file"):
         yield from class_facts(f"Session.{facet}", type(getattr(session, facet)), constructed=False)
     yield from (
