@@ -84,7 +84,7 @@ class Pager:
         id: str,
         *,
         budget: Budget | None = None,
-        format: Literal["openai", "anthropic", "responses"] | str | None = None,
+        format: Literal["openai", "anthropic", "responses", "gemini", "bedrock", "ollama"] | str | None = None,
         model: str | None = None,
         cache_prices: tuple[float, float] | Literal[False] | None = None,
         timezone: str | ZoneInfo | None = None,
@@ -187,7 +187,7 @@ class Pager:
             return expire(self._store, SPACE_PREFIX, older_than, flag("dry_run", dry_run), release)
 
     def wrap(self, client: Client, session: str | None = None, **options: Any) -> Client:
-        """An OpenAI or Anthropic client whose requests are paged. `options` are those of `session`."""
+        """A copy of a provider's client whose requests are paged. `options` are those of `session`."""
         from pager.integrations.wrap import wrap
 
         return wrap(self, client, session, **options)

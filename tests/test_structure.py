@@ -60,12 +60,13 @@ def test_paging_has_no_clock_store_or_threads_of_its_own():
 FORMAT_OWNERS = ("pager.formats", "pager.transcripts", "pager.frozen")
 # Words that mean nothing but a format or its JSON, and those that do so when they are used as a key.
 FORMAT_WORDS = {*FORMATS, *CACHE_MARKERS, *fields.CALL_IDS, *fields.SEALS, "developer", "input_schema", "stop_reason"}
-FORMAT_WORDS |= {kind for format in FORMATS.values() for kind in format.own_types if "_" in kind}
+FORMAT_WORDS |= {kind for format in FORMATS.values() for kind in getattr(format, "own_types", ()) if "_" in kind}
+FORMAT_WORDS |= {"functionCall", "functionResponse", "thoughtSignature", "toolUse", "toolResult", "cachePoint"}
 FORMAT_WORDS |= {"tool_calls", "function_call", "function_call_output", "tool_choice", "input_tokens", "is_error"}
 FORMAT_KEYS = {"role", "content", "function", "input", "output", "reasoning_content", "choices"}
-FORMAT_MODULES = tuple(f"pager.formats.{name}" for name in ("anthropic", "chat", "responses", "openai", "typed"))
+FORMAT_MODULES = tuple(f"pager.formats.{name}" for name in (*FORMATS, "chat", "typed", "keyed"))
 EXCEPTIONS = {
-    "pager.pager": {"openai", "anthropic", "responses"},  # the public signature lists them, for editors to suggest
+    "pager.pager": set(FORMATS),  # the public signature lists them, for editors to suggest
     "pager.assist.clients": {"role", "content"},  # it calls the providers' own SDKs
     "pager.assist.hermes": {"role", "content", "tool_calls", "tool_call_id"},  # the columns of Hermes's database
     "pager.serve.proxy.agents.codex": {"openai"},  # the name of its built-in provider

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pager import models
 from pager.engine.engine import Engine
 from pager.formats.bill import Rates
 from pager.formats.feedback import Reported
@@ -70,7 +69,7 @@ class _Size(NamedTuple):
 def tally_of(engine: Engine, reported: Reported, scale: float) -> Tally:
     """For a request with the last view, in which a counted token was `scale` of the provider's."""
     log, state = engine.log, engine.log.state
-    tariff = Tariff(state.config.model, state.lifetime, state.config.rates)
+    tariff = Tariff(state.config.priced_model, state.lifetime, state.config.rates)
     if not state.view:
         return tariff.tally(reported)
     view, repeats = _size_of_view(state), state.baseline.turn == state.turn
@@ -138,7 +137,7 @@ def _size_without_paging(engine: Engine, spec: ViewSpec, baseline: Baseline, vie
     messages = state.live.without(state.hidden | baseline.recalls | state.unshown)
     whole = size(messages)
     compacted = baseline.compacted if whole - baseline.compacted >= view.tokens else 0
-    limit = state.config.ceiling or models.default_budget(state.config.model)
+    limit = state.config.ceiling or state.config.default_budget
     if limit and (whole - compacted) * engine.factor() > limit:
         # No client could send this. It is taken to cut its history to the size of our view, with no summary to pay for.
         return _Size(view.tokens, view.reused), whole - view.tokens

@@ -9,6 +9,7 @@ from pager.engine.engine import Engine
 from pager.engine.intake import History
 from pager.engine.turn import take_turn
 from pager.errors import MessageError, PagerError
+from pager.formats import Format
 from pager.formats.plain import json_value
 from pager.log.tables import put_metadata
 from pager.paging.snapshot import ViewOptions
@@ -16,7 +17,7 @@ from pager.values import View
 
 
 def view(engine: Engine, options: ViewOptions, history: History | None = None) -> View:
-    with _comparing(history.messages if history else [], options.system, options.tools):
+    with _comparing(engine.log.format, history.messages if history else [], options.system, options.tools):
         return engine.run(take_turn, options, history)
 
 
@@ -32,7 +33,7 @@ def store(engine: Engine, history: History, system: Any) -> None:
         messages, diverged, times = history
         engine.intake.match(History([*head, *messages], diverged, times and [None, *times]) if head else history)
 
-    with _comparing(history.messages):
+    with _comparing(engine.log.format, history.messages):
         engine.transact(match)
 
 
@@ -58,13 +59,13 @@ def _listed(messages: Any) -> list[Any]:
 
 
 @contextmanager
-def _comparing(messages: list[Any], system: Any = None, tools: Any = None) -> Iterator[None]:
+def _comparing(format: Format, messages: list[Any], system: Any = None, tools: Any = None) -> Iterator[None]:
     """Input is compared with the last before it is checked, and some values, such as arrays, cannot be compared."""
     try:
         yield
     except ValueError:
         for index, message in enumerate(messages):
-            json_value(f"messages[{index}]", message)
+            json_value(f"messages[{index}]", message, format.binary_fields)
         json_value("system", system)
         json_value("tools", tools)
         raise

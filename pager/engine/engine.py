@@ -190,7 +190,7 @@ class Engine:
 
     def price(self) -> Price:
         state = self.log.state
-        price = price_of(state.config.model, state.lifetime)
+        price = price_of(state.config.priced_model, state.lifetime)
         return Price(state.config.rates or price.rates, price.dollars)
 
     def policy(self) -> Policy:

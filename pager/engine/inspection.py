@@ -6,13 +6,11 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from pager import models
 from pager.checks import choice, flag, natural, positive
 from pager.engine.engine import Engine
 from pager.engine.selection import named_ranges
 from pager.errors import PagerError
 from pager.formats import FORMATS, Message
-from pager.formats.plain import copy
 from pager.formats.system import format_of, in_format
 from pager.log import head, tables
 from pager.log.log import Log
@@ -21,6 +19,7 @@ from pager.paging.memory import stubs
 from pager.paging.text import pieces_text
 from pager.quoting import notice, one_line
 from pager.ranges import Ranges
+from pager.records.conversion import converted
 from pager.records.dates import zone
 from pager.records.hot import hot_pages
 from pager.records.message import Entry
@@ -35,7 +34,9 @@ def history(engine: Engine, last: Any) -> list[Message]:
     log = engine.log
     leading, branch = head.stored(log), log.state.branch
     older = 0 if last is None else max(0, len(leading) + len(branch) - natural("last", last))
-    return leading[older:] + log.messages(list(branch.slice(older - len(leading), len(branch))))
+    ids = list(branch.slice(older - len(leading), len(branch)))
+    stored = zip(log.entries(ids), log.messages(ids), strict=True)
+    return leading[older:] + [FORMATS[entry.format].sendable(message) for entry, message in stored]
 
 
 def export(engine: Engine, format: Any) -> Message:
@@ -48,7 +49,9 @@ def export(engine: Engine, format: Any) -> Message:
     ids = list(log.state.branch)
     times: list[str | None] = [None] * len(messages)
     for entry, stored in zip(log.entries(ids), log.messages(ids), strict=True):
-        messages += [stored] if entry.format == target.name else target.write(FORMATS[entry.format].parse(stored))
+        own = FORMATS[entry.format]
+        written = [stored] if own is target else converted(own.parse(stored), entry, log, target)
+        messages += [target.sendable(message, as_json=True) for message in written]
         sent_at = None if entry.sent_at is None else datetime.fromtimestamp(entry.sent_at, zone(state.config.timezone))
         times += [sent_at.isoformat() if sent_at else None] * (len(messages) - len(times))
     offered = {"tools": tools} if tools and state.view and state.view.format == target.name else {}
@@ -63,7 +66,7 @@ def message(engine: Engine, id: Any) -> Message:
         return dict(log.text(name))
     if id in log.state.dropped or not log.stored_ids(id, id + 1):
         raise PagerError(f"session {engine.id!r} has no message {id}")
-    return dict(copy(log.message(id)))
+    return FORMATS[log.entry(id).format].sendable(log.message(id))
 
 
 def messages(engine: Engine, kind: str, offset: Any, limit: Any, last: Any) -> list[MessageInfo]:
@@ -158,7 +161,7 @@ def usage(engine: Engine) -> Usage:
         omitted = state.evicted | Ranges.covering(span for found in placeholders for span in found.messages.spans)
         fixed = state.preamble_tokens if state.view else head_tokens
         active = fixed + log.tokens(live.without(omitted)) + sum(found.tokens for found in placeholders)
-    active, window = math.ceil(active * factor), models.window(state.config.model)
+    active, window = math.ceil(active * factor), state.config.model_window
     active = min(active, budget or active)
     return Usage(
         active_tokens=active,

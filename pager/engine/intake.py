@@ -14,7 +14,7 @@ from pager.formats import Message
 from pager.formats.plain import json_value, plain
 from pager.formats.system import is_system
 from pager.frozen import redaction as frozen_redaction
-from pager.log import admission, head, transitions, views
+from pager.log import admission, head, likeness, transitions, views
 from pager.log.log import Log
 from pager.log.match import HistoryMatcher
 from pager.notices import NOTICES
@@ -43,7 +43,7 @@ class Intake:
 
     def receive(self, raw: Any, what: str = "the message", *, is_new: bool = False) -> Incoming:
         try:
-            message = plain(raw)
+            message = plain(raw, self._log.format.binary_fields)
             if not isinstance(message, dict):
                 raise MessageError(f"it is {type(raw).__name__}, not an object with a role")
             self._log.parse(message)
@@ -104,7 +104,7 @@ class Intake:
         if self._head != (messages, log.state.head):
             received = [self.receive(raw, f"messages[{index}]").message for index, raw in enumerate(messages)]
             head.put(log, [message for message in received if not head.is_dropped(log, message)])
-            self._head = (plain(messages), log.state.head)
+            self._head = (plain(messages, log.format.binary_fields), log.state.head)
 
     def append(self, raw: Any, hidden: bool = False, time: Any = None) -> int:
         log, incoming = self._log, self.receive(raw, is_new=True)
@@ -112,7 +112,8 @@ class Intake:
         if is_system(incoming.message) and not log.state.path:
             head.put(log, [*head.stored(log), incoming.message])
             return log.state.head[-1][0]
-        id = admission.append(log, incoming)
+        earlier = (likeness.stored_message(log, entry) for entry in log.entries(reversed(log.state.branch)))
+        id = admission.append(log, incoming._replace(message=log.format.paired(incoming.message, earlier)))
         if hidden:
             transitions.hide(log.state, id)
         dating.date_new_messages(log, id, {} if sent_at is None else {id: sent_at}, are_fresh=not hidden)

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
+from pager import models
 from pager.checks import choice, named, number, positive
 from pager.engine import billing
 from pager.engine.engine import Engine
@@ -42,6 +43,8 @@ def configure(engine: Engine, /, **options: Any) -> None:
     before, budget = engine.log.state.config, changes.pop("budget", None)
     if "cache_prices" in changes:
         changes["rates"] = changes.pop("cache_prices")
+    if before.window and changes.get("model", before.model) != before.model:
+        changes |= {"window": None, "ceiling": None}
     config = _with_budget(replace(before, **changes), before, budget)
     if before.user and (config.user, config.realm) != (before.user, before.realm):
         raise PagerError(f"session {engine.id!r} belongs to another user")
@@ -70,10 +73,13 @@ def resize(engine: Engine, tokens: int) -> None:
     transitions.configure(engine.log.state, replace(engine.log.state.config, budget=tokens))
 
 
-def set_ceiling(engine: Engine, tokens: int) -> None:
-    """Hold a budget that is taken from the model to this."""
+def set_ceiling(engine: Engine, tokens: int, window: int | None) -> None:
+    """Hold a budget that is taken from the model to this, or any budget if the window has been stated."""
     config = engine.log.state.config
-    if not (config.ceiling and config.ceiling <= tokens <= _MUCH_HIGHER * config.ceiling):
+    if window != config.window:  # what an overflow taught about another window no longer holds
+        learned = None if config.auto else config.budget
+        transitions.configure(engine.log.state, replace(config, ceiling=tokens, window=window, budget=learned))
+    elif not (config.ceiling and config.ceiling <= tokens <= _MUCH_HIGHER * config.ceiling):
         transitions.configure(engine.log.state, replace(config, ceiling=tokens))
 
 
@@ -162,6 +168,8 @@ def record_usage(engine: Engine, usage: Any) -> Reported:
         elif state.countable and _FACTORS[0] <= ratio <= _FACTORS[1]:
             # Up at once and down by halves, and never below our own count: an overflow costs more than slack.
             factor, scale = max(1.0, ratio, (ratio + (factor or ratio)) / 2), ratio
+            if state.config.is_local:  # whose figure may be of a prompt that it has cut, or partly cached (OL9)
+                factor = max(factor, engine.factor())
     transitions.calibrate(state, reported.prompt_tokens, reported.cached_tokens, factor, unmeasured)
     engine.log.count(billing.tally_of(engine, reported, scale))
     return reported
@@ -185,6 +193,9 @@ def shrink(engine: Engine, error: Any) -> bool:
 
 
 def _shrink(engine: Engine, overflow: Overflow) -> bool:
+    if overflow.room and not (engine.known_budget() or engine.log.state.cap):  # all that is known of this model
+        resize(engine, models.budget_in(overflow.room))
+        return True
     state, budget = engine.log.state, engine.budget()
     sent = min(budget, state.view_tokens * engine.factor() or budget)
     size = overflow.sent or (sent if state.countable else None)

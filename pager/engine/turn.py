@@ -28,7 +28,7 @@ def take_turn(engine: Engine, options: ViewOptions, history: History | None = No
     """Runs in `Engine.transact`, which commits all of it or nothing."""
     log, intake, now = engine.log, engine.intake, time.time()
     if options.ceiling:
-        set_ceiling(engine, options.ceiling)
+        set_ceiling(engine, options.ceiling, options.window)
     if history:
         intake.match(history, has_system=bool(options.system))
     preamble = intake.preamble(options.system, options.tools, log.state.search_tool)
@@ -75,7 +75,7 @@ def _plan(engine: Engine, snapshot: Snapshot) -> Plan:
 
 def _rates(engine: Engine) -> Rates:
     config, (rates, dollars) = engine.log.state.config, engine.price()
-    if dollars is None and not config.rates:
+    if dollars is None and not (config.rates or config.is_local):
         model = f"the prices of {config.model!a} are not known" if config.model else "no model is named"
         engine.services.note(
             f"{model}, so a cache read is taken to cost {rates.read:g} of the input price and a write {rates.write:g}; "

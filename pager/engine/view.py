@@ -16,11 +16,11 @@ from pager.values import View
 def view_of(
     engine: Engine, plan: Plan, preamble: Preamble, turn: int, evicted: Ranges, mark_cache: bool | KnownRequest = False
 ) -> View:
-    state = engine.log.state
+    state, format = engine.log.state, FORMATS[plan.spec.format]
     head, system, tools = copy([preamble.messages, preamble.system, preamble.tools])
-    messages = [copy(item.message) for item in plan.items]
+    messages = [format.sendable(item.message) for item in plan.items]
     marking = _marking(engine, plan, mark_cache) if mark_cache else None
-    FORMATS[plan.spec.format].set_cache_markers(messages, system, tools, marking)
+    format.set_cache_markers(messages, system, tools, marking)
     summaries = {piece.summary for block in plan.blocks for piece in block.pieces} if state.placeholders else set()
     return View(
         messages=head + messages,

@@ -5,17 +5,23 @@ from typing import Any
 
 from pager.formats.anthropic import Anthropic
 from pager.formats.base import Format, Parsed, Part
+from pager.formats.bedrock import Bedrock
 from pager.formats.chat import Chat
+from pager.formats.gemini import Gemini
+from pager.formats.ollama import Ollama
 from pager.formats.plain import Message, digest
 from pager.formats.responses import Responses
 
 __all__ = ["DEFAULT_FORMAT", "FORMATS", "Format", "Message", "Parsed", "Part", "detect", "digest"]
 
 DEFAULT_FORMAT = Chat()  # the one that most tools read
-FORMATS: dict[str, Format] = {format.name: format for format in (DEFAULT_FORMAT, Anthropic(), Responses())}
+FORMATS: dict[str, Format] = {
+    format.name: format for format in (DEFAULT_FORMAT, Anthropic(), Responses(), Gemini(), Bedrock(), Ollama())
+}
 
 
 def detect(messages: Iterable[Any], otherwise: str = DEFAULT_FORMAT.name) -> str:
     """The format of the first message that only one of them can be in. Plain text is valid in several."""
     objects = (message for message in messages if isinstance(message, dict))
-    return next((name for message in objects for name in FORMATS if FORMATS[name].claims(message)), otherwise)
+    names = [Ollama.name, *FORMATS]  # its calls and results look like those of Chat Completions, but for details
+    return next((name for message in objects for name in names if FORMATS[name].claims(message)), otherwise)

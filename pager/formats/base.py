@@ -3,16 +3,16 @@
 Outside this package a message is opaque: it is read as `Parsed`, and counted, built and edited by its `Format`.
 """
 
-import copy
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy as shallow_copy
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from pager.errors import MessageError
 from pager.formats.feedback import Reported
-from pager.formats.plain import Message, Place, at, digest, replaced
+from pager.formats.plain import Message, Place, at, copy, digest, replaced
 from pager.notices import NOTICES, Notices
 from pager.redaction import Redactor
 
@@ -39,6 +39,22 @@ class Picture(NamedTuple):
 
     characters: int
     longest_side: int  # in pixels, or 0 if that is not known
+
+
+class PictureLimits(NamedTuple):
+    """For one request. docs/reference/media.md has the sources."""
+
+    most: int
+    characters: int  # of base64, which leaves room for the rest of the request
+    large_side: int = 2_000  # pixels
+    most_if_large: int | None = None
+
+    def allow(self, pictures: Sequence[Picture]) -> bool:
+        has_large = any(picture.longest_side > self.large_side for picture in pictures)
+        most = (has_large and self.most_if_large) or self.most
+        return len(pictures) <= 1 or (
+            len(pictures) <= most and sum(each.characters for each in pictures) <= self.characters
+        )
 
 
 class Marking(NamedTuple):
@@ -108,6 +124,14 @@ class Parsed:
     def parts_of(self, call_id: str) -> list[Part]:
         return [part for part in self.parts if part.call == call_id]
 
+    def with_tools(self, tools: Mapping[str, str]) -> "Parsed":
+        """With each result naming its tool, given the tools by call, as some formats need to write it."""
+        parts = [
+            replace(part, tool=tools[part.call]) if part.kind == "result" and part.call in tools else part
+            for part in self.parts
+        ]
+        return replace(self, parts=parts)
+
 
 class Format(ABC):
     """One wire format. Methods take plain values and leave them unchanged, except `set_cache_markers`."""
@@ -115,16 +139,20 @@ class Format(ABC):
     name: str
     assistant_role = "assistant"
     results_share_a_message = False  # all results of a turn go in the one message after it
-    turns_span_messages = False  # an assistant turn is a run of items, and its results may come late
+    turns_span_messages = False  # an assistant's turn may be a run of messages
+    lists_items = False  # roles need not alternate, results may come late, and reasoning is a message of its own
     system_in_messages = True
     joins_system_messages = False
     reads_from_compaction = False  # what precedes the last compaction takes no room
     images_in_results = True
+    picture_limits = PictureLimits(500, 45_000_000)
+    binary_fields: tuple[str, ...] = ()  # in which a caller may give bytes
+    is_local = False  # the server sets the window, whatever the model could take, and sends no bill
     notices = NOTICES
 
     def with_notices(self, notices: Notices) -> Self:
         """This format as it repairs and converts messages in other words."""
-        reworded = copy.copy(self)
+        reworded = shallow_copy(self)
         reworded.notices = notices
         return reworded
 
@@ -137,6 +165,15 @@ class Format(ABC):
     @abstractmethod
     def claims(self, message: Message) -> bool:
         """Whether an unchecked message has something that only this format has."""
+
+    def paired(self, message: Message, earlier: Iterable[Parsed]) -> Message:
+        """With an id for each call and result that came without. `earlier` has the newest message first."""
+        return message
+
+    def sendable(self, message: Message, *, as_json: bool = False) -> Message:
+        """A copy for the caller, without what `paired` added, and with bytes where the caller gave bytes."""
+        copied: Message = copy(message)
+        return copied
 
     def digest(self, message: Message) -> bytes:
         """Equal for messages that a provider takes as the same. It is stored, so it must never change."""
@@ -159,7 +196,7 @@ class Format(ABC):
 
     def takes(self, pictures: Sequence[Picture], model: str | None) -> bool:
         """Whether a provider takes these in one request."""
-        return True
+        return self.picture_limits.allow(pictures)
 
     def document(self, message: Message, file: Part) -> tuple[str, bytes]:
         """The name of a file in a message, and its bytes if the message holds them."""
@@ -225,7 +262,7 @@ class Format(ABC):
     # Cutting, erasing and redacting
 
     def with_text(self, message: Message, part: Part, text: str) -> Message:
-        """Put `text` in place of a part that has a place. The places of the other parts still hold."""
+        """Put `text` in place of a part that has a place. The places of the parts before it still hold."""
         return replaced(message, part.place, text if part.is_text else self.text_block(text))
 
     @abstractmethod
@@ -238,7 +275,7 @@ class Format(ABC):
 
     def erased(self, message: Message, parts: Sequence[Part], notice: str) -> Message:
         """With `notice` in place of these parts. A call stays, without its arguments."""
-        for part in parts:
+        for part in reversed(parts):
             if part.place and part.kind == "call":
                 message = replaced(message, part.place, "{}" if isinstance(at(message, part.place), str) else {})
             elif part.place:
@@ -284,6 +321,10 @@ class Format(ABC):
     @abstractmethod
     def tool(self, name: str, description: str, schema: Message) -> Message: ...
 
+    def declarations(self, tools: Sequence[Message]) -> Sequence[Message]:
+        """One object for each tool, where a request groups or wraps them."""
+        return tools
+
     @abstractmethod
     def tool_names(self, tools: Sequence[Message]) -> list[str]: ...
 
@@ -326,6 +367,14 @@ class Format(ABC):
     def joined(self, first: Message, second: Message) -> Message:
         """Two neighbours of one role as one message."""
         return second | self.extended(first, self.content(second))
+
+    def in_call_order(self, message: Message, call_ids: Sequence[str]) -> Message:
+        """For a message that was joined from several, where the provider pairs results by their order."""
+        return message
+
+    def in_current_turn(self, message: Message) -> Message:
+        """For an assistant's message that a view shows after a request which it once preceded."""
+        return message
 
     def signs_thinking(self, model: str | None) -> bool:
         """Whether an edit invalidates the thinking after it (A10)."""

@@ -37,19 +37,43 @@ _WRITTEN_FOR = {
 def read_usage(usage: Any) -> Reported:
     """Anthropic counts cached tokens beside the prompt's (T4); OpenAI counts them within it (T5)."""
     try:
-        fields = plain(getattr(usage, "usage", None) or usage)
+        fields = plain(_in_common_terms(usage) or getattr(usage, "usage", None) or usage)
     except MessageError as error:
         raise MessageError(f"usage is not valid: {error}") from None
     if isinstance(fields, dict) and isinstance(fields.get("usage"), dict):
         fields = fields["usage"]
     if not isinstance(fields, dict) or not {"prompt_tokens", "input_tokens"} & fields.keys():
-        raise PagerError("usage must be a provider's usage object, with 'prompt_tokens' or 'input_tokens'")
+        raise PagerError("usage must be a provider's usage object, with 'prompt_tokens', 'input_tokens' or the like")
     details = fields.get("prompt_tokens_details") or fields.get("input_tokens_details") or {}
     cached = _number(fields, "cache_read_input_tokens") or _number(details, "cached_tokens")
     server_tools, readings = fields.get("server_tool_use"), _listed(fields, "iterations")
     used = (isinstance(server_tools, dict) and any(server_tools.values())) or bool(readings) or _ran_tools(usage)
     first = _prompt(readings[0]) if readings and _field(readings[0], "type") == "message" else None
     return Reported(_prompt(fields), cached, used, first, _written(fields, details))
+
+
+def _in_common_terms(reply: Any) -> dict[str, Any] | None:
+    """Gemini's, Bedrock's or Ollama's figures, under the names that OpenAI or Anthropic gives them."""
+    usage = _field(reply, "usageMetadata") or _field(reply, "usage_metadata") or _field(reply, "usage") or reply
+
+    def first(*names: str) -> Any:
+        return next((value for name in names if (value := _field(usage, name)) is not None), None)
+
+    if (tokens := first("promptTokenCount", "prompt_token_count", "prompt_eval_count")) is not None:  # GM18, OL9
+        cached = first("cachedContentTokenCount", "cached_content_token_count")
+        return {"prompt_tokens": tokens, "prompt_tokens_details": {"cached_tokens": cached}}
+    if (tokens := first("inputTokens")) is None:
+        return None
+    return {  # BR11
+        "input_tokens": tokens,
+        "output_tokens": first("outputTokens"),
+        "cache_read_input_tokens": first("cacheReadInputTokens"),
+        "cache_creation_input_tokens": first("cacheWriteInputTokens"),
+        "cache_creation": {
+            f"ephemeral_{_field(each, 'ttl')}_input_tokens": _field(each, "inputTokens")
+            for each in _listed(usage, "cacheDetails")
+        },
+    }
 
 
 def _written(fields: Any, details: Any) -> dict[int | None, int]:
@@ -91,10 +115,11 @@ class Overflow:
 _OVERFLOW = re.compile(
     r"prompt (is )?too long|input is too long|exceeds? (the )?(available )?context (limit|window|size)"
     r"|context_length_exceeded|context_window_exceeded|maximum context length is|exceed_context_size_error"
-    r"|input token count \(?\d+\)? exceeds the maximum|maximum prompt length is|\d+ maximum context length"
+    r"|input token count.{0,20} exceeds the maximum|maximum prompt length is|\d+ maximum context length"
     r"|prompt token count of \d+ exceeds|reduce the length of the messages|greater than the context length"
     r"|maximum context length of \d+|context length is only|request_too_large|prompt exceeds max length"
     r"|(exceeds|longer than) (the )?(model'?s )?(max(imum)? )?(allowed input|context) length|range of input length"
+    r"|longer than the context length|exceeds the context length"
     r"|context window exceed|exceeded model token limit|but the configured context size is"
 )
 _SENT = (
@@ -131,7 +156,8 @@ def read_overflow(error: Any) -> Overflow | None:
 
     Providers refuse too large a `max_tokens` in the same words. That is no overflow of the prompt.
     """
-    if reason := _field(error, "stop_reason"):  # a whole reply, whose text may well speak of overflows
+    reason = _field(error, "stop_reason") or _field(error, "stopReason")
+    if reason:  # a whole reply, whose text may well speak of overflows
         return _read_cut_reply(error) if _OVERFLOW.search(str(reason)) else None
     sources = (error, getattr(error, "body", None), getattr(error, "code", None))
     text = " ".join(map(_as_text, filter(None, sources)))[:20_000]
@@ -149,7 +175,10 @@ def _read_cut_reply(reply: Any) -> Overflow | None:
     """The prompt and the reply have filled the window between them."""
     usage = _field(reply, "usage")
     try:
-        sent, written = read_usage(usage).prompt_tokens, _number(plain(usage), "output_tokens")
+        sent, written = (
+            read_usage(usage).prompt_tokens,
+            _number(_in_common_terms(usage) or plain(usage), "output_tokens"),
+        )
     except PagerError:
         return Overflow(None, None)
     return _overflow(sent, sent + written, written)

@@ -9,7 +9,7 @@ from typing import Any
 
 from pager.formats import pdf
 from pager.formats.base import Picture
-from pager.formats.plain import Message
+from pager.formats.plain import BYTES, Message
 
 TYPES = frozenset({"image", "image_url", "input_image", "computer_screenshot", "document", "file", "input_file"})
 TYPES |= {"input_audio", "video_url", "image_generation_call"}
@@ -33,6 +33,23 @@ def payload(block: Message) -> str:
     return next((holder[key] for key in keys if isinstance(holder.get(key), str)), "")
 
 
+def block_of(address: str, kind: str) -> Message:
+    """What a format without typed blocks holds, in the form that the functions here read."""
+    return {"type": "input_audio" if address.startswith("data:audio") else kind, "url": address}
+
+
+def data_url(media_type: str, data: str) -> str:
+    """`data` may be in either alphabet of base64."""
+    standard = data.removeprefix(BYTES).replace("-", "+").replace("_", "/")
+    return f"data:{media_type};base64,{standard}"
+
+
+def split_data_url(address: str) -> tuple[str, str]:
+    """The media type, and the data in base64. Both are empty for any other address."""
+    head, separator, data = address.partition(";base64,")
+    return (head.removeprefix("data:").partition(";")[0], data) if separator and head.startswith("data:") else ("", "")
+
+
 def is_media(block: Message) -> bool:
     source = block.get("source")
     holds_text = isinstance(source, dict) and source.get("type") in ("text", "content")
@@ -49,7 +66,7 @@ def tokens(block: Message, pdf_page: int) -> int:
     data = _data(block)
     if block["type"] == "input_audio":
         return 50 + len(data) // 500
-    return pdf_page * (_pdf_pages(_bytes(data)) if data else 1)
+    return pdf_page * (pdf_pages(_bytes(data)) if data else 1)
 
 
 def picture(block: Message) -> Picture:
@@ -101,6 +118,6 @@ def _squares(size: tuple[float, float], side: int) -> int:
     return math.ceil(size[0] / side) * math.ceil(size[1] / side)
 
 
-def _pdf_pages(document: bytes) -> int:
+def pdf_pages(document: bytes) -> int:
     # The search is much quicker than opening the file, but compressed object streams hide the pages from it.
     return len(_PDF_PAGE_OBJECT.findall(document)) or pdf.page_count(document) or 1 + len(document) // 100_000

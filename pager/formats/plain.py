@@ -1,9 +1,10 @@
 """Messages as plain JSON values: copying them, editing copies, and telling them apart."""
 
+import base64
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, cast
 
 from pager import limits
@@ -14,14 +15,15 @@ Place = tuple[str | int, ...]  # the keys and indexes that lead to a value insid
 
 CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 TEXT_TYPES = ("text", "input_text", "output_text")
+BYTES = "\0bytes:"  # before the base64 of what a caller gave as bytes, and is to get back as bytes
 _LONGEST_NUMBER = 14_000  # bits; Python will not write more than 4,300 digits
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, binary_fields: Collection[str] = ()) -> Any:
     """A checked copy made of JSON types alone. The SDKs' objects become what the SDKs would send."""
     characters = values = 0
 
-    def convert(value: Any, depth: int) -> Any:
+    def convert(value: Any, depth: int, field: str = "") -> Any:
         nonlocal characters, values
         if (values := values + 1) > limits.MESSAGE_VALUES:
             raise MessageError(f"larger than the limit of {limits.MESSAGE_VALUES:,} values")
@@ -38,14 +40,16 @@ def plain(value: Any) -> Any:
         if depth > limits.NESTING:
             raise MessageError(f"nested deeper than the limit of {limits.NESTING} levels")
         if isinstance(value, (list, tuple)):
-            return [convert(item, depth + 1) for item in value]
+            return [convert(item, depth + 1, field) for item in value]
         if isinstance(value, (dict, Mapping)):
             if not all(isinstance(key, str) for key in value):
                 raise MessageError("an object has a key that is not a string")
-            return {convert(key, depth): convert(item, depth + 1) for key, item in value.items()}
+            return {convert(key, depth): convert(item, depth + 1, key) for key, item in value.items()}
         if hasattr(value, "model_dump") and not isinstance(value, type):
             fields = value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
-            return convert(_sendable(value, fields), depth)
+            return convert(_sendable(value, fields) if isinstance(fields, dict) else fields, depth)
+        if isinstance(value, bytes | bytearray) and field in binary_fields:
+            return convert(BYTES + base64.b64encode(value).decode(), depth)
         raise MessageError(f"{value if isinstance(value, float) else type(value).__name__} is not a JSON value")
 
     return convert(value, 0)
@@ -125,9 +129,9 @@ def _essence(block: Any) -> Any:
     return kept
 
 
-def json_value(name: str, value: Any) -> Any:
+def json_value(name: str, value: Any, binary_fields: Collection[str] = ()) -> Any:
     """A checked copy."""
     try:
-        return plain(value)
+        return plain(value, binary_fields)
     except MessageError as error:
         raise MessageError(f"{name} is not valid: {error}") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from pager.formats.base import Format, Parsed, Picture, Role
 from pager.formats.plain import Message
@@ -49,7 +50,7 @@ class Repair:
 
     def run(self, run: Sequence[Item | None]) -> list[Item]:
         """`None` stands where something is left out."""
-        if self._format.turns_span_messages:
+        if self._format.lists_items:
             self._late = _answered_calls(run)
             if any(item and item.parsed.stateful and self._format.refers_to_server(item.message) for item in run):
                 self._answerable = {id for item in run if item for id in item.parsed.results}  # on the server (R8)
@@ -161,14 +162,14 @@ class Repair:
 
     def _push(self, item: Item) -> None:
         gap, self._gap = self._gap, False
-        if self._format.turns_span_messages:
+        if self._format.lists_items:
             if (gap or item.parsed.role != "assistant") and self._items and _is_reasoning(self._items[-1]):
                 self._items = _without_last_reasoning(self._items)
             gap = gap and not self._items  # roles need not alternate
         last, format = self._last, self._format
         if last and self._belong_together(last, item):
             key, entries = ("joined", last, item), (*last.entries, *item.entries)
-            self._items[-1] = self._make(key, lambda: format.joined(last.message, item.message), entries, item.joins)
+            self._items[-1] = self._make(key, lambda: self._joined(last, item), entries, item.joins)
             return
         self._items += self._settings
         self._settings = []
@@ -176,9 +177,14 @@ class Repair:
             self._items.append(self._make(("gap", role), lambda: format.say(role, format.notices.left_out), (), False))
         self._items.append(item)
 
+    def _joined(self, last: Item, item: Item) -> Message:
+        turn = takewhile(lambda earlier: earlier.parsed.role == "assistant", reversed(self._items[:-1]))
+        calls = [call.call for earlier in reversed(list(turn)) for call in earlier.parsed.calls]
+        return self._format.in_call_order(self._format.joined(last.message, item.message), calls)
+
     def _belong_together(self, last: Item, item: Item) -> bool:
         role = item.message.get("role")
-        if role != last.message.get("role") or self._format.turns_span_messages:
+        if role != last.message.get("role") or self._format.lists_items:
             return False
         if role == "system":
             return self._format.joins_system_messages

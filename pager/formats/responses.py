@@ -28,7 +28,7 @@ class Responses(OpenAIFormat):
     name = "responses"
     text_type = "input_text"
     own_types = ("input_text", "output_text", "input_image", "input_file")
-    turns_span_messages = True
+    turns_span_messages = lists_items = True
 
     def claims(self, message: Message) -> bool:
         return ("role" not in message and "type" in message) or super().claims(message)

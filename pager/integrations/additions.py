@@ -10,9 +10,13 @@ MARKERS = "cache markers"
 _REFUSING = (400, 404, 422)
 _READ = 20_000  # characters of an error
 _NAMED = {
-    TOOLS: re.compile(r"not support (tool|function)|tool.{0,30} (requires|not supported)", re.IGNORECASE),
+    TOOLS: re.compile(
+        r"(not|n.t) support (tool|function)|tool.{0,30} (requires|not supported)"
+        r"|function calling.{0,80} (unsupported|not enabled)",
+        re.IGNORECASE,
+    ),
     USAGE: re.compile(r"stream_options|include_usage"),
-    MARKERS: re.compile(r"cache_control|prompt_cache_breakpoint"),
+    MARKERS: re.compile(r"cache_control|prompt_cache_breakpoint|cachePoint|allow prompt caching"),
 }
 
 

@@ -8,6 +8,7 @@ from pager.formats.feedback import read_overflow
 from pager.formats.http.codec import Json
 from pager.integrations.exchange_state import Concession, ExchangeState
 from pager.integrations.request import CLAUDE_CODE_SESSION, CODEX_METADATA, Request
+from pager.integrations.windows import is_local
 from pager.session import Session
 
 # An agent compacts its own history once a reply reports this many tokens: a header that it sends, models, tokens.
@@ -18,13 +19,19 @@ _COMPACTS_AT = (
     (CLAUDE_CODE_SESSION, re.compile(""), 167_000),
     (CODEX_METADATA, re.compile(""), 244_800),
 )
+_GEMINI_CLI_SHARE = 0.5  # of the window, which is where Gemini CLI does (GM28)
 _BELOW = 0.9  # it adds the newest results to that figure
 _MUCH_LESS = 0.75  # of a limit on the reply; some clients lower theirs a little with every turn
 
 
 def ceiling(request: Request) -> int | None:
     """The most that the client could send: under the window with room for the reply, and under where it compacts."""
-    budget = models.default_budget(request.model, request.wire.reply_limit(request.body))
+    reply_limit = request.wire.reply_limit(request.body)
+    if request.window or is_local(request):
+        return models.budget_in(request.window or models.LOCAL_WINDOW, reply_limit)
+    budget = models.default_budget(request.model, reply_limit)
+    if budget and request.headers.get("user-agent", "").startswith("GeminiCLI"):
+        return min(budget, int(_BELOW * _GEMINI_CLI_SHARE * (models.window(request.model) or 0)))
     points = (
         at for header, model, at in _COMPACTS_AT if header in request.headers and model.search(request.model or "")
     )
@@ -44,6 +51,12 @@ def shrink(session: Session, request: Request, error: str | Json) -> bool:
         state.concession = Concession(limit, before, session.budget)
         state.save(session)
     return True
+
+
+def learn(session: Session, error: str) -> bool:
+    """Give a session whose model is not known the budget that an overflow states."""
+    overflow = read_overflow(error)
+    return bool(overflow and overflow.room and not session._engine.known_budget() and session.shrink(error))
 
 
 def regain(session: Session, request: Request, state: ExchangeState) -> None:

@@ -29,6 +29,7 @@ from pager.integrations.records import Match, Record, Row
 from pager.integrations.request import Request
 from pager.integrations.unnamed import UnnamedSearch
 from pager.integrations.unpaged import Unpaged
+from pager.integrations.windows import Windows, is_local
 from pager.pager import Pager
 from pager.session import Session
 
@@ -68,7 +69,7 @@ class Conversations:
     def __init__(self, pager: Pager, options: Mapping[str, Any]) -> None:
         self.budget: Budget | None = options.get("budget")
         self.services, self.redactor = pager._services, pager._services.redactor
-        self.unpaged = Unpaged()
+        self.unpaged, self.windows = Unpaged(), Windows()
         self._pager, self._store = pager, pager._store
         self.user: str | None = options.get("user")  # for requests that name none
         self._user_memory = isinstance(options.get("memory"), str) and options["memory"] == "user"
@@ -89,7 +90,10 @@ class Conversations:
     def tariff(self, request: Request) -> Tariff:
         """For a request that goes through no session."""
         model = self._options.get("model") or request.model
-        model, prices = model if isinstance(model, str) else None, self._options.get("cache_prices")
+        model, prices = (
+            model if isinstance(model, str) and not is_local(request) else None,
+            self._options.get("cache_prices"),
+        )
         lifetime = request.wire.cache_lifetime(request.body) or usual_lifetime(model)
         return Tariff(model, lifetime, Rates(*prices) if prices else None)
 

@@ -5,13 +5,14 @@ The exchange touches no socket. It yields steps (see `steps.py`), so the proxy a
 
 import logging
 from collections.abc import Callable, Generator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 from pager.engine import billing, conversation
 from pager.errors import PagerError
 from pager.formats.feedback import read_overflow
-from pager.formats.http.base import MALFORMED, Relay, Reply, tool_name
+from pager.formats.http.base import MALFORMED, Relay, Reply
 from pager.formats.http.codec import Json, decode, encode
 from pager.integrations import budgets, vetting
 from pager.integrations.additions import MARKERS, TOOLS, USAGE, suspects
@@ -30,9 +31,26 @@ T = TypeVar("T")
 
 HIDDEN_ROUNDS = 5  # after these, the model is asked for an answer without calls
 SESSION_HEADER = "x-ctxpager-session"
-_REMEDIABLE = (400, 404, 413, 422, 500)
+_REMEDIABLE = (400, 403, 404, 413, 422, 500)
 
 log = logging.getLogger("ctxpager")
+
+
+@dataclass(frozen=True)
+class Paging:
+    """How a wrapped client's requests are paged."""
+
+    conversations: Conversations
+    caller: Caller
+    tools: bool
+
+    def exchange(self, request: Request) -> "Exchange":
+        return Exchange(self.conversations, self.caller, request, tools=self.tools)
+
+    def redacted(self, request: Request) -> bytes:
+        """The content of one that is not paged, such as one whose history the provider holds."""
+        cleaned = request.wire.redacted(request.body, self.conversations.redactor)
+        return request.content if cleaned is request.body else encode(cleaned)
 
 
 class Exchange:
@@ -56,11 +74,13 @@ class Exchange:
         self._thinking_left_out: list[bytes] = []
 
     def steps(self) -> Steps:
+        self._request.window = yield from self._conversations.windows.of(self._request)
         content = yield Work(self._prompt)
         relay: Relay | None = None
         while content is not None:
             head: Head = yield Send(content)
-            streams = "event-stream" in head.content_type if head.content_type else self._wire.streams(self._body)
+            kind = head.content_type
+            streams = self._wire.stream_type in kind if kind else self._wire.streams(self._body)
             if head.status == 200 and streams:
                 if relay is None:
                     relay = self._wire.relay(self._ours, self._body)
@@ -140,12 +160,14 @@ class Exchange:
     def _fit(self, session: Session) -> View:
         request, wire, tools = self._request, self._wire, self._request.tools
         self._session, self._state = session, ExchangeState.load(session)
+        request.window = request.window or session._log.state.config.window  # the model may have been unloaded since
         budgets.regain(session, request, self._state)
         refused = self._state.refused_fields | self._left_out
         if self._may_recall() and TOOLS not in refused:
-            taken = {tool_name(tool) for tool in tools}
+            taken = wire.format.tool_names(tools)
             groups = ("recall", "memory") if "memory" in session._engine.extensions else ("recall",)
-            ours = {name: tool for tool in session.tools(*groups) if (name := tool_name(tool)) and name not in taken}
+            named = ((name, tool) for tool in session.tools(*groups) for name in wire.format.tool_names([tool]))
+            ours = {name: tool for name, tool in named if name not in taken}
             tools = [*tools, *ours.values()]
             self._ours.update(ours)
             self._added |= {TOOLS} if ours else set()
@@ -157,6 +179,7 @@ class Exchange:
             mark_cache=marking or False,
             cache_lifetime=wire.cache_lifetime(self._body),
             ceiling=budgets.ceiling(request),
+            window=request.window,
         )
         history = conversation.history_of(self._state.without_echoes(request), diverged=None)
         fit = partial(conversation.view, session._engine, options, history)
@@ -166,7 +189,7 @@ class Exchange:
     def _may_recall(self) -> bool:
         """After the last hidden round, a client that demands a call must get one to its own tools."""
         must_stop = self._hidden_rounds >= HIDDEN_ROUNDS and self._wire.demands_a_call(self._body)
-        return self._offers_tools and self._wire.can_recall(self._body) and not must_stop
+        return self._offers_tools and self._wire.can_recall(self._body, self._request.model) and not must_stop
 
     def _paged_request(self, view: View) -> Json:
         request = self._wire.with_prompt(self._body, view.messages, view.system, view.tools)
@@ -174,7 +197,7 @@ class Exchange:
             request, plain = self._wire.with_usage(request), request
             self._added |= {USAGE} if request.get(USAGE) != plain.get(USAGE) else set()
         must_stop = self._hidden_rounds >= HIDDEN_ROUNDS and TOOLS in self._added
-        return request | self._wire.no_calls if must_stop else request
+        return self._wire.without_calls(request, self._ours, self._request.model) if must_stop else request
 
     def _unpaged_request(self) -> Json:
         """A side request goes whole. Any other is cut to the budget."""
@@ -287,6 +310,9 @@ class Exchange:
             self._paged = bool(read_overflow(text))
             self._is_aside = not self._paged
             return "paged like any other" if self._paged else None
+        if self._session and not self._paged and budgets.learn(self._session, text):
+            self._paged = True
+            return "paged to the window that it stated"
         if read_overflow(text):
             remedy = "with a smaller budget"
             helps = remedy not in self._remedies and session and budgets.shrink(session, self._request, text)

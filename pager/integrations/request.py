@@ -55,23 +55,36 @@ _decoder = _Decoder()
 
 
 class Request:
-    def __init__(self, wire: Wire, content: bytes, host: str = "", headers: Mapping[str, str] | None = None) -> None:
-        """`host` is the provider's."""
-        self.wire, self.content, self.host = wire, content, host
+    def __init__(
+        self,
+        wire: Wire,
+        content: bytes,
+        host: str = "",
+        headers: Mapping[str, str] | None = None,
+        path: str = "",
+        port: int | None = None,
+    ) -> None:
+        """`host`, `path` and `port` are the provider's."""
+        self.wire, self.content, self.host, self.path, self.port = wire, content, host, path, port
+        self.window: int | None = None  # of a local server, once an exchange has found it
         self.headers = {name.lower(): value for name, value in (headers or {}).items()}
         try:
             self.body, self._fingerprints = _decoder.request(wire, content)
         except (msgspec.DecodeError, RecursionError, *MALFORMED):
             self.body, self._fingerprints = decode(content) or {}, []
         self.history: list[Json] = wire.history(self.body)
-        self.system, self.tools, self.model = wire.system(self.body), wire.tools(self.body), wire.model(self.body)
-        if isinstance(self.model, str) and "context-1m" in self.headers.get("anthropic-beta", ""):
+        self.system, self.tools = wire.system(self.body), wire.tools(self.body)
+        self.model = wire.model(self.body, path)
+        betas = self.headers.get("anthropic-beta") or str(self.body.get("anthropic_beta"))
+        if isinstance(self.model, str) and "context-1m" in betas:
             self.model = self.model.removesuffix(LONG_WINDOW) + LONG_WINDOW
 
     def can_be_paged(self, unpaged: Unpaged) -> bool:
         """If not, it has to go to the provider as it is, and `unpaged` is told why."""
+        if self.wire.has_no_prompt(self.body):
+            return False
         if self.wire.is_delta(self.body):  # P11
-            remedy = "have the client send the whole history, not previous_response_id, conversation or references"
+            remedy = "have the client send the whole history, not previous_response_id, cachedContent or the like"
             unpaged.warn("the provider holds its history, so that the budget does not apply", remedy)
         elif not (self.history and isinstance(self.history, list)):
             unpaged.warn(f"its body is not JSON with a list in '{self.wire.history_field}'", "check the client")
@@ -89,7 +102,7 @@ class Request:
     @lazy
     def profile(self) -> Profile:
         texts, others = self.wire.instructions(self.system, self.head)
-        return Profile.of(texts, others + self.wire.prompt_fields(self.body), self.tools)
+        return Profile.of(texts, others + self.wire.prompt_fields(self.body), self.wire.format.declarations(self.tools))
 
     @lazy
     def fingerprints(self) -> list[bytes]:

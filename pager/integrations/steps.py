@@ -1,14 +1,37 @@
 """The steps that an exchange asks for, and the two loops that carry them out: blocking and async."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Generator,
+    Iterable,
+    Iterator,
+)
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, ExitStack
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 Chunks = TypeVar("Chunks")
 
+GET_TIMEOUT = 5  # seconds
+
 # Headers that describe the upstream's bytes, which the client does not get as they are.
 BODY_HEADERS = frozenset({"content-encoding", "content-length", "transfer-encoding"})
+_SIGNATURE = "AWS4-"  # starts the Authorization of a request whose signature covers its body
+_SIGNED_HEADERS = frozenset({"authorization", "x-amz-date", "x-amz-security-token", "x-amz-content-sha256"})
+
+
+def is_signed(headers: Iterable[tuple[str, str]]) -> bool:
+    return any(name.lower() == "authorization" and value.startswith(_SIGNATURE) for name, value in headers)
+
+
+def unsigned(headers: Collection[tuple[str, str]]) -> list[tuple[str, str]]:
+    """A request's headers less those that hold only for its own body."""
+    stale = {"content-length", "transfer-encoding", *(_SIGNED_HEADERS if is_signed(headers) else ())}
+    return [(name, value) for name, value in headers if name.lower() not in stale]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +58,13 @@ class Send:
 
 
 @dataclass(frozen=True, slots=True)
+class Get:
+    """Fetch this path from the upstream. Answered with the status and the content, or None if that cannot be done."""
+
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
 class Read:
     """Answered with the response's next chunk, or None at its end."""
 
@@ -54,11 +84,14 @@ class Start:
     content: bytes | None = None
 
 
-Steps = Generator[Send | Read | Work | Start | bytes, Any, None]
+Fetched = tuple[int, bytes] | None
+Steps = Generator[Send | Get | Read | Work | Start | bytes, Any, None]
 
 
 def drive(
-    steps: Steps, send: Callable[[bytes], AbstractContextManager[Response[Iterator[bytes]]]]
+    steps: Steps,
+    send: Callable[[bytes], AbstractContextManager[Response[Iterator[bytes]]]],
+    get: Callable[[str], Fetched] | None = None,
 ) -> Generator[Start | bytes, None, None]:
     """Yields the client's response. Closing the generator hangs up on the upstream."""
     answer: object = None
@@ -68,6 +101,8 @@ def drive(
                 upstream.close()
                 response = upstream.enter_context(send(step.content))
                 answer = response.head
+            elif isinstance(step, Get):
+                answer = get(step.path) if get else None
             elif isinstance(step, Read):
                 answer = next(response.chunks, None)
             elif isinstance(step, Work):
@@ -80,6 +115,7 @@ async def drive_async(
     steps: Steps,
     send: Callable[[bytes], AbstractAsyncContextManager[Response[AsyncIterator[bytes]]]],
     in_thread: Callable[[Callable[[], object]], Awaitable[object]],
+    get: Callable[[str], Awaitable[Fetched]] | None = None,
 ) -> AsyncGenerator[Start | bytes, None]:
     answer: object = None
     async with AsyncExitStack() as upstream:
@@ -88,6 +124,8 @@ async def drive_async(
                 await upstream.aclose()
                 response = await upstream.enter_async_context(send(step.content))
                 answer = response.head
+            elif isinstance(step, Get):
+                answer = await get(step.path) if get else None
             elif isinstance(step, Read):
                 answer = await anext(response.chunks, None)
             elif isinstance(step, Work):
@@ -96,7 +134,7 @@ async def drive_async(
                 yield step
 
 
-def _advance(steps: Steps, answer: object) -> Send | Read | Work | Start | bytes | None:
+def _advance(steps: Steps, answer: object) -> Send | Get | Read | Work | Start | bytes | None:
     try:
         return steps.send(answer)
     except StopIteration:

@@ -9,12 +9,12 @@ from pager.session import Session
 
 _CAUSES_KEPT = 256
 _OTHER_APIS = re.compile(
-    r"(/(?:completions|complete|messages|messages/batches|responses/compact|api/chat|api/generate|converse"
-    r"|converse-stream|invoke|invoke-with-response-stream|chat|interactions)"
+    r"(/(?:completions|complete|messages|messages/batches|responses/compact|api/generate"
+    r"|invoke|invoke-with-response-stream|chat|interactions)"
     r"|:(?:stream)?(?:generateContent|rawPredict))/?\Z",
     re.IGNORECASE,
 )
-_NOT_A_MODEL = re.compile(r"/(threads|conversations)/")
+_NOT_A_MODEL = re.compile(r"/(threads|conversations)/|/count-tokens:|/model/[^/]*(embed|rerank)")
 _REMEDIES = (
     (BudgetError, "raise the budget"),
     (StoreError, "check the store and its disk"),
@@ -49,5 +49,5 @@ class Unpaged:
         if found[1] == "/responses/compact":
             remedy = "the provider summarises the whole history, and refuses one that is larger than its window"
         else:
-            remedy = "have the client use /chat/completions, /responses or /v1/messages, or call session.fit() yourself"
+            remedy = "have the client use a route that docs/proxy.md lists, or call session.fit() yourself"
         self.warn(f"ctxpager does not page the route {found[1]}", remedy)

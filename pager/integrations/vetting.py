@@ -63,7 +63,7 @@ def holds_all(request: Request, session: Session) -> bool:
 
     def was_sent_more(spec: ViewSpec) -> bool:
         system, tools, *head = map(engine.log.text, spec.preamble)
-        theirs = [tool for tool in tools or () if tool_name(tool) not in SERVED_TOOLS]
+        theirs = [tool for tool in wire.format.declarations(tools or ()) if tool_name(tool) not in SERVED_TOOLS]
         texts, others = wire.instructions(system, list(filter(None, head)))
         return bool(spec.variants or Profile.of(texts, others, theirs).lost_in(request.profile))
 

@@ -91,6 +91,7 @@ class HistoryMatcher:
             self._matched[index].sent if self._is_unchanged(raw, index) else receive(raw, index)
             for index, raw in enumerate(history[same:], same)
         ]
+        arrivals = self._paired(arrivals, same)
         self._branch_version = None  # until the work below has succeeded
         for matched in self._matched[same:]:
             if not matched.ours:
@@ -114,6 +115,15 @@ class HistoryMatcher:
             else:
                 self._extend(rest)
         self._branch_version = log.state.branch_version
+
+    def _paired(self, arrivals: Sequence[Incoming], start: int) -> list[Incoming]:
+        """These follow the first `start` messages of the last history."""
+        format, paired = self._log.format, list[Incoming]()
+        for arrival in arrivals:
+            earlier = chain(reversed(paired), (self._matched[index].sent for index in reversed(range(start))))
+            message = format.paired(arrival.message, (format.parse(each.message) for each in earlier))
+            paired.append(arrival if message is arrival.message else Incoming(message, arrival.digest))
+        return paired
 
     def places_from(self, first: int) -> dict[int, int]:
         """Where the messages with ids from `first` on stand in the last history."""

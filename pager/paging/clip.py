@@ -20,15 +20,14 @@ def clipped(
     first, stop = entry.page_span
     if not (clip.keeps_media or parsed.stateful or parsed.role == "assistant"):
         return _text_alone(parsed, message, entry, clip, format, log, read_tool)
-    if clip.newest_images is not None:
-        images = [part for part in parsed.parts if part.kind == "image" and part.place]
-        for part in images[: max(0, len(images) - clip.newest_images)]:
-            message = format.with_text(
-                message, part, format.notices.older_image.format(pages=page_range(first, stop - 1))
-            )
     for part in (part for part in parsed.parts if part.is_text and part.place):
         if (text := _cut(part.text, entry, clip, format.notices, log, read_tool)) is not None:
             message = format.with_text(message, part, text)
+    if clip.newest_images is not None:
+        images = [part for part in parsed.parts if part.kind == "image" and part.place]
+        notice = format.notices.older_image.format(pages=page_range(first, stop - 1))
+        for part in reversed(images[: max(0, len(images) - clip.newest_images)]):
+            message = format.with_text(message, part, notice)
     return message
 
 
@@ -47,17 +46,19 @@ def _text_alone(
 ) -> Message:
     """The last resort: nothing large is left but a few texts, which can be cut. A PDF's text stands in for it."""
     notices, pages, stand_ins = format.notices, page_range(entry.first_page, entry.page_span[1] - 1), set()
-    documents = documents_of(entry, log)
+    documents, replacements = documents_of(entry, log), []
     for part in parsed.parts:
         words = "".join(page.text for page in next(documents, ())) if part.kind == "file" else ""
         if words and part.place:
             words = quoted(words)
             text = f"{notices.document}\n{_cut(words, entry, clip, notices, log, read_tool) or words}"
-            message = format.with_text(message, part, text)
+            replacements.append((part, text))
             stand_ins.add(text)
         elif part.kind in ("image", "file", "opaque") and part.place and not part.essential:
             text = notices.too_large.format(kind=one_line(part.tool, 40) or part.kind, pages=pages)
-            message = format.with_text(message, part, text)
+            replacements.append((part, text))
+    for part, text in reversed(replacements):
+        message = format.with_text(message, part, text)
     if not stand_ins:  # each of which is cut by itself, so that its marker names its own pages
         message = format.gathered(message)
     for part in (

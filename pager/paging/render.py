@@ -16,6 +16,7 @@ from pager.paging.clip import clipped
 from pager.paging.text import block_text, heading_of
 from pager.quoting import notice, page_range
 from pager.ranges import START
+from pager.records.conversion import converted
 from pager.records.media import image_block
 from pager.records.view import Incoming, LogReader, MemoryBlock, ViewSpec
 from pager.tokens import Counter
@@ -130,6 +131,8 @@ class Renderer:
             run += [None, self.compaction(layout.compaction, spec)]
         repair = self._repair(spec)
         items = repair.run(run[::-1])
+        if layout.inlined_request:
+            items = [self._after_request(item, layout.inlined_request, spec) for item in items]
         if spec.faults or spec.remarks:
             items = [self._with_additions(item, spec, fault_block) for item in items]
         if repair.settled:
@@ -137,6 +140,14 @@ class Renderer:
             calls = {part.call for item in filter(None, run) for part in item.parsed.parts}
             self._last = _Rendering(spec, blocks, ids, list(map(self.sent.get, ids)), items, calls)
         return items
+
+    def _after_request(self, item: Item, request: int, spec: ViewSpec) -> Item:
+        """The open request has moved up to the task, and so before the older steps that are kept."""
+        format = self._format_of(spec)
+        is_older = item.parsed.calls and item.entries and item.entries[0] < request
+        if not is_older or (message := format.in_current_turn(item.message)) is item.message:
+            return item
+        return self._make(format, ("after request", item), lambda: message, item.entries, item.joins)
 
     def compaction(self, id: int, spec: ViewSpec) -> Item:
         """The compaction in a message, as a message of its own."""
@@ -187,7 +198,8 @@ class Renderer:
         if clip := spec.clips.get(id):
             message = clipped(parsed, message, entry, clip, own, self._log, spec.read_tool)
         if own is not format:
-            return tuple(self._item(format, each, (id,), joins=True) for each in format.write(own.parse(message)))
+            written = converted(own.parse(message), entry, self._log, format)
+            return tuple(self._item(format, each, (id,), joins=True) for each in written)
         if strips_thinking and parsed.thinks:
             message = own.without_thinking(message)
         if not (repaired := own.repaired(message)):

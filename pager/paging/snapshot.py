@@ -39,6 +39,7 @@ class ViewOptions(NamedTuple):
     # What a wrapper or the proxy has read in the request.
     cache_lifetime: int | None = None
     ceiling: int | None = None  # on a budget that is taken from the model
+    window: int | None = None  # of a local server, which holds any budget to that ceiling
 
 
 class Recollected(NamedTuple):

@@ -29,9 +29,13 @@ def legal_window(
 ) -> list[Message]:
     """The system messages, the task, the open request and the newest whole groups that fit; always one group."""
     counter, wire = counter or _default_counter(), FORMATS[format]
-    history: list[Message] = [plain(message) for message in messages]
+    history = [plain(message, wire.binary_fields) for message in messages]
+    window = _window(history, wire, budget - wire.count_preamble(system, tools, counter), counter)
+    return list(map(wire.sendable, window))
+
+
+def _window(history: list[Message], wire: Format, room: int, counter: Counter) -> list[Message]:
     sizes = [wire.count(message, counter) for message in history]
-    room = budget - wire.count_preamble(system, tools, counter)
     if sum(sizes) <= room:
         return history
     parsed = [wire.parse(message) for message in history]

@@ -5,7 +5,7 @@ import os
 from msgspec import Struct, field
 
 from pager import models
-from pager.formats import DEFAULT_FORMAT
+from pager.formats import DEFAULT_FORMAT, FORMATS
 from pager.formats.bill import Rates
 from pager.formats.prices import usual_lifetime
 from pager.ranges import START, IdSequence, Ranges, common_prefix
@@ -58,12 +58,32 @@ class Config(Struct, frozen=True):
     user: str | None = None  # the owner
     realm: bytes = b""  # a hash of the proxy's credentials; one name under two of them is two memories
     user_memory: bool = False  # what the user said in other sessions may fault in
+    window: int | None = None  # as a request or its server has stated it
+
+    @property
+    def is_local(self) -> bool:
+        return models.is_local(self.model) or (FORMATS[self.format].is_local and not models.is_hosted(self.model))
+
+    @property
+    def priced_model(self) -> str | None:
+        """A model on one's own machine is not billed, though a provider may sell one of the same name."""
+        return None if self.is_local else self.model
+
+    @property
+    def model_window(self) -> int | None:
+        return self.window or (models.LOCAL_WINDOW if self.is_local else models.window(self.model))
+
+    @property
+    def default_budget(self) -> int | None:
+        if self.window or self.is_local:
+            return models.budget_in(self.window or models.LOCAL_WINDOW)
+        return models.default_budget(self.model)
 
     @property
     def known_budget(self) -> int | None:
         if self.budget and not self.auto:
-            return self.budget
-        default = models.default_budget(self.model) or (UNKNOWN_CEILING if self.auto else None)
+            return min(self.budget, self.ceiling or self.budget) if self.window else self.budget
+        default = self.default_budget or (UNKNOWN_CEILING if self.auto else None)
         return default and min(default, self.ceiling or default, self.budget or default)
 
 

@@ -35,14 +35,14 @@ def definitions(format: Format, groups: Iterable[str], version: int = search_too
 
 
 def handle(engine: Engine, call: Any) -> Message | None:
-    format, call = engine.log.format, json_value("the tool call", call)
+    format, call = engine.log.format, json_value("the tool call", call, engine.log.format.binary_fields)
     if not isinstance(call, dict):
         raise MessageError(f"a tool call must be an object, not {type(call).__name__}")
     if not (tool := find(format.called_tool(call) or "")):
         return None
     text, failed = run(engine, tool, format.read_call(call), shows_images=format.images_in_results)
     has_images = tool is reading.context_read and format.images_in_results and not failed
-    return format.answer(call, text, failed, reading.images_in(engine, text) if has_images else ())
+    return format.sendable(format.answer(call, text, failed, reading.images_in(engine, text) if has_images else ()))
 
 
 def find(name: str) -> Tool | None:

@@ -1,9 +1,11 @@
 """What an exchange needs to know of an API."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar
+from urllib.parse import unquote
 
 from pager.formats import Format
 from pager.formats.base import KnownRequest
@@ -41,7 +43,7 @@ class Reply:
 
     @property
     def filled_window(self) -> bool:
-        return self.body.get("stop_reason") == "model_context_window_exceeded"
+        return "model_context_window_exceeded" in (self.body.get("stop_reason"), self.body.get("stopReason"))
 
 
 class Relay(ABC):
@@ -49,6 +51,8 @@ class Relay(ABC):
 
     Everything passes at once but the events that end a round, which wait until it is known to be the last.
     """
+
+    reader: ClassVar[type[EventReader]] = EventReader
 
     def __init__(self, ours: Set[str], request: Json) -> None:
         self.ours = ours
@@ -61,17 +65,15 @@ class Relay(ABC):
         self.error: Json | None = None
         self.has_output = False
         self._held: list[Event] = []
-        self._reader = EventReader()
+        self._reader = self.reader()
 
     def feed(self, chunk: bytes) -> bytes:
         """What the client gets for this chunk."""
         return _relayed(self._reader.feed(chunk), self._pass)
 
     def flush(self) -> bytes:
-        """The upstream has closed. Some leave out the blank line after their last event."""
-        rest = bytes(self._reader.rest)
-        last = rest.rpartition(b"data:")[2].strip()
-        return self.feed(b"\n\n") if last == b"[DONE]" or decode(last) is not None else b""
+        """What the client gets once the upstream has closed."""
+        return _relayed(self._reader.flush(), self._pass)
 
     def close(self) -> bytes:
         """The events that end the last round."""
@@ -121,13 +123,22 @@ class Wire(ABC):
     relay: ClassVar[type[Relay]]
     history_field: ClassVar[str] = "messages"
     system_field: ClassVar[str | None] = None
-    no_calls: ClassVar[Json] = {"tool_choice": "none"}
+    stream_type: ClassVar[str] = "event-stream"  # a part of a stream's content type
+    model_in_path: ClassVar[re.Pattern[str] | None] = None
 
     is_system = staticmethod(content.is_system)
-    statements = staticmethod(content.statements)
-    instructions = staticmethod(content.instructions)
-    echo_of = staticmethod(echo.echo_of)
-    without_echoes = staticmethod(echo.without_echoes)
+
+    def statements(self, message: Json) -> Iterator[tuple[content.Speaker, list[content.Piece]]]:
+        return content.statements(message)
+
+    def instructions(self, system: Any, head: Sequence[Json]) -> tuple[list[str], list[Json]]:
+        return content.instructions(system, head)
+
+    def echo_of(self, hidden: Sequence[Json], last: Sequence[Json]) -> tuple[dict[bytes, list[int]], list[bytes]]:
+        return echo.echo_of(hidden, last)
+
+    def without_echoes(self, history: list[Json], texts: Mapping[bytes, list[int]], ids: Set[bytes]) -> list[Json]:
+        return echo.without_echoes(history, texts, ids)
 
     def history(self, request: Json) -> Any:
         return request.get(self.history_field)
@@ -138,8 +149,17 @@ class Wire(ABC):
     def tools(self, request: Json) -> list[Json]:
         return request.get("tools") or []
 
-    def model(self, request: Json) -> str | None:
-        return request.get("model") or None
+    def model(self, request: Json, path: str) -> str | None:
+        found = self.model_in_path and self.model_in_path.search(unquote(path))
+        return found[1] if found else request.get("model") or None
+
+    def window(self, request: Json) -> int | None:
+        """The window that a request asks its server for."""
+        return None
+
+    def has_no_prompt(self, request: Json) -> bool:
+        """Whether it rightly has nothing to page."""
+        return False
 
     def streams(self, request: Json) -> bool:
         return bool(request.get("stream"))
@@ -177,7 +197,7 @@ class Wire(ABC):
         """Whether the provider holds the history, and the request only what is new (P11)."""
         return False
 
-    def can_recall(self, request: Json) -> bool:
+    def can_recall(self, request: Json, model: str | None) -> bool:
         """Whether ctxpager's tools can be offered, and the response will be one reply that another round can follow."""
         return True
 
@@ -185,6 +205,10 @@ class Wire(ABC):
         given = {field: value for field, value in (("tools", tools), (self.system_field, system)) if field and value}
         same = messages == self.history(request)  # which the client may have given in a shorter form
         return {**request, **({} if same else {self.history_field: messages}), **given}
+
+    def without_calls(self, request: Json, ours: Set[str], model: str | None) -> Json:
+        """The request for an answer, after the last hidden round."""
+        return request | {"tool_choice": "none"}
 
     def with_usage(self, request: Json) -> Json:
         """The request with whatever it takes for the response to report usage."""
@@ -206,6 +230,11 @@ class Wire(ABC):
     @abstractmethod
     def hide(self, body: Json, ours: Set[str]) -> Json:
         """A response without any trace of ctxpager's tools."""
+
+
+def refuses_signature(error: str) -> bool:
+    """Whether Claude complains of its thinking, at a host that may reword the error."""
+    return INVALID_THINKING in error or "Invalid `signature`" in error
 
 
 def tool_name(tool: Json) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pager.formats import FORMATS
 from pager.formats.chat import signatures
-from pager.formats.http.base import INVALID_THINKING, Relay, Reply, Wire, tool_name
+from pager.formats.http.base import Relay, Reply, Wire, refuses_signature, tool_name
 from pager.formats.http.codec import Event, Json, hashed, sse
 
 _REASONING_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary"}
@@ -148,7 +148,7 @@ class Chat(Wire):
     format = FORMATS["openai"]
     relay = ChatRelay
 
-    def can_recall(self, request: Json) -> bool:
+    def can_recall(self, request: Json, model: str | None) -> bool:
         return _has_one_reply(request) and not request.get("functions")
 
     def with_usage(self, request: Json) -> Json:
@@ -157,7 +157,7 @@ class Chat(Wire):
         return {**request, "stream_options": {**(request.get("stream_options") or {}), "include_usage": True}}  # T5
 
     def refused_thinking(self, error: str, sent: Json) -> list[bytes]:
-        if INVALID_THINKING not in error and "Invalid `signature`" not in error:
+        if not refuses_signature(error):
             return []
         return [hashed(signature) for message in sent["messages"] for signature in signatures(message)]
 

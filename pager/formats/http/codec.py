@@ -1,5 +1,6 @@
 """JSON and server-sent events as they travel over HTTP, and the hash by which requests are recognised."""
 
+import base64
 import hashlib
 import json
 import re
@@ -30,7 +31,11 @@ def encode(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
-        return json.dumps(value, separators=(",", ":")).encode()
+        return json.dumps(value, separators=(",", ":"), default=_base64).encode()
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
 
 
 def hashed(*parts: str | bytes) -> bytes:
@@ -73,3 +78,27 @@ class EventReader:
             events.append(Event(raw, payload, decode(payload)))
         del self.rest[:start]
         return events
+
+    def flush(self) -> list[Event]:
+        """The upstream has closed. Some leave out the blank line after their last event."""
+        last = bytes(self.rest).rpartition(b"data:")[2].strip()
+        return self.feed(b"\n\n") if last == b"[DONE]" or decode(last) is not None else []
+
+
+class Line(Event):
+    def carrying(self, data: Json) -> bytes:
+        return self.raw if data == self.data else encode(data) + b"\n"
+
+
+class LineReader(EventReader):
+    """For a stream with one JSON object on each line."""
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        self.rest += chunk
+        if b"\n" not in chunk:
+            return []
+        *lines, self.rest = self.rest.split(b"\n")
+        return [Line(bytes(line) + b"\n", bytes(line), decode(bytes(line))) for line in lines]
+
+    def flush(self) -> list[Event]:
+        return self.feed(b"\n") if decode(bytes(self.rest)) is not None else []

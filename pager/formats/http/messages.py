@@ -1,5 +1,6 @@
 """Anthropic Messages."""
 
+import re
 from collections.abc import Set
 from typing import ClassVar
 
@@ -8,7 +9,9 @@ from pager.formats.base import KnownRequest
 from pager.formats.http.base import INVALID_THINKING, Relay, Reply, Wire
 from pager.formats.http.codec import Event, Json, decode
 from pager.formats.http.content import blocks
+from pager.formats.http.converse import MODEL_IN_PATH
 from pager.formats.http.echo import block_ids, without_blocks
+from pager.formats.http.frames import FrameReader, error_frame
 
 
 def _is_ours(block: Json, ours: Set[str]) -> bool:
@@ -93,9 +96,11 @@ class MessagesRelay(Relay):
 
 class Messages(Wire):
     format = FORMATS["anthropic"]
-    relay = MessagesRelay
+    relay: ClassVar[type[Relay]] = MessagesRelay
     system_field = "system"
-    no_calls: ClassVar[Json] = {"tool_choice": {"type": "none"}}
+
+    def without_calls(self, request: Json, ours: Set[str], model: str | None) -> Json:
+        return request | {"tool_choice": {"type": "none"}}
 
     def is_delta(self, request: Json) -> bool:
         return bool(request.get("thread"))
@@ -133,3 +138,22 @@ class Messages(Wire):
         if len(shown) == len(body["content"]):
             return body
         return {**body, "content": shown, "stop_reason": _stop_reason(body.get("stop_reason"), shown)}
+
+
+class MessagesOnVertex(Messages):
+    model_in_path = re.compile(r"/models/([^/]+):\w+/?\Z")
+
+
+class FramedMessagesRelay(MessagesRelay):
+    reader = FrameReader
+
+    def _error_event(self, error: Json) -> bytes:
+        return error_frame(error)
+
+
+class MessagesOnBedrock(Messages):
+    """InvokeModel, with Anthropic's body (BR19)."""
+
+    relay = FramedMessagesRelay
+    stream_type = "eventstream"
+    model_in_path = MODEL_IN_PATH

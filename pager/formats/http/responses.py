@@ -134,7 +134,7 @@ class Responses(Wire):
             isinstance(item, dict) and (item.get("type") == "item_reference" or item.keys() == {"id"}) for item in items
         )
 
-    def can_recall(self, request: Json) -> bool:
+    def can_recall(self, request: Json, model: str | None) -> bool:
         return not request.get("background")
 
     def with_prompt(self, request: Json, messages: list[Json], system: Any, tools: list[Json] | None) -> Json:

@@ -2,41 +2,31 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from pager import models
 from pager.errors import MessageError
 from pager.formats import feedback, media
-from pager.formats.base import BlockIndex, Format, Part, Picture, TextCounter
+from pager.formats.base import BlockIndex, Format, Part, Picture, PictureLimits, TextCounter
 from pager.formats.plain import CACHE_MARKERS, TEXT_TYPES, Message, at, replaced
 from pager.formats.plain import blocks as blocks_in
 from pager.formats.typed import fields, redaction
 from pager.formats.typed.counting import block_tokens, data_tokens
 from pager.redaction import Redactor
 
-_MESSAGE_FRAMING = 4
-_REPLY_FRAMING = 3
-_FEW_TEXTS = 3
-_LARGE_FIELD = 500  # characters
+MESSAGE_FRAMING = 4
+REPLY_FRAMING = 3
+FEW_TEXTS = 3
+LARGE_FIELD = 500  # characters
 _NEEDED_FIELDS = ("content", "output", "text", "source", "role", *fields.CALL_IDS)
 _CREDENTIALS = ("authorization", "authorization_token", "headers")  # of a hosted MCP tool's server
 _SERVER_CALLS = ("mcp_tool_use", "server_tool_use", "mcp_call")
-
-
-class PictureLimits(NamedTuple):
-    """For one request. docs/reference/media.md has the sources."""
-
-    most: int
-    characters: int  # of base64, which leaves room for the rest of the request
-    large_side: int = 2_000  # pixels
-    most_if_large: int = 500
 
 
 CLAUDE_PICTURES = PictureLimits(100, 28_000_000, most_if_large=20)
 
 
 class TypedFormat(Format):
-    picture_limits = PictureLimits(500, 45_000_000)
     text_type = "text"
     own_types: tuple[str, ...]  # of blocks that no other format has
     tools_framing = 16
@@ -46,12 +36,12 @@ class TypedFormat(Format):
         return any(isinstance(block, dict) and block.get("type") in self.own_types for block in blocks)
 
     def count(self, message: Message, counter: TextCounter) -> int:
-        return _MESSAGE_FRAMING + block_tokens(message, counter)
+        return MESSAGE_FRAMING + block_tokens(message, counter)
 
     def count_preamble(self, system: Any, tools: Sequence[Message] | None, counter: TextCounter) -> int:
         system_tokens = self.count(self.system_message(system), counter) if system else 0
         tool_tokens = self.tools_framing + data_tokens(tools, counter) if tools else 0
-        return _REPLY_FRAMING + system_tokens + tool_tokens
+        return REPLY_FRAMING + system_tokens + tool_tokens
 
     def image_tokens(self, message: Message) -> int:
         found = (block for _, block in blocks_in(message) if media.is_media(block) and media.is_image(block))
@@ -63,12 +53,7 @@ class TypedFormat(Format):
         return tuple(media.picture(block) for block in found if media.is_media(block) and media.is_image(block))
 
     def takes(self, pictures: Sequence[Picture], model: str | None) -> bool:
-        limits = self.picture_limits if not models.is_claude(model) else CLAUDE_PICTURES
-        has_large = any(picture.longest_side > limits.large_side for picture in pictures)
-        most = limits.most_if_large if has_large else limits.most
-        return len(pictures) <= 1 or (
-            len(pictures) <= most and sum(each.characters for each in pictures) <= limits.characters
-        )
+        return (CLAUDE_PICTURES if models.is_claude(model) else self.picture_limits).allow(pictures)
 
     def document(self, message: Message, file: Part) -> tuple[str, bytes]:
         return media.document(at(message, file.place))
@@ -121,12 +106,12 @@ class TypedFormat(Format):
         return replaced(message, place[:-1], blocks[:index] + blocks[index + 1 :])
 
     def gathered(self, message: Message) -> Message:
-        kept = {key: item for key, item in message.items() if key in _NEEDED_FIELDS or len(str(item)) <= _LARGE_FIELD}
+        kept = {key: item for key, item in message.items() if key in _NEEDED_FIELDS or len(str(item)) <= LARGE_FIELD}
         for key in ("content", "output"):
-            if _are_objects(kept.get(key)):
+            if are_objects(kept.get(key)):
                 kept[key] = blocks = [self.gathered(block) for block in kept[key]]
                 texts = [block for block in blocks if block.get("type") in TEXT_TYPES and "text" in block]
-                if len(texts) > _FEW_TEXTS:
+                if len(texts) > FEW_TEXTS:
                     others = [block for block in blocks if block.get("type") not in TEXT_TYPES]
                     kept[key] = [*others, texts[-1] | {"text": "\n".join(str(block["text"]) for block in texts)}]
         return kept
@@ -135,10 +120,10 @@ class TypedFormat(Format):
         return redaction.redacted(value, "content", redactor)
 
     def check_preamble(self, system: Any, tools: Any) -> None:
-        is_blocks = _are_objects(system) and all(isinstance(block.get("text"), str) for block in system)
+        is_blocks = are_objects(system) and all(isinstance(block.get("text"), str) for block in system)
         if not (system is None or isinstance(system, str) or is_blocks):
             raise MessageError("system must be a string or a list of text blocks")
-        if not (tools is None or (_are_objects(tools) and _are_objects([tool.get("function", {}) for tool in tools]))):
+        if not (tools is None or (are_objects(tools) and are_objects([tool.get("function", {}) for tool in tools]))):
             raise MessageError("tools must be a list of tool definitions")
 
     def system_message(self, system: Any) -> Message:
@@ -189,5 +174,5 @@ def _tools_in(holder: Message) -> Iterator[Message]:
             yield from _tools_in(tool)
 
 
-def _are_objects(value: Any) -> bool:
+def are_objects(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)

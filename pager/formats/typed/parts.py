@@ -38,16 +38,16 @@ def block_part(block: Message, place: Place, call: str = "", failed: bool = Fals
 def opaque(block: Message, place: Place = (), call: str = "") -> Part:
     """A block that is passed on untouched. Its readable strings can still be searched."""
     kind = str(block.get("type", ""))
-    return Part("opaque", "\n".join(_readable(block)), place, call, tool=kind, essential=kind == "tool_reference")
+    return Part("opaque", "\n".join(readable(block)), place, call, tool=kind, essential=kind == "tool_reference")
 
 
-def _readable(value: Any) -> Iterator[str]:
+def readable(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, list):
         for item in value:
-            yield from _readable(item)
+            yield from readable(item)
     elif isinstance(value, dict) and not media.is_media(value):
         for key, item in value.items():
             if key not in ("type", "id", "signature", "cache_control") and not key.startswith("encrypted"):
-                yield from _readable(item)
+                yield from readable(item)

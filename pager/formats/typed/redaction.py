@@ -13,7 +13,7 @@ from pager.redaction import Redactor
 from pager.redaction.patterns import TAINTED
 from pager.redaction.redactor import is_number
 
-_ANONYMOUS = "redacted"  # providers allow no space or bracket in a name
+ANONYMOUS = "redacted"  # providers allow no space or bracket in a name
 _TOKEN = re.compile(r"[^\s@]*")
 _TOOL_NAME = re.compile(r"[\w.-]{1,128}")
 _CHOICE = re.compile(r"(?=.*[a-z])[a-z_./+]*\d{0,8}[a-z_]*")  # "input_text", "base64", "1h", "web_search_20250305"
@@ -51,7 +51,7 @@ def _field(holder: Message, place: str, key: str, new_key: str, redactor: Redact
         return url[1] + redactor.text(url[2] or "") + url[3]
     cleaned = redactor.text(item)
     is_name = key == "role" or (key == "name" and ("role" in holder or _is_tool(holder, place)))
-    return _ANONYMOUS if is_name and cleaned != item else cleaned
+    return ANONYMOUS if is_name and cleaned != item else cleaned
 
 
 def _is_spared(holder: Message, place: str, key: str, item: Any) -> bool:

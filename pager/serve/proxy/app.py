@@ -4,7 +4,7 @@ import asyncio
 import logging
 import urllib.request
 from collections.abc import AsyncIterator, Iterable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,7 +16,7 @@ from pager.formats.http import error_body, wire_for
 from pager.integrations.conversations import Conversations
 from pager.integrations.exchange import Exchange
 from pager.integrations.request import Request
-from pager.integrations.steps import BODY_HEADERS, Head, Response, Start, drive_async
+from pager.integrations.steps import BODY_HEADERS, GET_TIMEOUT, Fetched, Head, Response, Start, drive_async, is_signed
 from pager.serve.proxy import admission, monitoring
 from pager.serve.proxy.admission import Refusal, Target, Upstream
 from pager.threads import lazy
@@ -26,6 +26,10 @@ Headers = list[tuple[str, str]]
 _HOP_BY_HOP = frozenset({"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer"})
 _NOT_FORWARDED = _HOP_BY_HOP | {"expect", "host", "http2-settings", "transfer-encoding", "upgrade"}
 _OWN_HEADERS = frozenset({admission.TOKEN_HEADER, admission.NAME_HEADER, admission.USER_HEADER})
+_SIGNED = (
+    "this request is signed with AWS credentials, and no signature survives a proxy; set AWS_BEARER_TOKEN_BEDROCK to "
+    "a Bedrock API key, or page the client in its own process with pager.wrap"
+)
 
 log = logging.getLogger("ctxpager")
 
@@ -64,17 +68,20 @@ class Proxy:
             return stream
 
     async def _serve(self, request: web.BaseRequest, target: Target, stream: web.StreamResponse) -> web.StreamResponse:
-        wire, unpaged = wire_for(request.method, target.path), self.conversations.unpaged
+        wire, unpaged = wire_for(request.method, target.path, target.query), self.conversations.unpaged
         if wire is None:
             unpaged.other_route(request.method, target.path)
             return await self._forward(request, target, request.content if request.body_exists else None, stream)
+        if is_signed(request.headers.items()):
+            raise Refusal(400, _SIGNED)
         original = await _read(request)
         encoding = request.headers.get("content-encoding")
         content = await asyncio.to_thread(admission.decompress, original, encoding) if encoding else original
         if content is None:
             unpaged.warn("its body cannot be decompressed", "have the client send it plain, or with gzip or zstd")
             return await self._forward(request, target, original, stream)
-        paged = Request(wire, content, URL(self.upstream.origin).host or "", request.headers)
+        url = URL(self.upstream.url(target), encoded=True)
+        paged = Request(wire, content, url.host or "", request.headers, url.raw_path, url.port)
         if not paged.can_be_paged(unpaged):
             return await self._forward(request, target, original, stream)
         caller = admission.identify(request.headers, target, self.tenant)
@@ -85,7 +92,8 @@ class Proxy:
         headers = _forwardable(request.headers.items(), _OWN_HEADERS | BODY_HEADERS | {"accept-encoding"})
         headers.append(("Accept-Encoding", "gzip"))  # the reply is read here
         send = partial(self._request, "POST", target, headers, decompress=True)
-        async with aclosing(drive_async(exchange.steps(), send, asyncio.to_thread)) as output:
+        get = partial(self._get, url, headers)
+        async with aclosing(drive_async(exchange.steps(), send, asyncio.to_thread, get)) as output:
             async for item in output:
                 if not isinstance(item, Start):
                     await stream.write(item)
@@ -114,6 +122,13 @@ class Proxy:
             method, url, headers=headers, data=content, allow_redirects=False, auto_decompress=decompress
         ) as response:
             yield Response(Head(response.status, _forwardable(response.headers.items())), response.content.iter_any())
+
+    async def _get(self, beside: URL, headers: Headers, path: str) -> Fetched:
+        url, timeout = beside.with_path(path, encoded=True), aiohttp.ClientTimeout(GET_TIMEOUT)
+        with suppress(aiohttp.ClientError, OSError):
+            async with self._client.get(url, headers=headers, allow_redirects=False, timeout=timeout) as response:
+                return response.status, await response.read()
+        return None
 
     @lazy
     def _client(self) -> aiohttp.ClientSession:

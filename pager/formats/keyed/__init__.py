@@ -1,0 +1,1 @@
+"""What Gemini's, Bedrock's and Ollama's formats share: a key, and no `type`, says what a piece of a message is."""
