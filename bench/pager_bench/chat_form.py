@@ -2,9 +2,9 @@
 
 from itertools import zip_longest
 
-from pager.formats import FORMATS
+from pager.formats import FORMATS, Parsed
 from pager.transcripts import Transcript
-from pager_bench import text
+from pager_bench.dialect import add_as_chat
 from pager_bench.workloads import Conversation, Message
 
 
@@ -13,16 +13,15 @@ def chat_form(transcript: Transcript) -> Conversation:
     source, chat = FORMATS[transcript.format], FORMATS["openai"]
     messages: list[Message] = []
     if transcript.system:
-        messages.append({"role": "system", "content": text.content({"content": transcript.system})})
+        messages.append({"role": "system", "content": source.parse(source.system_message(transcript.system)).text})
     times: list[float | None] = [None] * len(messages)
+    parsed: list[Parsed] = []
     for original, time in zip_longest(transcript.messages, transcript.times or ()):
-        parsed = source.parse(original)
-        written = chat.write(parsed)
+        parsed.append(source.parse(source.paired(original, reversed(parsed))))
+        written = chat.write(parsed[-1])
         if source is chat:
-            messages += written or [{"role": parsed.role, "content": ""}]
-        elif written and messages and written[0]["role"] == messages[-1]["role"] == "assistant":
-            messages[-1] = chat.joined(messages[-1], written[0])  # one reply can span several items
+            messages += written or [{"role": parsed[-1].role, "content": ""}]
         else:
-            messages += written
+            add_as_chat(messages, written)
         times += [time] * (len(messages) - len(times))
     return Conversation(transcript.name, messages, times=tuple(times))

@@ -10,6 +10,7 @@ import click
 
 from pager.checks import require
 from pager.cli.options import json_option
+from pager.formats import DEFAULT_FORMAT, FORMATS
 from pager.formats.bill import Rates
 from pager_bench import options, report, rows
 from pager_bench.embedder import default_embedder
@@ -61,6 +62,13 @@ def _rate(ctx: click.Context, param: click.Parameter, value: float) -> float:
     metavar="FILE",
     help='Facts of your conversations to look for in the prompts: {"quotes": ["..."]} on each line.',
 )
+@click.option(
+    "--format",
+    type=click.Choice(list(FORMATS)),
+    default=DEFAULT_FORMAT.name,
+    show_default=True,
+    help="Replay in this format. Only ctxpager's own rows take another.",
+)
 @click.option("--curve", is_flag=True, help="Also run the main rows at half and at twice the budget.")
 @click.option("--read-rate", default=Rates.read, callback=_rate, show_default=True, help="Price of a cached token.")
 @click.option("--write-rate", default=Rates.write, callback=_rate, show_default=True, help="Price of any other token.")
@@ -80,6 +88,7 @@ def eviction(
     names: tuple[str, ...],
     policies: tuple[str, ...],
     probes: Path | None,
+    format: str,
     curve: bool,
     read_rate: float,
     write_rate: float,
@@ -96,6 +105,10 @@ def eviction(
     """
     if probes and not paths:
         raise click.UsageError("--probes needs the PATH of the conversations that it quotes")
+    if format != DEFAULT_FORMAT.name:
+        names = names or ("ctxpager",)
+        if others := [name for name in names if name in rows.CHAT_ONLY]:
+            raise click.UsageError(f"the row {others[0]} takes only --format {DEFAULT_FORMAT.name}")
     chosen = rows.choose([*(names or rows.installed()), *policies])
     swept = rows.choose([*(names or rows.installed(rows.CURVE_ROWS)), *policies])
     if out:  # fail before the long part
@@ -113,8 +126,8 @@ def eviction(
     results: list[Result] = []
     with options.progress(sum(options.turns(workload) * len(taking) for workload, taking in jobs)) as advance:
         for workload, taking in jobs:
-            results += run(workload, taking, rates, embedder, advance)
-    conditions = {"rates": asdict(rates), "embedder": embedder.name if embedder else None}
+            results += run(workload, taking, rates, embedder, advance, FORMATS[format])
+    conditions = {"format": format, "rates": asdict(rates), "embedder": embedder.name if embedder else None}
     document = json.dumps({**conditions, "results": [asdict(result) for result in results]}, indent=1)
     if as_json:
         click.echo(document)

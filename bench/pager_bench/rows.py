@@ -42,6 +42,7 @@ ROWS: dict[str, Row] = {
     "langchain-clear": partial(_peer, "langchain", "ClearToolUses"),
 }
 _PACKAGES = {"cliff": "cliffcompaction", "langchain-trim": "langchain", "langchain-clear": "langchain"}
+CHAT_ONLY = ("window", "halving", "masking", "bm25", *_PACKAGES)
 CURVE_ROWS = ("ctxpager", "oracle", "window", "halving", "masking", "bm25", "cliff")
 
 

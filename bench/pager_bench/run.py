@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pager.formats import DEFAULT_FORMAT, Format
 from pager.formats.bill import Bill, Charge, Rates
 from pager_bench import text
+from pager_bench.dialect import as_chat, script_in
 from pager_bench.managers.base import CHEAP_READ, Manager, Setting
 from pager_bench.meter import Meter
 from pager_bench.needs import needs_of
 from pager_bench.scoring import Quality
 from pager_bench.validity import flaw
-from pager_bench.workloads import Conversation, Message, Workload
+from pager_bench.workloads import Conversation, Message, Turn, Workload
 from pager_retrieval import Embedder
 
 Row = Callable[[Setting], Manager]
@@ -55,11 +57,12 @@ def run(
     rates: Rates = Rates(),  # noqa: B008
     embedder: Embedder | None = None,
     on_turn: Callable[[], None] = lambda: None,
+    format: Format = DEFAULT_FORMAT,
 ) -> list[Result]:
     tallies = {name: _Tally() for name in rows}
     unmanaged: list[Charge] = []
     for conversation in workload.conversations:
-        replay = _Replay(conversation, workload.budget, rates)
+        replay = _Replay(conversation, workload.budget, rates, format)
         unmanaged += replay.unmanaged.charges
         for name, row in rows.items():
             replay.play(row, tallies[name], embedder, on_turn)
@@ -109,28 +112,33 @@ class _Tally:
 class _Replay:
     """One conversation, with what all rows share: its needs, and the bill for sending it whole."""
 
-    def __init__(self, conversation: Conversation, budget: int, rates: Rates) -> None:
+    def __init__(self, conversation: Conversation, budget: int, rates: Rates, format: Format) -> None:
         self.conversation = conversation
         self.budget = budget
         self.rates = rates
         self.needs = needs_of(conversation)
-        self.meter = Meter()
-        self.unmanaged = Bill(self.meter.message, rates)
+        self.format, self.script = format, script_in(format, conversation)
+        self.meter = Meter(format)
+        self.unmanaged = Bill(self.meter.message, rates, by_text=format.is_local)
         for turn in conversation.turns:
-            self.unmanaged.add(conversation.script[: turn.end])
+            self.unmanaged.add(self._history(turn))
+
+    def _history(self, turn: Turn) -> list[Message]:
+        return self.script.messages[: self.script.ends[turn.end]]
 
     def play(self, row: Row, tally: _Tally, embedder: Embedder | None, on_turn: Callable[[], None]) -> None:
-        bill = Bill(self.meter.message, self.rates)
+        bill = Bill(self.meter.message, self.rates, by_text=self.format.is_local)
         # A meter of its own, so that every manager's time includes counting each new message.
-        setting = Setting(self.budget, Meter(), self.needs, embedder, self.rates, self.conversation.script_times)
+        setting = Setting(self.budget, Meter(), self.needs, embedder, self.rates, self.script.times, self.format)
         with closing(row(setting)) as manager:
             for turn, needs, whole in zip(self.conversation.turns, self.needs, self.unmanaged.charges, strict=True):
-                history = self.conversation.script[: turn.end]
+                history = self._history(turn)
                 started = time.perf_counter()
                 prompt = manager.fit(history)
                 tally.seconds.append(time.perf_counter() - started)
                 manager.rest()
                 tally.charges.append(bill.add(prompt))
+                prompt = as_chat(self.format, prompt)
                 tally.over += bill.charges[-1].tokens > manager.budget
                 tally.invalid += flaw(prompt) is not None
                 if turn.question or (whole.tokens > self.budget and (needs.lines or needs.names or needs.edits)):

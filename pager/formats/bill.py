@@ -7,6 +7,7 @@ their markers and forget after a while (K1, K6), so this is the best case for an
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from pager.formats.plain import CACHE_MARKERS
@@ -57,8 +58,10 @@ class Meter:
 class Bill(Meter):
     """The charges for one conversation's prompts. `count` gives the tokens of one message."""
 
-    def __init__(self, count: Callable[[Json], int], rates: Rates | None = None) -> None:
+    def __init__(self, count: Callable[[Json], int], rates: Rates | None = None, *, by_text: bool = False) -> None:
+        """`by_text` is for a local server, which has no blocks and reuses any start that two prompts share (OL10)."""
         super().__init__(rates)
+        self._by_text = by_text
         self.charges: list[Charge] = []
         self._count = count
         self._messages: list[Json] = []
@@ -67,6 +70,8 @@ class Bill(Meter):
     def add(self, messages: Sequence[Json], *, fixed: int = 0) -> Charge:
         """Charge for the next prompt. `fixed` is the tokens of system text and tools that lead every prompt."""
         whole, partial = shared_prefix(self._messages, messages)
+        if self._by_text and whole < min(len(messages), len(self._messages)):
+            partial = _shared_text(self._messages[whole], messages[whole])
         sizes = self._sizes[:whole] + [self._count(message) for message in messages[whole:]]
         tokens = fixed + sum(sizes)
         cached = (fixed if self.charges else 0) + sum(sizes[:whole])
@@ -84,6 +89,11 @@ def shared_prefix(before: Sequence[Json], after: Sequence[Json]) -> tuple[int, J
         if old is not new and old != new and _unmarked(old) != _unmarked(new):
             return position, _shared_blocks(_unmarked(old), _unmarked(new))
     return min(len(before), len(after)), None
+
+
+def _shared_text(old: Json, new: Json) -> Json | None:
+    shared = commonprefix([old.get("content") or "", new.get("content") or ""])
+    return {"role": new["role"], "content": shared} if shared and old["role"] == new["role"] else None
 
 
 def _shared_blocks(old: Json, new: Json) -> Json | None:
@@ -108,8 +118,12 @@ def _unmarked(message: Json) -> Json:
     if isinstance(content, str):
         content = [{"type": "text", "text": content}]
     if isinstance(content, list):
-        message = {**message, key: [_plain_block(block) for block in content]}
+        message = {**message, key: [_plain_block(block) for block in content if not _is_cache_point(block)]}
     return {field: value for field, value in message.items() if field not in CACHE_MARKERS}
+
+
+def _is_cache_point(block: Any) -> bool:
+    return isinstance(block, dict) and "cachePoint" in block
 
 
 def _plain_block(block: Any) -> Any:
@@ -119,4 +133,4 @@ def _plain_block(block: Any) -> Any:
 
 
 def _content_key(message: Json) -> str:
-    return "output" if "output" in message else "content"
+    return next((key for key in ("output", "parts") if key in message), "content")

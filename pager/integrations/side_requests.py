@@ -21,9 +21,14 @@ _ONE_QUESTION = (
     "You are a title generator. You output ONLY a thread title.",  # opencode
     "You are a context summarization agent.",  # opencode and pi put the history into this one question
     "You are a context summarization assistant.",
+    "You are an expert code-editing assistant specializing in debugging and correcting failed",  # Gemini CLI
 )
 # The same, for a request that goes on from its own earlier questions and answers.
-_OWN_THREAD = ("You are selecting memories that will be useful to Claude Code",)
+_OWN_THREAD = (
+    "You are selecting memories that will be useful to Claude Code",
+    "You are a specialized Task Routing AI.",  # Gemini CLI, which shows these its last few messages
+    "You are a diagnostic agent that determines whether a conversational AI assistant is stuck",
+)
 
 _CLAUDE_CODE_CLASS = "x-claude-code-request-class"
 _CLAUDE_CODE_PAGE = "Web page content:\n"

@@ -56,11 +56,12 @@ def _genai(client: Any, paging: Paging) -> Any:
     blocking, awaited = (paging_client(inner, paging) for inner in (api._httpx_client, api._async_httpx_client))
     # Naming them in the options keeps the SDK from using aiohttp instead.
     options = api._http_options.model_copy(update={"httpx_client": blocking, "httpx_async_client": awaited})
-    paged = _copy(api, _http_options=options, _httpx_client=blocking, _async_httpx_client=awaited, _aiohttp_sessions={})
+    clients = {"_httpx_client": blocking, "_async_httpx_client": awaited, "_aiohttp_sessions": {}}
+    paged = _copy(api, **clients, _http_options=options, _original=client)  # which closes its connections once freed
     parts = {
         name: type(part)(paged) for name, part in vars(client).items() if getattr(part, "_api_client", None) is api
     }
-    return _copy(client, **parts, _api_client=paged, _original=client)  # which closes its connections once it is freed
+    return _copy(client, **parts, _api_client=paged)
 
 
 def _boto(client: Any, paging: Paging) -> Any:

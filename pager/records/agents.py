@@ -22,6 +22,7 @@ HARNESS_TAGS = (
     r"system[-_]reminder|environment_(?:context|details)|user_instructions|local-command-\w+|turn_aborted|skill"
     r"|task-notification|subagent_notification|ide_\w+|permissions instructions|collaboration_mode|bash-\w+"
     r"|user_shell_command|recommended_plugins|available-deferred-tools|[\w-]+-hook|hook_context|explicit_instructions"
+    r"|session_context"
 )
 # Blocks that hold the user's own words, wherever a harness puts them.
 USER_TAGS = r"task|feedback|answer|user[-_](?:message|query|request|input|feedback)|command-(?:message|args)"

@@ -16,13 +16,14 @@ _FILLER = frozenset(
     "save space context window brevity length due too long large longer needed information superseded".split()
 )
 _NOTE = re.compile(r"\W.{0,120}\b(cleared|compacted|elided|masked|omitted|pruned|removed|truncated)\b.{0,120}\W", re.I)
+_MASKED = re.compile(r"<(\w*output_masked)>\n.*</\1>", re.DOTALL)  # around a preview, and where the whole is saved
 _LONGEST_NOTE = 300  # characters
 _LEAST_KEPT = 50  # characters that a cut result shares with the whole; fewer may agree by chance
 
 
 def is_blanked(stored: str, sent: str) -> bool:
     """Whether `sent` surely stands for `stored`. It then holds no text of its own that would be worth storing."""
-    if stored == sent or re.fullmatch(r"[\s.…]*|\[(?:\.\.\.|…)\]", sent):
+    if stored == sent or re.fullmatch(r"[\s.…]*|\[(?:\.\.\.|…)\]", sent) or _MASKED.fullmatch(sent):
         return True
     if (inserted := _inserted(stored, sent)) is not None:
         return _is_stock_note(inserted) if _words(inserted) else len(sent) < 0.8 * len(stored)
@@ -60,4 +61,4 @@ def _words(text: str) -> set[str]:
 
 def is_blank(text: str) -> bool:
     """Whether a result is only a note that it was removed, whatever it once held."""
-    return 0 < len(text) < 256 and bool(_NOTE.fullmatch(text) or is_blanked("", text))
+    return bool(_MASKED.fullmatch(text) or (0 < len(text) < 256 and (_NOTE.fullmatch(text) or is_blanked("", text))))

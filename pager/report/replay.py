@@ -58,7 +58,9 @@ class Replay:
         self.moves: list[Moves] = []
         format = FORMATS[transcript.format]
         count = partial(format.count, counter=counter)
-        self.bills = {name: Bill(count, rates) for name in ("ctxpager", "full_history", "sliding_window")}
+        self.bills = {
+            name: Bill(count, rates, by_text=format.is_local) for name in ("ctxpager", "full_history", "sliding_window")
+        }
         self._fixed = format.count_preamble(transcript.system, transcript.tools, counter)
 
     def step(self, end: int) -> Turn:

@@ -1,12 +1,12 @@
 import pytest
 
 from pager import Pager, formats
-from support.conversations import FORMATS, Conversation
+from support.conversations import ALL_FORMATS, Conversation
 from support.invariants import Checked
 from support.toy import Toy
 
 
-@pytest.fixture(params=FORMATS)
+@pytest.fixture(params=ALL_FORMATS)
 def format(request, monkeypatch):
     if request.param == Toy.name:
         monkeypatch.setitem(formats.FORMATS, Toy.name, Toy())

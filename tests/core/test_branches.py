@@ -11,7 +11,7 @@ from support.conversations import Conversation, blanked, only, prose
 from support.invariants import text_of
 
 SUMMARY = "This session is being continued from a previous conversation. We read many files."
-REMINDER = {"role": "system", "content": "<system-reminder>Keep a list.</system-reminder>"}
+REMINDER = "<system-reminder>Keep a list.</system-reminder>"
 
 
 def finds(session, word):
@@ -72,13 +72,13 @@ def test_a_history_may_be_cut_back_to_its_task(chat, checked):
 def test_a_clipped_task_can_be_edited(chat, checked):
     session = checked(1_000)
     session.fit(chat.user(prose(3_000)).messages)
-    assert session.fit(chat.branch(0).user("Shorter.").messages).messages == [{"role": "user", "content": "Shorter."}]
+    assert session.fit(chat.branch(0).user("Shorter.").messages).messages == [chat.message("user", "Shorter.")]
 
 
 def test_a_message_edited_in_place_is_noticed(chat, checked):
     session = checked()
     session.fit(chat.talk(3).messages)
-    chat.messages[2]["content"] = "Edited."
+    chat.messages[2].update(chat.message("user", "Edited."))
     assert session.fit(chat.messages).messages == chat.messages
     assert not finds(session, "question2") and newest_id(session) == 7
 
@@ -86,15 +86,14 @@ def test_a_message_edited_in_place_is_noticed(chat, checked):
 def test_system_text_may_change_without_starting_a_branch(chat, checked):
     session = checked()
     for day in range(3):
-        assert f"Day {day}." in text_of(
-            session.fit([{"role": "system", "content": f"Day {day}."}, *chat.talk(1).messages])
-        )
+        assert f"Day {day}." in text_of(session.fit([chat.message("system", f"Day {day}."), *chat.talk(1).messages]))
     assert [row.id for row in session.pages()] == [1, 2, 3, 4, 5, 6]
 
 
 @pytest.mark.parametrize("blank", ["[Old tool result content cleared]", "", "<omitted>"])
-@pytest.mark.parametrize("reminders", [[], [REMINDER]])
+@pytest.mark.parametrize("reminders", [0, 1])
 def test_blanked_results_stay_searchable_and_are_shown_blank(chat, checked, blank, reminders):
+    reminders = [chat.message("system", REMINDER)] * reminders
     session = checked(8_000)
     session.fit(chat.user("Start.").work(8).messages)
     history = [chat.messages[0], *reminders, *blanked(chat.messages[1:9], blank), *chat.messages[9:]]
@@ -142,7 +141,7 @@ def test_a_result_that_is_cut_short_is_not_stored_again(chat, checked, text):
 def test_a_reminder_folded_into_a_message_is_no_edit(chat, checked):
     session = checked()
     session.fit(chat.user("Start.").work(2).messages)
-    history = [{"role": "user", "content": f"{REMINDER['content']}\nStart."}, *chat.messages[1:]]
+    history = [chat.message("user", f"{REMINDER}\nStart."), *chat.messages[1:]]
     assert session.fit(history).messages == history and newest_id(session) == 5
 
 
@@ -152,7 +151,7 @@ def test_originals_stay_searchable_through_an_agents_compactions(chat, checked, 
     chat.user("Start.")
     for n in range(3):
         session.fit(chat.work(20).messages)
-        chat.messages = [{"role": "user", "content": f"{summary} {n}"}, *chat.messages[len(chat.messages) - kept :]]
+        chat.messages = [chat.message("user", f"{summary} {n}"), *chat.messages[len(chat.messages) - kept :]]
         assert session.fit(chat.messages).messages == chat.messages
     assert all(finds(session, f"marker{n}") for n in (1, 21, 41, 60))
 
@@ -164,7 +163,7 @@ def test_originals_stay_searchable_through_an_agents_compactions(chat, checked, 
 def test_a_compaction_may_keep_every_request(chat, checked, summary):
     session, requests = checked(), []
     for n in range(7):
-        requests.append({"role": "user", "content": f"Request {n}."})
+        requests.append(chat.message("user", f"Request {n}."))
         session.fit(chat.add(requests[-1]).work(3).messages)
         chat.messages = [*requests, summary | {"id": f"c{n}"} if "type" in summary else summary]
         session.fit(chat.messages)
@@ -174,7 +173,7 @@ def test_a_compaction_may_keep_every_request(chat, checked, summary):
 def test_a_compaction_can_be_undone_and_done_again(chat, checked):
     session = checked(8_000)
     session.fit(chat.user("Start.").work(10).messages)
-    compacted = [{"role": "user", "content": SUMMARY}, *chat.messages[-4:]]
+    compacted = [chat.message("user", SUMMARY), *chat.messages[-4:]]
     for history in (compacted, chat.messages[:5], compacted, chat.messages, compacted):
         assert session.fit(history).messages == history
         assert finds(session, "marker5") == (history != chat.messages[:5])
@@ -182,9 +181,9 @@ def test_a_compaction_can_be_undone_and_done_again(chat, checked):
 
 
 def test_a_history_is_not_taken_for_a_view_that_started_as_it_does(chat, checked):
-    session, summary = checked(), {"role": "user", "content": SUMMARY}
+    session, summary = checked(), chat.message("user", SUMMARY)
     session.fit(chat.user("Start.").work(40).messages)
-    for history in ([summary], [REMINDER | {"role": "user"}, summary], [summary]):
+    for history in ([summary], [chat.message("user", REMINDER), summary], [summary]):
         assert session.fit(history).messages == history
 
 
@@ -199,7 +198,7 @@ def test_a_caller_that_trims_its_own_history_loses_nothing(chat, checked):
 def test_the_caller_can_override_the_guess(chat, checked, diverged, opening):
     session = checked()
     session.fit(chat.user("Start.").work(3).messages)
-    session.fit([{"role": "user", "content": opening}], diverged=diverged)
+    session.fit([chat.message("user", opening)], diverged=diverged)
     assert finds(session, "marker1") == (diverged == "continue")
 
 
@@ -218,7 +217,7 @@ def test_views_passed_back_are_never_stored_as_new_text(chat, checked):
 def test_a_view_passed_back_with_its_blocks_flattened_is_still_recognised(chat, checked):
     session = checked()
     first, *rest = session.fit(chat.user("Start.").work(40).messages).messages
-    flat = first | {"content": "\n".join(providers.texts(first))}
+    flat = chat.message("user", "\n".join(providers.texts(first)))
     assert session.fit([flat, *rest], shows=chat.messages).messages == [first, *rest]
 
 
@@ -256,7 +255,7 @@ def test_a_hidden_round_keeps_its_place_when_a_reminder_arrives_with_the_reply(c
     hidden_round(session, chat, theirs)
     reply = Conversation(chat.format, serial=900).assistant("Looking." if theirs else "Found it.", theirs)
     rest = [*chat.messages[1:], *(reply.results("seen") if theirs else reply).messages]
-    for reminders in ([REMINDER], []):
+    for reminders in ([chat.message("system", REMINDER)], []):
         text = json.dumps(session.fit([chat.messages[0], *reminders, *rest]).messages)
         assert text.count("Looking.") == 1 and "no result" not in text
         assert text.index("unseen") < text.index('"seen"' if theirs else "Found it.")

@@ -11,11 +11,12 @@ import pytest
 from pager import BudgetError, Pager, PagerError
 from pager.tokens import estimate
 from support import providers
-from support.conversations import only, png, prose, tool
+from support.conversations import FORMATS, only, png, prose, tool
 from support.invariants import text_of
 from support.upstream import Raw, upstream
 
 
+@only(*FORMATS)
 def test_a_screenshot_is_priced_as_an_image(chat, checked):
     view = checked(8_000).fit(chat.user("What is this?", png(1280, 800, size=2_000_000)).messages)
     assert 1_300 < view.tokens < 1_400 and view.messages == chat.messages and not view.evicted
@@ -76,6 +77,7 @@ def test_each_providers_usage_is_read_as_the_same_prompt(checked, usage):
     assert (reported.prompt_tokens, reported.cached_tokens) == (50_000, 48_000)
 
 
+@only(*FORMATS, "gemini", "bedrock")
 def test_usage_calibrates_counts_so_that_the_providers_own_count_fits(chat, pager):
     session = pager.session("s", budget=4_000, format=chat.format)
     for history in chat.user("Start.").work(30).prompts():
@@ -181,6 +183,7 @@ def test_a_tiny_budget_gives_a_valid_view_or_an_error(chat, checked, budget):
 
 
 @pytest.mark.parametrize("bulk", ["blocks", "images", "field", "unknown block"])
+@only(*FORMATS)
 def test_a_request_of_any_shape_can_be_cut_to_fit(chat, checked, bulk):
     request = chat.user("Sort these.", png()).messages[0]
     text, image = request["content"]

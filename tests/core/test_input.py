@@ -1,5 +1,6 @@
 """Odd, malformed and enormous input."""
 
+import copy
 import json
 import os
 import subprocess
@@ -11,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pager import MessageError, Pager, PagerError, StoreError
-from support.conversations import Conversation, only, png
+from support.conversations import FORMATS, Conversation, only, png
 from support.invariants import text_of
 
 LONG = os.environ.get("CTXPAGER_LONG") == "1"
@@ -66,6 +67,7 @@ def nested(depth):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@only(*FORMATS)
 def test_a_malformed_message_is_named_and_nothing_is_stored(checked, message, cause):
     session = checked().session
     session.fit(HELLO)
@@ -127,6 +129,17 @@ def test_a_folder_that_is_not_a_store_is_left_alone(tmp_path):
 
 KEYS = ["role", "type", "content", "text", "id", "call_id", "tool_use_id", "tool_calls", "function", "name", "input"]
 KEYS += ["output", "source", "caller", "function_call", "cache_control"]
+KEYS += [
+    "parts",
+    "functionCall",
+    "functionResponse",
+    "args",
+    "response",
+    "toolUse",
+    "toolResult",
+    "images",
+    "cachePoint",
+]
 NAMES = ["user", "assistant", "system", "tool", "function", "text", "tool_use", "tool_result", "thinking", "document"]
 NAMES += ["image", "reasoning", "message"]
 junk = st.recursive(
@@ -153,7 +166,7 @@ def containers(value):
 @given(changes=st.lists(st.tuples(st.integers(0, 99), st.sampled_from(KEYS), junk), min_size=1, max_size=3))
 def test_a_damaged_history_is_refused_or_paged_but_never_crashes(format, checked, changes):
     chat = Conversation(format).system("Be brief.").user("Start.", png(28, 28)).work(2, 200, thinking=True).talk(1)
-    history, session = json.loads(json.dumps(chat.messages)), checked(500).session
+    history, session = copy.deepcopy(chat.messages), checked(500).session
     for place, key, value in changes:
         found = list(containers(history))
         found[place % len(found)][key] = value

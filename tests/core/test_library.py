@@ -18,7 +18,7 @@ from pager.log.transaction import Transaction
 from pager_backends.folder import environment
 from pager_retrieval import Assets
 from support import providers
-from support.conversations import Conversation, only, prose, result, tool
+from support.conversations import FORMATS, Conversation, only, prose, result, tool
 from support.corpus import Topics
 from support.invariants import check_view, text_of
 from support.upstream import Call, Reply, upstream
@@ -30,6 +30,7 @@ def python(code, *arguments, **environment):
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment)
 
 
+@only(*FORMATS)
 def test_an_agent_loop_may_append_the_sdks_own_objects(format, pager):
     session, messages = pager.session("s", budget=2_500, format=format), [{"role": "user", "content": "Start."}]
     with upstream() as server:

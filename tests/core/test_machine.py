@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from pager import Pager, PagerError
-from support.conversations import FORMATS, Conversation, blanked, call, png, prose, result_text, tool, with_toy
+from support.conversations import ALL_FORMATS, Conversation, blanked, call, png, prose, result_text, tool, with_toy
 from support.invariants import Checked, text_of, unmarked
 from support.machines import TIMEOUT, run_machine
 from support.sessions import stored_text
@@ -41,7 +41,9 @@ class Step:
         """What a view in this format shows of the step. Reasoning goes only to the provider that it came from."""
         if format == self.format:
             return self.messages
-        return [message for message in self.write(Conversation(format)).messages if message.get("type") != "reasoning"]
+        written = self.write(Conversation(format)).messages
+        said = (message for message in written if message.get("type") != "reasoning")
+        return [{key: value for key, value in message.items() if key != "thinking"} for message in said]
 
 
 def words_in(value):
@@ -366,7 +368,7 @@ class LetsTheSessionOwnIt(Agent):
         self.appended -= 1
         self.session.changed()
 
-    @rule(format=st.sampled_from(FORMATS))
+    @rule(format=st.sampled_from(ALL_FORMATS))
     def switch_format(self, format):
         self.look()
         self.format = format

@@ -106,9 +106,12 @@ class KeepsASecret(RuleBasedStateMachine):
             "cut": lambda m: reworded(m, result=lambda text: f"{text[:200]}\n[... truncated]"),
             "blank": blanked,
             "doubtful": lambda m: reworded(m, result=lambda text: f"{text[:200]}\n(omitted, see the journal)"),
-            "blocks": lambda m: reworded(m, user=lambda text: [Conversation(self.format).text_block(text)]),
+            "blocks": lambda m: reworded(m, user=self.as_blocks),
         }
         self.fit(changes[how](self.original))
+
+    def as_blocks(self, text):
+        return text if self.format == "ollama" else [Conversation(self.format).text_block(text)]
 
     @rule(pick=picks)
     def regenerate(self, pick):

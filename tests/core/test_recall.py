@@ -33,7 +33,7 @@ def test_the_task_a_rule_and_the_request_outlast_any_number_of_rounds(chat, chec
     chat.user("Port the billing code.").work(2).assistant("On it.").user(RULE).assistant("Yes.").user("Now the tests.")
     for n in range(450):
         chat.work(1, words=10)
-        chat.add(*[{"role": reminder, "content": f"<system-reminder>Step {n}</system-reminder>"}] * bool(reminder))
+        chat.add(*[chat.message(reminder, f"<system-reminder>Step {n}</system-reminder>")] * bool(reminder))
     text = text_of(checked(4_000).fit(chat.messages))
     assert all(words in text for words in ("Port the billing code.", RULE, "Now the tests."))
 

@@ -7,7 +7,7 @@ import pytest
 
 from pager.paging.window import legal_window
 from support import providers
-from support.conversations import is_assistant, only, prose, tool
+from support.conversations import FORMATS, is_assistant, only, prose, tool
 from support.invariants import text_of
 
 TEXT = {"type": "text", "text": "Go on."}
@@ -17,7 +17,7 @@ def test_a_history_under_budget_comes_back_as_it_is(chat, checked):
     chat.system("Be brief.").user("Start.").work(3, thinking=True)
     before, session = copy.deepcopy(chat.messages), checked()
     view = session.fit(chat.messages)
-    assert view.messages == before[chat.format == "anthropic" :]
+    assert view.messages == before[chat.format in ("anthropic", "gemini", "bedrock") :]
     assert (view.evicted, view.faulted) == ([], [])
     view.messages[-1].clear()  # a view is the caller's to spoil
     assert session.fit(chat.messages).messages[-1] == before[-1] == chat.messages[-1]
@@ -178,6 +178,7 @@ def test_a_running_call_may_get_more_results(chat, checked):
     assert checked().session.fit(chat.messages).messages == chat.messages
 
 
+@only(*FORMATS)
 def test_unknown_fields_and_blocks_survive_storage_and_eviction(chat, checked):
     chat.user("Start.").work(30).assistant("Done.", [("read", {})]).results("ok")
     chat.messages[-2:] = [message | {"extra_content": {"google": [None, 1.5]}} for message in chat.messages[-2:]]
@@ -235,5 +236,5 @@ def test_the_storeless_window_is_valid_too(chat):
     for budget in (50, 900, 2_500):
         window = legal_window(chat.messages, chat.format, budget)
         assert not providers.objections(window[1:], chat.format) and window[-1] == chat.messages[-1]
-        assert {"Be brief.", "Start.", "Next."} <= set(providers.texts(window))
+        assert {"Be brief.", "Start.", "Next."} <= set("\n".join(providers.texts(window)).splitlines())
         assert providers.token_floor(window) <= max(budget, 250)

@@ -97,7 +97,7 @@ def test_recalled_pages_come_after_the_stable_history_and_stay(chat, checked, re
 def test_a_reminder_that_moves_with_the_end_does_not_cost_the_cache(chat, checked):
     session = checked(8_000)
     session.fit(chat.user("Start.").work(80).messages)
-    reminders = ({"role": "system", "content": f"Step {n}."} for n in range(4))
+    reminders = (chat.message("system", f"Step {n}.") for n in range(4))
     views = [session.fit([*chat.work(1, words=20).messages, reminder]) for reminder in reminders]
     for old, new in pairwise(views):
         assert new.messages[: len(old.messages) - 1] == old.messages[:-1]

@@ -14,7 +14,7 @@ from pager.integrations.request import Request
 from pager.integrations.vetting import withdraw_foreign
 from pager.log import transitions
 from pager.ranges import IdSequence, Ranges
-from support.conversations import Conversation
+from support.conversations import FORMATS, Conversation, only
 from support.sessions import filled
 from support.states import TRANSITIONS, check_change, check_committed, checked_transitions, state_of
 
@@ -32,6 +32,7 @@ def test_the_table_lists_each_transition_once():
     assert sorted(listed) == sorted(TRANSITIONS)
 
 
+@only(*FORMATS)
 def test_every_transition_keeps_the_rules(tmp_path, format):
     store, proposal = str(tmp_path / "store"), '{"pin": ["p3"], "notes": "Mind the lexer."}'
     memory = SimpleNamespace(remember=lambda session, messages: None, search=lambda query, limit: [])

@@ -6,7 +6,7 @@ import pytest
 
 from pager.paging.window import legal_window
 from support import providers
-from support.conversations import only, prose, tool
+from support.conversations import FORMATS, only, prose, tool
 from support.invariants import text_of, unmarked
 
 ENVIRONMENT = f"Working directory: /srv/shop\n{prose(2_000, 'skills')}\nToday's date is 2031-03-04."
@@ -52,6 +52,7 @@ def test_the_opening_outlasts_any_number_of_later_system_messages(chat, checked)
 
 
 @pytest.mark.parametrize("words", [0, 3_000])
+@only(*FORMATS, "bedrock", "ollama")
 def test_a_mode_does_not_outlive_the_message_that_ends_it(chat, checked, words):
     chat.user("Start.").work(1).system("Change nothing.").work(1)
     chat.system(f"You may change files now.\n{prose(words)}").work(30)

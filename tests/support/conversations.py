@@ -1,4 +1,4 @@
-"""Conversations in any of the three wire formats or the toy one, built a turn at a time.
+"""Conversations in any wire format or the toy one, built a turn at a time.
 
 chat = Conversation("anthropic").user("Fix the parser.").work(40).assistant("Done.")
 session.fit(chat.messages)
@@ -12,8 +12,11 @@ import zlib
 
 import pytest
 
+from support import keyed
+
 FORMATS = ("openai", "anthropic", "responses")
-with_toy = pytest.mark.parametrize("format", [*FORMATS, "toy"], indirect=True)  # see support/toy.py
+ALL_FORMATS = (*FORMATS, *keyed.FORMATS)
+with_toy = pytest.mark.parametrize("format", [*ALL_FORMATS, "toy"], indirect=True)  # see support/toy.py
 
 _WORDS = (
     "river stone market paper window engine garden silver morning letter bridge forest signal harbour pencil valley "
@@ -40,12 +43,25 @@ def tool(format, name="read", description="Read a file."):
         return {"offers": [{"tool": name, "about": description, "takes": schema}]}
     if format == "anthropic":
         return {"name": name, "description": description, "input_schema": schema}
+    if format == "bedrock":
+        return {"toolSpec": {"name": name, "description": description, "inputSchema": {"json": schema}}}
     function = {"name": name, "description": description, "parameters": schema}
+    if format == "gemini":
+        return {"functionDeclarations": [function]}
+    if format == "ollama":
+        return {"type": "function", "function": function}
     return {"type": "function", **({"function": function} if format == "openai" else {**function, "strict": False})}
 
 
 def call(format, name, arguments, id="call_0"):
-    """One call, as `Session.handle` takes it."""
+    """One call, as `Session.handle` takes it. Gemini's and Ollama's may go without an id."""
+    numbered = {"id": id} if id else {}
+    if format == "gemini":
+        return {"functionCall": {**numbered, "name": name, "args": arguments}}
+    if format == "ollama":
+        return {**numbered, "function": {"name": name, "arguments": arguments}}
+    if format == "bedrock":
+        return {"toolUse": {"toolUseId": id, "name": name, "input": arguments}}
     if format == "toy":
         return {"ask": {"ref": id, "tool": name, "with": arguments}}
     if format == "anthropic":
@@ -56,8 +72,14 @@ def call(format, name, arguments, id="call_0"):
     return {"type": "function_call", "call_id": id, **function}
 
 
-def result(format, id, text):
+def result(format, id, text, name="read"):
     """One result, as `Session.handle` returns it."""
+    if format == "gemini":
+        return {"functionResponse": {**({"id": id} if id else {}), "name": name, "response": {"output": text}}}
+    if format == "ollama":
+        return {"role": "tool", "tool_name": name, **({"tool_call_id": id} if id else {}), "content": text}
+    if format == "bedrock":
+        return {"toolResult": {"toolUseId": id, "content": [{"text": text}]}}
     if format == "toy":
         return {"reply": {"ref": id, "say": text}}
     if format == "anthropic":
@@ -68,6 +90,10 @@ def result(format, id, text):
 
 
 def result_text(result):
+    if "functionResponse" in result:
+        return next(iter(result["functionResponse"]["response"].values()))
+    if "toolResult" in result:
+        return result["toolResult"]["content"][0]["text"]
     if "reply" in result:
         return result["reply"]["say"]
     return result["output" if "output" in result else "content"]
@@ -90,10 +116,10 @@ class Conversation:
 
     def message(self, role, content):
         """`content` is a text, or a list of blocks."""
-        if self.format == "toy":
-            parts = [self.text_block(content)] if isinstance(content, str) else content
-            return {"role": "model" if role == "assistant" else role, "parts": parts}
-        return {"role": role, "content": content}
+        blocks = [self.text_block(content)] if isinstance(content, str) else content
+        if self.format in ("toy", "gemini"):
+            return {"role": "model" if role == "assistant" else role, "parts": blocks}
+        return {"role": role, "content": blocks if self.format == "bedrock" else content}
 
     def system(self, text):
         return self.add(self.message("system", text))
@@ -102,11 +128,15 @@ class Conversation:
         """`image` is base64, as `png` gives."""
         if image is None:
             return self.add(self.message("user", text))
+        if self.format == "ollama":
+            return self.add({"role": "user", "content": text, "images": [image]})
         url = f"data:image/png;base64,{image}"
         block = {
             "openai": {"type": "image_url", "image_url": {"url": url}},
             "anthropic": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": image}},
             "responses": {"type": "input_image", "image_url": url, "detail": "auto"},
+            "gemini": {"inlineData": {"mimeType": "image/png", "data": image}},
+            "bedrock": {"image": {"format": "png", "source": {"bytes": base64.b64decode(image)}}},
             "toy": {"picture": image},
         }[self.format]
         return self.add(self.message("user", [self.text_block(text), block]))
@@ -114,13 +144,18 @@ class Conversation:
     def text_block(self, text):
         if self.format == "toy":
             return {"say": text}
+        if self.format in keyed.FORMATS:
+            return {"text": text}
         return {"type": "input_text" if self.format == "responses" else "text", "text": text}
 
     def assistant(self, text="", calls=(), thinking=None):
         """`calls` are (tool name, arguments) pairs."""
         self.serial += 1
-        made = [call(self.format, *pair, id=f"call_{self.serial}_{n}") for n, pair in enumerate(calls)]
+        numbered = self.serial % 3 == 0 or self.format not in ("gemini", "ollama")
+        made = [call(self.format, *pair, f"call_{self.serial}_{n}" * numbered) for n, pair in enumerate(calls)]
         self.open, seal = made, f"sealed{self.serial}"
+        if self.format in keyed.FORMATS:
+            return self.add(self._keyed_reply(text, made, thinking, seal))
         if self.format == "openai":
             message = {"role": "assistant", "content": text or None}
             return self.add(message | ({"tool_calls": made} if made else {}))
@@ -133,14 +168,33 @@ class Conversation:
             self.add({"type": "reasoning", "id": f"rs_{self.serial}", "summary": summary, "encrypted_content": seal})
         return self.add(*([self.message("assistant", text)] if text else []), *made)
 
+    def _keyed_reply(self, text, calls, thinking, seal):
+        if self.format == "ollama":
+            fields = {"thinking": thinking, "tool_calls": calls}
+            return {"role": "assistant", "content": text} | {key: value for key, value in fields.items() if value}
+        said = [self.text_block(text)] if text else []
+        if self.format == "bedrock":
+            thought = {"reasoningContent": {"reasoningText": {"text": thinking, "signature": seal}}}
+        else:
+            thought = {"text": thinking, "thought": True}
+            calls = [
+                each | {"thoughtSignature": base64.b64encode(seal.encode()).decode()} for each in calls[:1]
+            ] + calls[1:]
+        return self.message("assistant", [*([thought] if thinking is not None else []), *said, *calls])
+
     def results(self, *texts):
         """Answer the open calls, in order."""
-        ids = [made["ask"]["ref"] if "ask" in made else made.get("call_id") or made["id"] for made in self.open]
-        return self._answer([result(self.format, id, text) for id, text in zip(ids, texts, strict=False)])
+        answers = []
+        for made, text in zip(self.open, texts, strict=False):
+            body = next((made[key] for key in ("ask", "functionCall", "toolUse") if key in made), made)
+            id = next((body[key] for key in ("ref", "call_id", "toolUseId", "id") if key in body), "")
+            answers.append(result(self.format, id, text, body.get("function", body).get("name")))
+        return self._answer(answers)
 
     def _answer(self, results):
         self.open = []
-        return self.add(self.message("user", results)) if self.format in ("anthropic", "toy") else self.add(*results)
+        share_a_message = self.format in ("anthropic", "gemini", "bedrock", "toy")
+        return self.add(self.message("user", results)) if share_a_message else self.add(*results)
 
     def round(self, name, arguments, text, thinking=None):
         """One call and its result."""
@@ -182,8 +236,9 @@ def is_assistant(message):
 
 def is_plain_request(message):
     """Whether this is the user's, and nothing but one text."""
-    is_text = isinstance(message.get("content"), str) or [list(part) for part in message.get("parts", ())] == [["say"]]
-    return message.get("role") == "user" and is_text
+    blocks = message.get("parts") or message.get("content") or ()
+    is_text = isinstance(blocks, str) or [list(block) for block in blocks] in ([["say"]], [["text"]])
+    return message.get("role") == "user" and is_text and "images" not in message
 
 
 def only(*formats):
@@ -197,9 +252,17 @@ def reworded(messages, user=lambda text: text, result=lambda text: text):
     def change(value):
         if "reply" in value:
             return {"reply": value["reply"] | {"say": result(value["reply"]["say"])}}
-        if is_plain_request(value) and "parts" in value:
-            words = user(value["parts"][0]["say"])
-            return value | {"parts": [{"say": words}] if isinstance(words, str) else words}
+        if "functionResponse" in value:
+            return {
+                "functionResponse": value["functionResponse"] | {"response": {"output": result(result_text(value))}}
+            }
+        if "toolResult" in value:
+            return {"toolResult": value["toolResult"] | {"content": [{"text": result(result_text(value))}]}}
+        field = "parts" if "parts" in value else "content"
+        if is_plain_request(value) and isinstance(value[field], list):
+            [(key, text)] = value[field][0].items()
+            words = user(text)
+            return value | {field: [{key: words}] if isinstance(words, str) else words}
         if "parts" in value:
             return value | {"parts": [change(part) for part in value["parts"]]}
         if value.get("type") == "function_call_output":

@@ -39,13 +39,13 @@ def text_of(view):
 
 
 def outline(messages):
-    return "\n".join(f"{index:3} {json.dumps(message)[:170]}" for index, message in enumerate(messages))
+    return "\n".join(f"{index:3} {json.dumps(message, default=str)[:170]}" for index, message in enumerate(messages))
 
 
 def unmarked(value):
     """As a provider compares prompts: without cache markers, and with a string equal to one text block (A12)."""
     if isinstance(value, list):
-        return [unmarked(item) for item in value]
+        return [unmarked(item) for item in value if not (isinstance(item, dict) and "cachePoint" in item)]
     if not isinstance(value, dict):
         return value
     kept = {key: unmarked(item) for key, item in value.items() if key not in _MARKERS}
@@ -161,7 +161,7 @@ def _check_shown(view, history, conversation, room):
     newest = conversation[max(start - 1, 0) :]
     wanted = {"the system prompt": history[: len(history) - len(_conversation(history))]}
     for name, part, share in (("task", requests[:1], 8), ("request", requests[-1:], 8), ("newest group", newest, 3)):
-        has_media = any(word in json.dumps(part) for word in ("image", "file_data", '"picture"'))
+        has_media = any(word in str(part) for word in ("image", "file_data", "'picture'"))
         if providers.token_floor(part) + 20 * len(part) <= (room - 300) / share and not has_media:
             wanted[f"the {name}"] = part
     for name, part in wanted.items():

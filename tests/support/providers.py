@@ -10,18 +10,23 @@ from itertools import pairwise
 import tiktoken
 from typing_extensions import is_typeddict
 
+from support import keyed
 from support.conversations import is_assistant
 
 TEXT_KEYS = ("content", "text", "output", "arguments", "thinking", "reasoning_content", "description")
 TEXT_KEYS += ("say", "muse", "about")  # the toy format's
-_ARGUMENTS = ("input", "with")
+_ARGUMENTS = ("input", "with", "args", "response")
 
 
 def blocks(message):
     if "parts" in message:
         return list(map(_as_block, message["parts"]))
     content = message.get("content") or []
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(map(_typed, content))
+
+
+def _typed(block):
+    return block if "type" in block else keyed.as_block(block)
 
 
 def _as_block(part):
@@ -37,14 +42,14 @@ def _as_block(part):
             return {"type": "tool_use", "id": ref}
         case [("reply", {"ref": str(ref), "say": str(), **others})] if not others:
             return {"type": "tool_result", "tool_use_id": ref}
-    return {"type": "unknown"}
+    return {"type": "unknown"} if keyed.as_block(part)["type"] == "other" else keyed.as_block(part)
 
 
 def calls(message):
     if "call_id" in message and message["type"].endswith("_call"):
         return [message["call_id"]]
     made = [block for block in blocks(message) if block["type"] == "tool_use"]
-    return [call["id"] for call in made + (message.get("tool_calls") or [])]
+    return [call.get("id", "") for call in made + (message.get("tool_calls") or [])]
 
 
 def results(message):
@@ -81,6 +86,8 @@ def _tokens(text):
 
 def objections(messages, format):
     """Why a provider would refuse these messages. Calls at the very end may await their results."""
+    if format in keyed.FORMATS:
+        return list(getattr(keyed, format)(messages))
     messages = [message for message in messages if not _only_configures(message)]  # they may stand anywhere (A23)
     found = [*_unpaired(messages, format), *_blank(messages, format)]
     if format == "anthropic":
@@ -115,6 +122,7 @@ def as_read(messages, tools):
 def awkward_neighbours(messages, format):
     """The pairs of roles that strict servers refuse (A4, C3-C5). A view may have only those that its history has."""
     roles = ["assistant" if is_assistant(m) else m.get("role") for m in messages] if format != "responses" else []
+    roles = ["user" if (format, role) == ("gemini", "system") else role for role in roles]  # as it must be sent
     awkward = {("user", "user"), ("assistant", "assistant"), ("tool", "user")}.intersection(pairwise(roles))
     first = [m for m in messages[:1] if m.get("type") != "compaction" and not any(map(_is_compaction, blocks(m)))]
     return awkward | {("start", "assistant") for message in first if is_assistant(message)}
@@ -186,15 +194,18 @@ def _toy(messages):
 
 
 def cache_markers(value):
-    """Anthropic's markers, in the order of the request."""
+    """Anthropic's or Bedrock's markers, in the order of the request."""
     if isinstance(value, dict):
         inner = cache_markers([item for key, item in value.items() if key != "input"])
-        return [*inner, value["cache_control"]] if value.get("cache_control") else inner
+        marker = value.get("cache_control") or value.get("cachePoint")
+        return [*inner, marker] if marker else inner
     return [marker for item in value for marker in cache_markers(item)] if isinstance(value, list) else []
 
 
 def sdk_objections(messages, format, system=None, tools=None):
     """What does not match the request types of the provider's own SDK, unknown keys included."""
+    if format in keyed.FORMATS:
+        return keyed.sdk_objections(messages, format, system, tools)
     values = [*(("message", m) for m in messages), *(("tool", tool) for tool in tools or ())]
     values += [] if system is None else [("system", system)]
     encoded = ((kind, json.dumps(value)) for kind, value in values)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from support import providers
+from support import keyed, keyed_replies, providers
 
 _UNMARKABLE = ("thinking", "redacted_thinking", "fallback", "mcp_tool_listing")
 
@@ -35,8 +35,26 @@ def objection(request):
         return None
     if len(request.tool_names) != len(set(request.tool_names)) and None not in request.tool_names:
         return "tool names must be unique"
+    if keyed_replies.has_a_wrong_signature(request):
+        return "The request signature we calculated does not match the signature you provided."
+    if request.format in keyed.FORMATS:
+        return next(_keyed(request), None)
     own = {"anthropic": _anthropic, "openai": _chat, "responses": _responses}[request.format]
     return next(own(request), None) or next(_unpaired(request), None)
+
+
+def _keyed(request):
+    body, messages = request.body, request.messages
+    if request.format == "gemini":
+        yield from keyed.gemini(messages, checks_signatures="gemini-3" in request.path)
+    elif request.format == "ollama":
+        yield from keyed.ollama(messages)
+    else:
+        yield from keyed.bedrock(messages, body.get("system"), body.get("toolConfig", {}).get("tools"))
+        if "toolUse" in request.text and not request.tool_names:
+            yield "The toolConfig field must be defined when using toolUse and toolResult content blocks."
+        if any(message["role"] != ("user", "assistant")[index % 2] for index, message in enumerate(messages)):
+            yield "A conversation must start with a user message, and alternate between user and assistant roles."
 
 
 def _anthropic(request):

@@ -1,4 +1,4 @@
-"""A scripted model provider on a local port: Chat Completions, Responses and Messages, streamed or not.
+"""A scripted model provider on a local port, in every API that ctxpager pages, streamed or not.
 
     with upstream() as server:
         server.script(Reply(calls=[Call("read", {"path": "a.py"})]), "Done.")
@@ -12,6 +12,7 @@ When the script has run out, `server.default` answers. Like a provider, the serv
 """
 
 import json
+import re
 import select
 import threading
 from collections import deque
@@ -21,17 +22,22 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import zstandard
 
-from support import refusals, replies
+from support import keyed, keyed_replies, refusals, replies
 from support.replies import Call, Reply
 
 __all__ = ["Call", "Overflow", "Raw", "Reply", "Request", "upstream"]
 
 CHATGPT = "/backend-api/codex"  # where a ChatGPT login's requests go, in place of /v1
+_FRAMES = "application/vnd.amazon.eventstream"
 ENDPOINTS = {
     "/v1/chat/completions": "openai",
     "/v1/responses": "responses",
     f"{CHATGPT}/responses": "responses",
     "/v1/messages": "anthropic",
+    **dict.fromkeys(("/invoke", "/invoke-with-response-stream", ":rawPredict", ":streamRawPredict"), "anthropic"),
+    **dict.fromkeys((":generateContent", ":streamGenerateContent"), "gemini"),
+    **dict.fromkeys(("/converse", "/converse-stream"), "bedrock"),
+    "/api/chat": "ollama",
 }
 
 
@@ -52,7 +58,7 @@ class Request:
 
     @property
     def messages(self):
-        messages = self.body.get("input" if self.format == "responses" else "messages")
+        messages = self.body.get({"responses": "input", "gemini": "contents"}.get(self.format, "messages"))
         return [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
 
     @property
@@ -61,7 +67,13 @@ class Request:
 
     @property
     def tool_names(self):
-        return [tool.get("function", tool).get("name") for tool in self.body.get("tools") or []]
+        tools = self.body.get("toolConfig", {}).get("tools") or self.body.get("tools") or []
+        tools = [each for tool in tools for each in tool.get("functionDeclarations", [tool])]
+        return [(tool.get("function") or tool.get("toolSpec") or tool).get("name") for tool in tools]
+
+    @property
+    def streams(self):
+        return self.body.get("stream", self.format == "ollama" or bool(re.search(r":stream|-stream$", self.path)))
 
 
 @dataclass
@@ -81,6 +93,15 @@ class Overflow:
     limit: int
 
     def error(self, format):
+        if format in keyed.FORMATS:
+            gemini = (
+                f"The input token count ({self.tokens}) exceeds the maximum number of tokens allowed ({self.limit})."
+            )
+            others = {
+                "bedrock": "Input is too long for requested model.",
+                "ollama": "the input length exceeds the context length",
+            }
+            return _error(format, others.get(format, gemini))
         if format == "anthropic":
             return _error(format, f"prompt is too long: {self.tokens} tokens > {self.limit} maximum")
         text = f"This model's maximum context length is {self.limit} tokens. You sent {self.tokens} tokens."
@@ -90,6 +111,9 @@ class Overflow:
 
 
 def _error(format, message, code=None):
+    if format in keyed.FORMATS:
+        gemini = {"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}
+        return {"bedrock": {"message": message}, "ollama": {"error": message}}.get(format, gemini)
     error = {"type": "invalid_request_error", "message": message}
     if format == "anthropic":
         return {"type": "error", "error": error}
@@ -116,6 +140,9 @@ class Upstream(ThreadingHTTPServer):
         self.others = []  # every other request
         self.refusals = []
         self.default = "Hello from the scripted model."
+        self.checks = True  # whether it refuses what a provider would
+        self.numbers_calls = False  # whether Gemini's and Ollama's have ids
+        self.loaded = []  # the models that it lists as Ollama does
         self.meter = None  # see usage.py
         self.abandoned = threading.Event()  # set when a client hangs up on a reply that waits at its gate
         self._steps = deque()
@@ -127,7 +154,7 @@ class Upstream(ThreadingHTTPServer):
     def answer(self, request):
         with self._lock:
             self.requests.append(request)
-            if objection := refusals.objection(request):
+            if self.checks and (objection := refusals.objection(request)):
                 self.refusals.append(objection)
                 return Raw(400, _error(request.format, objection))
             step = self._steps.popleft() if self._steps else self.default
@@ -159,10 +186,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.others.append(request)
             if "upgrade" in request.headers:  # an agent that tries a WebSocket then uses HTTP at once
                 return self.send(Raw(426, b""))
+            if request.path == "/api/ps":
+                return self.send(Raw(200, {"models": self.server.loaded}))
             if request.path.endswith("/wham/accounts/check"):
                 return self.send(Raw(200, _workspaces(request)))
             return self.send(Raw(200, {"object": "list", "data": [], "input_tokens": len(request.content) // 4}))
-        step, streamed = self.server.answer(request), request.body.get("stream")
+        step, streamed = self.server.answer(request), request.streams
         if isinstance(step, Raw):
             return self.send(step)
         model = request.body.get("model", "model")
@@ -174,6 +203,8 @@ class _Handler(BaseHTTPRequestHandler):
                 return self.stream(events, reply)
             return self.send(Raw(400, error))
         prompt = len(request.content) // 4 if step.prompt_tokens is None else step.prompt_tokens
+        if request.format in keyed.FORMATS:
+            return self.keyed_reply(request, step, model, prompt)
         if request.format == "openai":
             body = replies.chat_body(step, model, prompt)
             events = replies.chat_events(body, (request.body.get("stream_options") or {}).get("include_usage"))
@@ -183,9 +214,25 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             body = replies.responses_body(step, model, prompt)
             events = replies.responses_events(body)
+        if request.path.endswith("-stream"):
+            return self.write_pieces([keyed_replies.chunk_frame(data) for _, data in events], step, _FRAMES)
         if streamed:
             return self.stream(events, step)
         return self.send(Raw(200, body)) if step.gate is None or self.wait(step.gate) else None
+
+    def keyed_reply(self, request, step, model, prompt):
+        if request.format == "gemini":
+            body, chunks = keyed_replies.gemini(step, prompt, self.server.numbers_calls)
+            kind, pieces = "text/event-stream", [f"data: {json.dumps(chunk)}\r\n\r\n".encode() for chunk in chunks]
+            if "alt=sse" not in request.path:
+                kind, pieces = "application/json", [piece.encode() for piece in replies.halves(json.dumps(chunks))]
+        elif request.format == "ollama":
+            body, lines = keyed_replies.ollama(step, model, prompt, self.server.numbers_calls)
+            kind, pieces = "application/x-ndjson", [f"{json.dumps(line)}\n".encode() for line in lines]
+        else:
+            body, events = keyed_replies.bedrock(step, prompt)
+            kind, pieces = _FRAMES, [keyed_replies.frame(*event) for event in events]
+        return self.write_pieces(pieces, step, kind) if request.streams else self.send(Raw(200, body))
 
     do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve
 
@@ -217,14 +264,19 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(content)
 
     def stream(self, events, reply):
-        self.begin(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
-        for count, (name, data) in enumerate(events):
+        def encoded(name, data):
+            line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
+            return (f"event: {name}\n{line}" if name else line).encode()
+
+        self.write_pieces((encoded(*event) for event in events), reply, "text/event-stream")
+
+    def write_pieces(self, pieces, reply, content_type):
+        self.begin(200, {"content-type": content_type, "transfer-encoding": "chunked"})
+        for count, piece in enumerate(pieces):
             if count == reply.after and not (reply.gate and self.wait(reply.gate)):
                 self.close_connection = True
                 return
-            line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
-            event = (f"event: {name}\n{line}" if name else line).encode()
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
         self.wfile.write(b"0\r\n\r\n")
 
     def wait(self, gate):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from pager.formats import DEFAULT_FORMAT, Format
 from pager.formats.bill import Rates
 from pager_bench.meter import Meter
 from pager_bench.needs import Needs
@@ -21,6 +22,7 @@ class Setting:
     embedder: Embedder | None = None
     rates: Rates = Rates()  # noqa: RUF009
     times: list[float | None] | None = None  # of the messages
+    format: Format = DEFAULT_FORMAT  # any other is for ctxpager's own rows
 
 
 class Manager:

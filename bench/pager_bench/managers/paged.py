@@ -15,11 +15,12 @@ class Paged(Manager):
         super().__init__(setting)
         self.folder = tempfile.mkdtemp(prefix="ctxpager-bench-")
         self.pager = Pager(self.folder, embedder=setting.embedder)
-        self.session = self.pager.session("bench", format="openai", **{"budget": setting.budget, **options})
-        self.budget, self._times = self.session.budget, setting.times
+        self.session = self.pager.session("bench", format=setting.format.name, **{"budget": setting.budget, **options})
+        self.budget, self._times, self._format = self.session.budget, setting.times, setting.format
 
     def fit(self, history: list[Message]) -> list[Message]:
-        return self.session.fit(history, times=self._times and self._times[: len(history)]).messages
+        view = self.session.fit(history, times=self._times and self._times[: len(history)])
+        return [self._format.system_message(view.system), *view.messages] if view.system else view.messages
 
     def rest(self) -> None:
         self.session.flush()

@@ -27,8 +27,8 @@ _HOP_BY_HOP = frozenset({"connection", "keep-alive", "proxy-authorization", "pro
 _NOT_FORWARDED = _HOP_BY_HOP | {"expect", "host", "http2-settings", "transfer-encoding", "upgrade"}
 _OWN_HEADERS = frozenset({admission.TOKEN_HEADER, admission.NAME_HEADER, admission.USER_HEADER})
 _SIGNED = (
-    "this request is signed with AWS credentials, and no signature survives a proxy; set AWS_BEARER_TOKEN_BEDROCK to "
-    "a Bedrock API key, or page the client in its own process with pager.wrap"
+    "this request is signed with AWS credentials, and no signature survives a proxy; send a Bedrock API key as a "
+    "bearer token (AWS_BEARER_TOKEN_BEDROCK), or page the client in its own process with pager.wrap"
 )
 
 log = logging.getLogger("ctxpager")

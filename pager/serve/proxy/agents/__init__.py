@@ -6,12 +6,18 @@ stored login is opened, and the proxy's token is never an argument, which every 
 
 from pathlib import Path
 
-from pager.serve.proxy.agents import claude, codex, hooked
+from pager.serve.proxy.agents import claude, codex, gemini, hooked
 from pager.serve.proxy.agents.launch import Launch, Start
 
 __all__ = ["Launch", "Start", "point"]
 
-_AGENTS = {"claude": claude.point, "codex": codex.point, "opencode": hooked.opencode, "pi": hooked.pi}
+_AGENTS = {
+    "claude": claude.point,
+    "codex": codex.point,
+    "gemini": gemini.point,
+    "opencode": hooked.opencode,
+    "pi": hooked.pi,
+}
 
 
 def point(start: Start) -> Launch:
@@ -27,6 +33,6 @@ def _any_program(start: Start) -> Launch:
     }
     remedy = (
         "The program must take its base URL from ANTHROPIC_BASE_URL or OPENAI_BASE_URL. If it starts claude, codex,"
-        " opencode or pi, give that command to `ctxpager run` itself; otherwise point it at `ctxpager proxy`."
+        " gemini, opencode or pi, give that command to `ctxpager run` itself; otherwise point it at `ctxpager proxy`."
     )
     return start.launch(start.arguments, variables, remedy)
