@@ -5,8 +5,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Awaitable, Callable, Sequence
-from functools import lru_cache
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from pager.checks import require
@@ -15,15 +14,16 @@ require("langchain.agents", "langchain")
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain.tools import ToolRuntime
-from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
-from langchain_core.tools import StructuredTool
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AnyMessage, convert_to_messages
+from langchain_core.runnables import Runnable
+from langchain_core.tools import StructuredTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.config import get_config
 
-from pager import MessageError, Pager, PagerError, Session, StoreError, models
+from pager import Pager, PagerError, Session
 from pager.formats import Part
-from pager.formats.langchain import FORMAT, Translation, provider_usage
-from pager.paging.window import legal_window
+from pager.integrations.langchain_fitting import Fitted, Fitter, Prompt, dialogue
+from pager.integrations.langchain_model import PagedModel
 from pager.records import search_tool
 from pager.tools import toolbox
 from pager.tools.tool import Tool
@@ -32,7 +32,7 @@ __all__ = ["PagingMiddleware"]
 
 log = logging.getLogger("ctxpager")
 
-_OPEN_SESSIONS = 64
+_NO_RUNTIME: Any = None  # a tool gets one from a ToolNode, but not from a node that calls it itself
 
 
 class PagingMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -47,72 +47,43 @@ class PagingMiddleware(AgentMiddleware[Any, Any, Any]):
             raise PagerError(f"PagingMiddleware takes a Pager, also for async agents, not {type(pager).__name__}")
         if "format" in options:
             raise PagerError("PagingMiddleware takes no format: it reads and writes LangChain's messages")
-        self._pager, self._session, self._options = pager, session, options
-        self._open = lru_cache(_OPEN_SESSIONS)(self._configured)  # or each call would undo a `shrink`
+        self._pager, self._fitter = pager, Fitter(pager, session, options)
         has_backend = options.get("memory") not in (None, False, "user")
         groups = ("recall", "memory") if has_backend else ("recall",)
         self.tools = [self._tool(tool) for group in groups for tool in toolbox.GROUPS[group] if tools]
 
+    def wrap(self, model: Runnable[LanguageModelInput, Any]) -> PagedModel:
+        """`model` with its input paged, for a graph that takes no middleware. Give the graph `self.tools` too."""
+        return PagedModel(self._fitter, model)
+
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        session, paged = self._fit(request)
-        try:
-            response = handler(paged)
-        except Exception as error:
-            if session is None or not session.shrink(error):
-                raise
-            session, paged = self._fit(request)
-            response = handler(paged)
-        _record_usage(session, response)
+        if not request.messages:
+            return handler(request)
+        fitted, response = self._fitter.call(self._prompt(request), lambda each: handler(self._paged(request, each)))
+        fitted.record(response.result)
         return response
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        session, paged = await asyncio.to_thread(self._fit, request)
-        try:
-            response = await handler(paged)
-        except Exception as error:
-            if session is None or not await asyncio.to_thread(session.shrink, error):
-                raise
-            session, paged = await asyncio.to_thread(self._fit, request)
-            response = await handler(paged)
-        await asyncio.to_thread(_record_usage, session, response)
+        if not request.messages:
+            return await handler(request)
+        prompt = await asyncio.to_thread(self._prompt, request)
+        fitted, response = await self._fitter.call_async(prompt, lambda each: handler(self._paged(request, each)))
+        await asyncio.to_thread(fitted.record, response.result)
         return response
 
-    def _configured(self, id: str, model: str | None) -> Session:
-        return self._pager.session(id, **{"model": model, **self._options}, format=FORMAT)
-
-    def _session_id(self, messages: Sequence[AnyMessage]) -> str:
-        if self._session is not None:
-            return self._session
-        configurable = get_config().get("configurable", {})
-        thread, first = configurable.get("thread_id"), messages[0].id if messages else None
-        if thread is None:
-            return f"langchain:{first}"
-        # An agent inside another graph or tool inherits the thread, but may hold a conversation of its own.
-        return f"{thread}:agent:{first}" if "|" in configurable.get("checkpoint_ns", "") else str(thread)
-
-    def _fit(self, request: ModelRequest[Any]) -> tuple[Session | None, ModelRequest[Any]]:
-        if not request.messages:
-            return None, request
-        history, model = Translation(request.messages), _model_name(request.model)
+    def _prompt(self, request: ModelRequest[Any]) -> Prompt:
         system = request.system_message.text if request.system_message else None
-        tools = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools] or None
-        try:
-            session = self._open(self._session_id(request.state["messages"]), model)
-            view = session.fit(history.messages, system=system, tools=tools)
-        except (StoreError, MessageError) as error:
-            log.warning("paging failed, so this request goes on unpaged: %s", ascii(error))
-            given = self._options.get("budget")
-            budget = given if isinstance(given, int) else models.default_budget(model)
-            if not budget or isinstance(error, MessageError):
-                return None, request
-            window = legal_window(history.messages, FORMAT, budget, system=system, tools=tools)
-            return None, request.override(messages=history.back(window))
-        request = request.override(messages=history.leading + history.back(view.messages))
-        return session, request.override(tools=[self._as_in_force(tool, session) for tool in request.tools])
+        tools = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools]
+        session = self._fitter.session_id(request.state["messages"] or request.messages)
+        return Prompt(session, request.model, request.messages, system, tools)
+
+    def _paged(self, request: ModelRequest[Any], fitted: Fitted) -> ModelRequest[Any]:
+        tools = [self._as_in_force(tool, fitted.session) if fitted.session else tool for tool in request.tools]
+        return request.override(messages=fitted.messages, tools=tools)
 
     def _as_in_force(self, tool: Any, session: Session) -> Any:
         """A session keeps an older definition of context_search until its next eviction."""
@@ -121,25 +92,28 @@ class PagingMiddleware(AgentMiddleware[Any, Any, Any]):
         description, schema = search_tool.DEFINITIONS[session._log.state.search_tool]
         return tool.model_copy(update={"description": description, "args_schema": schema})
 
+    def _session_of(self, messages: list[AnyMessage]) -> Session:
+        """The one that the middleware has paged these messages in, or else a wrapped model."""
+        for id in (self._fitter.session_id(naming) for naming in (messages, dialogue(messages))):
+            if id in self._pager:
+                return self._pager.session(id)
+        log.warning("a recall tool found no session; wrap the graph's model, and give the run a thread_id")
+        raise ToolException("Nothing of this conversation is stored.")
+
     def _tool(self, tool: Tool) -> StructuredTool:
-        def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:
-            session = self._pager.session(self._session_id(runtime.state["messages"]))
+        def run(runtime: ToolRuntime[Any, Any] = _NO_RUNTIME, **arguments: Any) -> str:
+            session = self._session_of(_messages(runtime.state) if runtime else [])
             text, failed = toolbox.run(session._engine, tool, Part("call", json.dumps(arguments)))
-            status = "error" if failed else "success"
-            return ToolMessage(text, tool_call_id=runtime.tool_call_id, name=tool.name, status=status)
+            if failed:
+                raise ToolException(text)
+            return text
 
-        return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.schema, func=run)
-
-
-def _model_name(model: object) -> str | None:
-    names = (getattr(model, field, None) for field in ("model_name", "model", "model_id"))
-    return next((name for name in names if name and isinstance(name, str)), None)
+        return StructuredTool(
+            name=tool.name, description=tool.description, args_schema=tool.schema, func=run, handle_tool_error=True
+        )
 
 
-def _record_usage(session: Session | None, response: ModelResponse[Any]) -> None:
-    usage = next((message.usage_metadata for message in response.result if isinstance(message, AIMessage)), None)
-    if session and usage:
-        try:
-            session.record_usage(provider_usage(usage))
-        except PagerError as error:  # the reply is paid for, so it must not be lost
-            log.warning("usage was not recorded: %s", ascii(error))
+def _messages(state: Any) -> list[Any]:
+    """A graph's state is a mapping, an object, or the messages themselves."""
+    held = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", state)
+    return convert_to_messages(held) if isinstance(held, list) else []
