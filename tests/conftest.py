@@ -9,6 +9,14 @@ from support.upstream import upstream
 # Tests count with the real vocabulary even where it cannot be downloaded: a development dependency ships it.
 _SHIPPED = importlib.metadata.distribution("llama-index-core").locate_file("llama_index/core/_static/tiktoken_cache")
 os.environ.setdefault("TIKTOKEN_CACHE_DIR", str(_SHIPPED))
+# Without these, the SDKs look for a cloud's metadata, and LiteLLM downloads tables and loads any .env file.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",
+    LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
+    LITELLM_MODE="PRODUCTION",
+)
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ their markers and forget after a while (K1, K6), so this is the best case for an
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from pager.formats.plain import CACHE_MARKERS
+from pager.ranges import common_prefix
 
 Json = dict[str, Any]
 
@@ -92,7 +92,8 @@ def shared_prefix(before: Sequence[Json], after: Sequence[Json]) -> tuple[int, J
 
 
 def _shared_text(old: Json, new: Json) -> Json | None:
-    shared = commonprefix([old.get("content") or "", new.get("content") or ""])
+    text = new.get("content") or ""
+    shared = text[: common_prefix(old.get("content") or "", text)]
     return {"role": new["role"], "content": shared} if shared and old["role"] == new["role"] else None
 
 

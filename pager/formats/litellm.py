@@ -18,6 +18,7 @@ from litellm.types.utils import Choices, StreamingChoices
 
 from pager.formats.http.codec import EventReader, Json, decode, encode, sse
 from pager.formats.http.litellm import OLLAMA, LiteLLMChat, provider
+from pager.formats.http.ollama import PORT
 from pager.formats.plain import plain
 
 Arguments = Mapping[str, Any]
@@ -31,9 +32,8 @@ PROMPTING_CALLS = ("completion", "responses", "anthropic_messages", "generate_co
 _FIELDS = (
     *("model", "messages", "tools", "tool_choice", "functions", "n", "stream", "stream_options", "user", "prediction"),
     *("max_tokens", "max_completion_tokens", "cache_control", "cache_control_injection_points"),
-    *("prompt_cache_options", "prompt_cache_retention"),
+    *("prompt_cache_options", "prompt_cache_retention", "num_ctx"),
 )
-_CANNOT_FORBID_CALLS = ("bedrock", *OLLAMA)  # BR7, OL4
 _SERIAL = "ctxpager_chunk"
 
 
@@ -64,12 +64,19 @@ def host(arguments: Arguments, request: Json) -> str:
     return urlsplit(str(base or "")).hostname or ""
 
 
+def ollama_url(arguments: Arguments, request: Json) -> str | None:
+    """Where LiteLLM will send this request, if it is for Ollama."""
+    if provider(request) not in OLLAMA:
+        return None
+    given = arguments.get("api_base") or arguments.get("base_url")
+    base = given or litellm.api_base or os.environ.get("OLLAMA_API_BASE") or f"http://localhost:{PORT}"
+    return f"{str(base).rstrip('/').removesuffix('/api/chat')}/api/chat"
+
+
 def arguments_for(content: bytes, request: Json, arguments: Arguments) -> Json:
     """The caller's arguments, with what the exchange has changed in `request` to make `content`."""
     sent = decode(content) or {}
     changes = {field: value for field, value in sent.items() if value != request.get(field)}
-    if "tool_choice" in changes and provider(request) in _CANNOT_FORBID_CALLS:  # so ctxpager's tools are withdrawn
-        changes = {field: value for field, value in changes.items() if field not in ("tool_choice", "tools")}
     return {**arguments, **changes}
 
 

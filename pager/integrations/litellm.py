@@ -21,14 +21,14 @@ from litellm.integrations.custom_logger import CustomLogger
 
 from pager.errors import PagerError
 from pager.formats.litellm import PROMPTING_CALLS
-from pager.integrations.litellm_paging import Paging, is_exempt
+from pager.integrations.litellm_paging import CallPaging, is_exempt
 from pager.pager import Pager
 
 __all__ = ["page_litellm"]
 
 Function = Callable[..., Any]
 
-_pagings: list[Paging] = []  # the last is in force
+_pagings: list[CallPaging] = []  # the last is in force
 _replacements: list[Function] = []
 
 
@@ -42,7 +42,7 @@ def page_litellm(pager: Pager, session: str | None = None, *, tools: bool = True
         raise PagerError(f"page_litellm takes a Pager, also for async calls, not {type(pager).__name__}")
     if "format" in options:
         raise PagerError("page_litellm takes no format: it reads and writes LiteLLM's messages")
-    _pagings.append(paging := Paging(pager, session, tools, options))
+    _pagings.append(paging := CallPaging(pager, session, tools, options))
     for function, replace in ((litellm.completion, _blocking), (litellm.acompletion, _async)):
         if function not in _replacements:
             _replacements.append(replacement := replace(function))
@@ -72,7 +72,7 @@ def _async(original: Function) -> Function:
     return acompletion
 
 
-def _in_force() -> Paging | None:
+def _in_force() -> CallPaging | None:
     return next(reversed(_pagings), None)
 
 

@@ -3,15 +3,18 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
+from urllib.parse import urljoin
 
+import httpx
 from litellm.litellm_core_utils.streaming_handler import CustomStreamWrapper
 
 from pager.formats import litellm as translation
 from pager.formats.http.codec import Json
-from pager.integrations.steps import Head, Response, Start, Steps, drive, drive_async
+from pager.integrations.steps import GET_TIMEOUT, Fetched, Head, Response, Start, Steps, drive, drive_async
 
 # LiteLLM calls itself, as for a retry, and what it passes on is paged already.
 UNDER_WAY: ContextVar[bool] = ContextVar("ctxpager_litellm", default=False)
@@ -38,7 +41,7 @@ class Call:
         self.reply: Any = None  # LiteLLM's, in the latest round
 
     def run(self, steps: Steps) -> Any:
-        output = drive(steps, self._send)
+        output = drive(steps, self._send, self._get)
         start = next(output)
         assert isinstance(start, Start)
         if start.content is None:
@@ -47,7 +50,7 @@ class Call:
         return self._whole(start.head, start.content)
 
     async def run_async(self, steps: Steps) -> Any:
-        output = drive_async(steps, self._send_async, asyncio.to_thread)
+        output = drive_async(steps, self._send_async, asyncio.to_thread, partial(asyncio.to_thread, self._get))
         start = await anext(output)
         assert isinstance(start, Start)
         if start.content is None:
@@ -99,6 +102,13 @@ class Call:
                 events = self._events_async(reply) if self._streams else _once(translation.reply_content(reply))
                 response = Response(_STREAMED if self._streams else _WHOLE, events)
             yield response
+
+    def _get(self, path: str) -> Fetched:
+        url = urljoin(translation.ollama_url(self._arguments, self._request) or "", path)
+        with suppress(httpx.HTTPError, httpx.InvalidURL):
+            response = httpx.get(url, timeout=GET_TIMEOUT)
+            return response.status_code, response.content
+        return None
 
     def _round(self, content: bytes) -> Json:
         arguments = translation.arguments_for(content, self._request, self._arguments)

@@ -272,7 +272,7 @@ def test_an_error_event_from_bedrock_can_be_an_overflow(start, server):
 def test_the_proxy_tells_a_client_that_signs_what_to_do(pager, server):
     with (
         proxy_for(pager, server.url, 2_000) as proxy,
-        pytest.raises(Exception, match="signed with AWS credentials.*bearer token"),
+        pytest.raises(Exception, match=r"signed with AWS credentials.*bearer token"),
     ):
         AGENTS["bedrock"](client_for("bedrock", proxy.url)).say("Hello.")
     assert not server.requests

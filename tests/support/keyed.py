@@ -43,7 +43,8 @@ def gemini(contents, *, checks_signatures=False):
                 yield f"contents[{index}] has arguments or a response that is not an object (GM5)"
     turns = []  # a run of the model's contents is one turn (GM21)
     for role, run in groupby(contents, lambda content: content.get("role", "user")):
-        turns += [(role, parts_of(run))] if role == "model" else [(role, parts_of([each])) for each in run]
+        listed = list(run)
+        turns += [(role, parts_of(each)) for each in ([listed] if role == "model" else [[each] for each in listed])]
     calls, unsigned = [], []
     for index, (role, parts) in enumerate(turns):
         responses = [part["functionResponse"] for part in parts if "functionResponse" in part]

@@ -2,18 +2,15 @@
 
 import asyncio
 import json
-import os
-
-from support.conversations import tool
-from support.keyed_replies import AWS_KEY, AWS_SECRET
-
-os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
 
 import boto3
 import botocore.config
 import ollama
 from google import genai
 from google.genai import types
+
+from support.conversations import tool
+from support.keyed_replies import AWS_KEY, AWS_SECRET
 
 CLAUDE_ON_BEDROCK = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 

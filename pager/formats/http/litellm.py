@@ -5,15 +5,18 @@ from collections.abc import Mapping, Sequence, Set
 from pager import models
 from pager.formats import cache
 from pager.formats.base import KnownRequest, Marking
+from pager.formats.http.base import tool_name
 from pager.formats.http.chat import Chat, ChatRelay
 from pager.formats.http.codec import Json
 from pager.formats.http.content import blocks
 from pager.formats.http.echo import block_ids, echo_of, without_echoes
+from pager.formats.http.ollama import positive
 from pager.formats.plain import copy
 
 OLLAMA = ("ollama", "ollama_chat")
 
-_LOCAL = (*OLLAMA, "hosted_vllm", "lm_studio", "llamafile", "docker_model_runner", "lemonade", "oobabooga")
+_CANNOT_FORBID_CALLS = ("bedrock", *OLLAMA)  # BR7, OL4
+_OTHER_LOCAL = ("hosted_vllm", "lm_studio", "llamafile", "docker_model_runner", "lemonade", "oobabooga")
 # Where LiteLLM turns `cache_control` into a marker for Claude. For Gemini it would create a cache, at a price.
 _MARKED = ("", "anthropic", "azure_ai", "bedrock", "litellm_proxy", "openrouter", "vertex_ai")
 _THINKING = "thinking_blocks"
@@ -48,13 +51,21 @@ def _joined(fragments: list[Json]) -> list[Json]:
 class LiteLLMChat(Chat):
     relay = _Relay
 
-    def model(self, request: Json) -> str | None:
+    def model(self, request: Json, path: str) -> str | None:
         """A local server's window is a setting, of which the model's name says nothing (OL5)."""
-        return None if provider(request) in _LOCAL else super().model(request)
+        return None if provider(request) in _OTHER_LOCAL else super().model(request, path)
 
-    def can_recall(self, request: Json) -> bool:
+    def window(self, request: Json) -> int | None:
+        return positive(request.get("num_ctx"))
+
+    def without_calls(self, request: Json, ours: Set[str], model: str | None) -> Json:
+        if provider(request) not in _CANNOT_FORBID_CALLS:
+            return super().without_calls(request, ours, model)
+        return request | {"tools": [tool for tool in request["tools"] if tool_name(tool) not in ours] or None}
+
+    def can_recall(self, request: Json, model: str | None) -> bool:
         # With `ollama/`, any tool makes LiteLLM force the reply into JSON.
-        return super().can_recall(request) and (provider(request) != "ollama" or bool(self.tools(request)))
+        return super().can_recall(request, model) and (provider(request) != "ollama" or bool(self.tools(request)))
 
     def with_prompt(self, request: Json, messages: list[Json], system: object, tools: list[Json] | None) -> Json:
         takes_markers = provider(request) in _MARKED and models.is_claude(request["model"])
@@ -73,14 +84,12 @@ class LiteLLMChat(Chat):
         cache.settle(rest, preamble, [*opening[-1:], *opening[:1]], marking)
         return head + [_marked_as_a_whole(message) if message["role"] == "tool" else message for message in rest]
 
-    @staticmethod
-    def echo_of(hidden: Sequence[Json], last: Sequence[Json]) -> tuple[dict[bytes, list[int]], list[bytes]]:
+    def echo_of(self, hidden: Sequence[Json], last: Sequence[Json]) -> tuple[dict[bytes, list[int]], list[bytes]]:
         texts, ids = echo_of(hidden, last)
         thinking = (block for message in hidden for block in message.get(_THINKING, ()))
         return texts, ids + [id for block in thinking for id in block_ids(block)]
 
-    @staticmethod
-    def without_echoes(history: list[Json], texts: Mapping[bytes, list[int]], ids: Set[bytes]) -> list[Json]:
+    def without_echoes(self, history: list[Json], texts: Mapping[bytes, list[int]], ids: Set[bytes]) -> list[Json]:
         def own(message: Json) -> Json:
             if not message.get(_THINKING):
                 return message

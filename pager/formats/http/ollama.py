@@ -21,12 +21,13 @@ def loaded_models_path(path: str) -> str | None:
 
 def loaded_window(listing: bytes, model: str) -> int | None:
     """The window that a model was loaded with (OL5)."""
-    loaded, names = (decode(listing) or {}).get("models"), (model.lower(), f"{model.lower()}:latest")
+    name = re.sub(r"^ollama(_chat)?/", "", model.lower())  # as LiteLLM names it
+    loaded, names = (decode(listing) or {}).get("models"), (name, f"{name}:latest")
     found = (each for each in loaded if isinstance(each, dict)) if isinstance(loaded, list) else ()
-    return _positive(next((each.get("context_length") for each in found if str(each.get("name")).lower() in names), 0))
+    return positive(next((each.get("context_length") for each in found if str(each.get("name")).lower() in names), 0))
 
 
-def _positive(value: Any) -> int | None:
+def positive(value: Any) -> int | None:
     return value if type(value) is int and value > 0 else None
 
 
@@ -132,4 +133,4 @@ class Ollama(KeyedWire):
 
 
 def _option(request: Json, name: str) -> int | None:
-    return _positive(request["options"].get(name)) if isinstance(request.get("options"), dict) else None
+    return positive(request["options"].get(name)) if isinstance(request.get("options"), dict) else None
