@@ -87,7 +87,8 @@ def shared_prefix(before: Sequence[Json], after: Sequence[Json]) -> tuple[int, J
     """How many whole messages two prompts start with in common, and the next one cut down to its shared blocks."""
     for position, (old, new) in enumerate(zip(before, after, strict=False)):
         if old is not new and old != new and _unmarked(old) != _unmarked(new):
-            return position, _shared_blocks(_unmarked(old), _unmarked(new))
+            shared, key = _shared_blocks(_unmarked(old), _unmarked(new)), _content_key(new)
+            return position, shared | {key: new[key]} if shared and isinstance(new[key], str) else shared
     return min(len(before), len(after)), None
 
 

@@ -45,8 +45,8 @@ class Ollama(KeyedFormat):
 
     def parse(self, message: Message) -> Parsed:
         role = _ROLES.get(string(message, "role").lower(), "user")
-        if isinstance(message.get("content"), list):
-            raise MessageError("'content' must be a string in Ollama's format; is the format 'openai'?")
+        if isinstance(message.get("content"), list) or "parts" in message:
+            raise MessageError("'content' must be a string in Ollama's format; is the format 'openai' or 'gemini'?")
         answered = pairing.id_of(message, "tool_call_id", 0) if role == "tool" else ""
         parts = [Part("thinking", string(message, "thinking"))] if message.get("thinking") else []
         text = "" if message.get("content") is None else string(message, "content")

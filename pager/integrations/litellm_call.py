@@ -50,7 +50,7 @@ class Call:
         return self._whole(start.head, start.content)
 
     async def run_async(self, steps: Steps) -> Any:
-        output = drive_async(steps, self._send_async, asyncio.to_thread, partial(asyncio.to_thread, self._get))
+        output = drive_async(steps, self._send_async, asyncio.to_thread, lambda path: asyncio.to_thread(self._get, path))
         start = await anext(output)
         assert isinstance(start, Start)
         if start.content is None:

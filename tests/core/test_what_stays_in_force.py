@@ -31,6 +31,7 @@ def evicting(session, chat, **options):
     return views
 
 
+@only(*FORMATS, "bedrock", "ollama")
 def test_the_system_message_after_the_task_stays_whole_however_much_room_it_takes(chat, checked):
     chat.user("Start.").system(ENVIRONMENT).work(12).assistant("Done.").user("Next.").work(12)
     for view in evicting(checked(4_500), chat):

@@ -234,19 +234,26 @@ def test_litellms_callbacks_are_told_of_every_round(litellm, server, page, targe
         ({"budget": None}, {}, 3_072),
     ],
 )
-def test_a_local_window_comes_from_the_request(server, pager, page, target, ask, caplog, options, arguments, budget):
+def test_a_local_window_comes_from_the_request(server, pager, page, target, ask, options, arguments, budget):
     page(**options)
     ask("blocking", **target("ollama_chat"), **ledgers(), **arguments)
     [id] = pager.sessions()
     assert pager.session(id).budget == budget and is_paged(server.requests[0])
     assert server.requests[0].body["options"].get("num_ctx") == arguments.get("num_ctx")
-    assert ("give num_ctx" in caplog.text) == (not arguments)
+
+
+@pytest.mark.parametrize("mode", ["blocking", "async"])
+def test_or_else_from_the_server(server, pager, page, target, ask, mode):
+    page(session="talk", budget=None)
+    server.loaded = [{"name": "qwen3:latest", "context_length": 16_384}]
+    ask(mode, **target("ollama_chat") | {"model": "ollama_chat/qwen3"}, messages=HELLO)
+    assert pager.session("talk").budget == 12_288
 
 
 def test_ollamas_plain_route_is_not_forced_into_json(server, page, target, ask):
     page()
     ask("blocking", **target("ollama_chat") | {"model": "ollama/llama3.1"}, messages=ledgers()["messages"])
-    [request] = server.others
+    request = server.others[-1]
     assert is_paged(request) and "format" not in request.body
 
 

@@ -16,10 +16,10 @@ def warnings(caplog):
 @pytest.mark.parametrize(
     ("path", "sent", "cause", "remedy"),
     [
-        ("/v1beta/secret/models/m:streamGenerateContent", {"json": {}}, ":streamGenerateContent", "session.fit()"),
-        ("/api/chat", {"json": {}}, "/api/chat", "session.fit()"),
-        ("/model/m/converse", {"json": {}}, "/converse", "session.fit()"),
-        ("/v1/completions", {"json": {}}, "/completions", "/chat/completions"),
+        ("/secret/models/m:rawPredict", {"json": {"messages": HELLO}}, ":rawPredict", "session.fit()"),
+        ("/api/generate", {"json": {}}, "/api/generate", "session.fit()"),
+        ("/model/meta.llama3/invoke", {"json": {"messages": HELLO}}, "/invoke", "session.fit()"),
+        ("/v1/completions", {"json": {}}, "/completions", "docs/proxy.md"),
         ("/v1/responses", {"json": {"input": HELLO, "previous_response_id": "r"}}, "provider holds", "whole history"),
         ("/v1/messages", {"content": b"{"}, "not JSON", "check the client"),
         ("/v1/messages", {"content": b"x", "headers": {"content-encoding": "br"}}, "decompressed", "gzip or zstd"),

@@ -130,7 +130,7 @@ def test_a_request_whose_history_the_provider_holds_goes_unchanged(pager, server
 
 def test_wrong_arguments_are_refused_at_once(pager, server):
     client = client_for("openai", server.url)
-    with pytest.raises(PagerError, match="openai or anthropic client, not str"):
+    with pytest.raises(PagerError, match="bedrock-runtime client, not str"):
         pager.wrap("client", session="chat", budget=4000)
     for session in ("chat", None):
         with pytest.raises(PagerError, match="budget"):
