@@ -77,8 +77,9 @@ def replay(
     """Replay a recorded conversation within a budget.
 
     Compares the prompts' sizes and cost with the full history and a sliding window. No language model is called.
-    FILE is a message list, a request body, or a Claude Code, Codex, pi, ShareGPT or fine-tuning file; "-" is
-    standard input. With no FILE, lists the transcripts that coding agents have left on this machine.
+    FILE holds message lists, request bodies, ShareGPT, ChatGPT's data export or ATIF, or comes from Claude Code, Cline,
+    Codex, Gemini CLI, opencode, OpenHands, pi or SWE-agent; "-" is standard input. With no FILE, lists the transcripts
+    that coding agents have left on this machine.
     """
     if file is None:
         found = find_transcripts()

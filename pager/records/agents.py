@@ -46,8 +46,14 @@ IDLE_NOTICE = re.compile(
 )
 RESUMPTION = re.compile(r"\[TASK RESUMPTION\]")  # the harness's text, which may quote the user
 # Where the content of a file that the user has mentioned starts. It runs to the end of its text.
-ATTACHMENT = _any(r"\n<(?:file|folder|url)_content \w+=", r"\A<path>[^\n]*</path>\n<type>", r"\A<file>\n\d+\|")
-RESULT_HEADER = re.compile(r"\[(?P<tool>[\w.-]+)(?: (?:for|in|to) [^\n]*)?\] Result:\s*")
+ATTACHMENT = _any(
+    r"\n<(?:file|folder|url)_content \w+=",
+    r"\A<path>[^\n]*</path>\n<type>",
+    r"\A<file>\n\d+\|",
+    r"\n--- Content from referenced files ---",
+)
+# What Cline puts before a tool's output. It quotes a command or a question, which may span lines.
+RESULT_HEADER = re.compile(r"\[(?P<tool>[\w.-]+)(?: (?:for|in|to) (?:[^\n]*|'(?s:.*?)'))?\] Result:\s*")
 # A text that starts like this is a tool's output, and so is the rest of its message.
 OUTPUT_TEXT = _any(
     RESULT_HEADER.pattern,

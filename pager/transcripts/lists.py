@@ -1,21 +1,72 @@
-"""Message lists: bare, one message to a line, or inside a request body, a training example (F12) or an export."""
+"""Lists of messages or events: bare, one to a line, or inside a request, a training example (F12) or a result."""
 
+import json
 from typing import Any
 
-from pager.transcripts import sharegpt
+from pager.transcripts import cline, openhands, openhands_sdk, sharegpt, swe_agent
 from pager.transcripts.transcript import Json, ParsedTranscript, Record, keyword, text_field, times_of
 
 _LIST_KEYS = ("messages", "conversations", "conversation", "input")
 _WRAPPERS = ("body", "params", "request")  # the providers' batch files, and request logs
-_EXPECTED = 'a list of messages, or an object with "messages", "conversations" or "input"'
+_DEPTH = 3  # how many objects deep a list is looked for under other keys
 
 
 def read(records: list[Record]) -> list[ParsedTranscript]:
-    if any(_is_conversation(value) for _, value in records):
-        return [_conversation(record) for record in records]
-    if not any(_is_message(value) for _, value in records):
-        raise Record("", None).error(f"not a conversation: expected {_EXPECTED}")
-    return [_from_messages(Record("", None), records, {})]
+    whole = Record("", None)
+    if any(_is_event(value) for _, value in records):
+        return [_from_entries(whole, records, {})]
+    found = [[_conversation(record)] if _is_conversation(record.value) else _elsewhere(record) for record in records]
+    if not any(found):
+        if not any(_is_message(value) for _, value in records):
+            raise whole.error("not a conversation of a known kind")
+        return [_from_entries(whole, records, {})]
+    rows = [value for (_, value), held in zip(records, found, strict=True) if held and isinstance(value, dict)]
+    keys = {key for row in rows for key, value in row.items() if _is_history(value)}
+    for record, held in zip(records, found, strict=True):
+        # A run that failed before it began has the key, with nothing under it.
+        if not held and not (isinstance(record.value, dict) and any(not record.value.get(key, 1) for key in keys)):
+            raise record.error("not a conversation like the others")
+    return [conversation for held in found for conversation in held]
+
+
+def _elsewhere(record: Record) -> list[ParsedTranscript]:
+    """The lists under keys of the file's own choosing. The nearest win: deeper ones may be a run's prompts."""
+    level = [record]
+    for _ in range(_DEPTH):
+        holders = [each for each in level if isinstance(each.value, dict) and not _is_message(each.value)]
+        fields = [(holder, _field(holder, key)) for holder in holders for key in holder.value]
+        if found := [(holder, field) for holder, field in fields if _is_history(field.value)]:
+            return [
+                _from_entries(field, field.inside("message", field.value), _beside(holder.value))
+                for holder, field in found
+            ]
+        level = [
+            inner
+            for _, field in fields
+            for inner in (field.inside("item", field.value) if isinstance(field.value, list) else [field])
+        ]
+    return []
+
+
+def _field(holder: Record, key: str) -> Record:
+    return Record(f"{holder.place}, {json.dumps(key[:40], ensure_ascii=False)}", holder.value[key])
+
+
+def _beside(fields: Json) -> Json:
+    """Outside a request, these keys may mean something else, such as the names of the tools that were used."""
+    fits = {"system": isinstance(fields.get("system"), str), "tools": _is_list_of_objects(fields.get("tools"))}
+    return {key: value for key, value in fields.items() if fits.get(key, key != "format")}
+
+
+def _is_history(value: Any) -> bool:
+    """A role alone does not make a message: a list of staff has roles too."""
+    return isinstance(value, list) and any(
+        _is_event(entry) or (_is_message(entry) and ("content" in entry or sharegpt.is_turn(entry))) for entry in value
+    )
+
+
+def _is_event(value: Any) -> bool:
+    return openhands.is_event(value) or openhands_sdk.is_event(value)
 
 
 def _is_message(value: Any) -> bool:
@@ -26,8 +77,10 @@ def _is_message(value: Any) -> bool:
 
 def _is_conversation(value: Any) -> bool:
     if isinstance(value, list):
-        return any(map(_is_message, value))
-    return isinstance(value, dict) and not _is_message(value) and _list_key(_unwrapped(value)) is not None
+        return any(_is_message(entry) or _is_event(entry) for entry in value)
+    if not isinstance(value, dict) or _is_message(value) or not (key := _list_key(fields := _unwrapped(value))):
+        return False
+    return _is_history(fields[key]) or not any(map(_is_history, fields.values()))
 
 
 def _unwrapped(value: Json) -> Json:
@@ -44,9 +97,7 @@ def _list_key(value: Json) -> str | None:
 
 def _conversation(record: Record) -> ParsedTranscript:
     if isinstance(record.value, list):
-        return _from_messages(record, record.inside("message", record.value), {})
-    if not _is_conversation(record.value):
-        raise record.error(f"not a conversation like the others: expected {_EXPECTED}")
+        return _from_entries(record, record.inside("message", record.value), {})
     fields = _unwrapped(record.value)
     key = _list_key(fields) or ""
     messages = fields[key]
@@ -55,12 +106,26 @@ def _conversation(record: Record) -> ParsedTranscript:
         fields = {**fields, "format": "responses", "system": fields.get("instructions")}
     if not isinstance(messages, list):
         raise record.error(f'"{key}" is not a list')
-    return _from_messages(record, record.inside("message", messages), fields)
+    return _from_entries(record, record.inside("message", messages), fields)
+
+
+def _from_entries(record: Record, entries: list[Record], fields: Json) -> ParsedTranscript:
+    values = [value for _, value in entries]
+    if any(map(openhands_sdk.is_event, values)):
+        return openhands_sdk.read(entries, fields)
+    if any(map(openhands.is_event, values)):
+        return openhands.read(entries, fields)
+    if values and sharegpt.is_turn(values[0]):
+        return sharegpt.read(record, entries, fields)
+    # What an agent sent, or what a session holds, is read as it is. Only the agent's own file is translated.
+    if not _list_key(fields) and any(map(swe_agent.is_entry, values)):
+        return swe_agent.read(entries, fields)
+    if not fields and cline.recognises(values):
+        return cline.read(entries)
+    return _from_messages(record, entries, fields)
 
 
 def _from_messages(record: Record, messages: list[Record], fields: Json) -> ParsedTranscript:
-    if messages and sharegpt.is_turn(messages[0].value):
-        return sharegpt.read(record, messages, fields)
     system, tools = fields.get("system"), fields.get("tools")
     if system is not None and not isinstance(system, str) and not _is_list_of_objects(system):
         raise record.error("the system prompt is neither text nor a list of blocks")

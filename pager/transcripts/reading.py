@@ -4,6 +4,8 @@ import logging
 import os
 import re
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -12,8 +14,20 @@ from pager.checks import moment
 from pager.errors import MessageError, PagerError
 from pager.formats import FORMATS, detect
 from pager.formats.plain import plain
-from pager.transcripts import claude_code, codex, lists, pi, records, sharegpt, source
-from pager.transcripts.transcript import ParsedTranscript, Record, Transcript, keyword, text_field
+from pager.transcripts import (
+    atif,
+    chatgpt,
+    claude_code,
+    codex,
+    gemini_cli,
+    lists,
+    opencode,
+    pi,
+    records,
+    sharegpt,
+    source,
+)
+from pager.transcripts.transcript import KINDS, ParsedTranscript, Record, ShapeError, Transcript, keyword, text_field
 
 log = logging.getLogger("pager")
 
@@ -26,8 +40,8 @@ _KNOWN_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 def read(path: str | os.PathLike[str], *, format: str | None = None) -> list[Transcript]:
     """Every conversation in a file, or in standard input for "-". There is at least one.
 
-    `format` names the format of message lists that do not state their own. A damaged file raises `MessageError`;
-    a cut-off last line is left out, with a logged warning.
+    `format` names the format of message lists that do not state their own. A file that is damaged, or of an unknown
+    kind, raises `MessageError`; a cut-off last line is left out, with a logged warning.
     """
     if format is not None and format not in FORMATS:
         raise PagerError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
@@ -35,14 +49,14 @@ def read(path: str | os.PathLike[str], *, format: str | None = None) -> list[Tra
     label = "standard input" if path == "-" else path
     stem = "stdin" if path == "-" else _EXTENSIONS.sub("", PurePath(path).name, count=1)
     try:
-        with source.open_text(path) as file:
-            found = records.parse(file, lambda problem: log.warning("%s: %s", label, problem))
-        conversations = [parsed for parsed in _parsed(found) if parsed.messages]
+        conversations = [parsed for parsed in _parsed(_records(path, label)) if parsed.messages]
         if not conversations:
-            raise MessageError("there are no messages in it")
+            raise ShapeError("there are no messages in it")
         transcripts = [
             _finish(parsed, stem if n == 1 else f"{stem}-{n}", format) for n, parsed in enumerate(conversations, 1)
         ]
+    except ShapeError as error:
+        raise MessageError(f"{label}: {error}. ctxpager reads {KINDS}") from None
     except MessageError as error:
         raise MessageError(f"{label}: {error}") from None
     except RecursionError:
@@ -57,29 +71,49 @@ def read(path: str | os.PathLike[str], *, format: str | None = None) -> list[Tra
     return transcripts
 
 
+def _records(path: str, label: str) -> list[Record]:
+    """The values in a file, or the items of its one list. Those of a zip's files follow each other."""
+    found: list[Record] = []
+    with closing(source.texts(path)) as texts:
+        for name, file in texts:
+            within = f"{name}, " if name else ""
+            try:
+                values = records.parse(file, partial(log.warning, "%s: %s%s", label, within))
+            except MessageError as error:
+                raise type(error)(f"{within}{error}") from None
+            if len(values) == 1 and isinstance(values[0].value, list):
+                values = Record("", None).inside("item", values[0].value)
+            found += [Record(within + place, value) for place, value in values]
+    return found
+
+
 def _parsed(found: list[Record]) -> list[ParsedTranscript]:
-    if len(found) == 1 and isinstance(found[0].value, list):
-        found = Record("", None).inside("item", found[0].value)
     objects = [value for _, value in found if isinstance(value, dict)]
-    for agent in (claude_code, codex, pi):
+    for agent in (claude_code, codex, pi, gemini_cli):
         if any(map(agent.recognises, objects)):
             for record in found:
                 if not isinstance(record.value, dict):
                     raise record.error("not a JSON object, as the other entries of this log are")
-                if "type" not in record.value and "messages" in record.value:
+                if "type" not in record.value and "messages" in record.value and not agent.recognises(record.value):
                     raise record.error("a conversation of another kind in an agent's log; put it in its own file")
             conversations: list[ParsedTranscript] = agent.read(found)
             return conversations
+    for kind in (atif, chatgpt, opencode):  # each of their objects is a whole conversation
+        if any(map(kind.recognises, objects)):
+            for record in found:
+                if not (isinstance(record.value, dict) and kind.recognises(record.value)):
+                    raise record.error("not a conversation like the others")
+            return [parsed for record in found for parsed in kind.read(record)]
     return lists.read(found) if found else []
 
 
 def _finish(parsed: ParsedTranscript, name: str, format: str | None) -> Transcript:
-    messages = [_checked(record, _message) for record in parsed.messages]
+    messages = [_checked(Record(record.place, _message(record)), plain) for record in parsed.messages]
     if format and parsed.format and format != parsed.format:
         raise MessageError(f"it is in the {parsed.format} format, not {format}; ctxpager converts no formats")
     format = parsed.format or format or detect(messages)
     for record, message in zip(parsed.messages, messages, strict=True):
-        _checked(Record(record.place, message), FORMATS[format].parse)
+        _checked(Record(record.place, message), FORMATS[format].parse, ShapeError)
     system = _checked(Record("the system prompt", parsed.system or None), plain)
     tools = _checked(Record("the tools", parsed.tools or None), plain)
     times = [_seconds(parsed.times.get(record.place)) for record in parsed.messages]
@@ -97,21 +131,22 @@ def _seconds(time: Any) -> float | None:
     return seconds if seconds > _EARLIEST else None
 
 
-def _checked(record: Record, check: Callable[[Any], Any]) -> Any:
+def _checked(record: Record, check: Callable[[Any], Any], failure: type[MessageError] = MessageError) -> Any:
     try:
         return check(record.value)
     except MessageError as error:
-        raise record.error(str(error)) from None
+        raise failure(str(record.error(str(error)))) from None
 
 
-def _message(value: Any) -> Any:
+def _message(record: Record) -> Any:
+    value = record.value
     if not isinstance(value, dict) or not (keyword(value, "role") or text_field(value, "type")):
-        raise MessageError('not a message: expected an object with a "role"')
+        raise record.error('not a message: expected an object with a "role"')
     words = {key: word for key in ("role", "type") if (word := keyword(value, key))}
     if words.get("role") in _ROLE_NAMES:
         words["role"] = _ROLE_NAMES[words["role"]]
     if words.get("role", "assistant") != "assistant" and "content" not in value:
-        raise MessageError('the message has no "content"')
+        raise record.error('the message has no "content"')
     if "role" not in words and words["type"] in _ROLE_NAMES:
-        raise MessageError('the message has a "type" where its "role" should be')
-    return plain(value | words)
+        raise record.error('the message has a "type" where its "role" should be')
+    return value | words

@@ -8,18 +8,21 @@ from typing import IO, Any
 from pager import limits
 from pager.errors import MessageError
 from pager.transcripts.source import UNDECODABLE
-from pager.transcripts.transcript import Json, Record
+from pager.transcripts.transcript import Json, Record, ShapeError
 
 # Besides white space: byte-order marks of joined files, the zeros that a crash leaves, and DOS's end of file.
 _PADDING = " \t\n\ufeff\x00\x1a"
 _GAP = re.compile(f"[{_PADDING}]*")
+_MEANT_AS_JSON = re.compile(rf'[{_PADDING}]*(\{{|\[\s*([\[{{"]|\Z)|```|/[/*])')
+_BANNER = re.compile(r"\AExporting session: ?\w*")  # opencode's, where its two outputs went to one file
 _UNFINISHED_TOKEN = re.compile(r"t(ru?)?|f(a(ls?)?)?|n(ul?)?|-|\.|[eE][+-]?|\\?u[0-9a-fA-F]{0,4}|")
 
 
 def parse(file: IO[str], warn: Callable[[str], None]) -> list[Record]:
     lines = ((number, line) for number, line in enumerate(file, 1) if line.strip(_PADDING))
     records: list[Record] = []
-    for number, line in lines:
+    for number, whole in lines:
+        line = whole if records else _BANNER.sub("", whole)
         try:
             # Only the last line has no newline, and only there can half a character be part of a cut.
             records += list(_values(line.removesuffix(UNDECODABLE).rstrip(_PADDING), number))
@@ -37,6 +40,8 @@ def _documents(text: str, first: int, first_line_error: json.JSONDecodeError) ->
     try:
         return list(_values(text.rstrip(_PADDING), first))
     except json.JSONDecodeError as error:
+        if not _MEANT_AS_JSON.match(text):
+            raise ShapeError(f"line {first}: not JSON") from None
         # Lines that follow each other with no comma between are JSON Lines, of which the first is damaged.
         if re.match(r"[^\n]*\n\s*\{[^\n]*\}\s*(\{|\Z)", text) and not text.lstrip().startswith("[\n"):
             raise _damage(first_line_error, first) from None

@@ -4,6 +4,7 @@ import json
 from collections import deque
 from typing import Any
 
+from pager.transcripts.assembly import as_text, function_call, function_tools
 from pager.transcripts.transcript import Json, ParsedTranscript, Record, keyword
 
 ROLES = {"human": "user", "user": "user", "system": "system", "observation": "tool", "tool": "tool"}
@@ -52,15 +53,14 @@ def _calls(turn: Record, text: str, prefix: str) -> list[Json]:
     for number, call in enumerate(parsed if parsed and isinstance(parsed, list) else [parsed], 1):
         if not isinstance(call, dict) or not isinstance(call.get("name"), str):
             raise turn.error('a function call must be JSON with a "name" and "arguments"')
-        function = {"name": call["name"], "arguments": _as_text(call.get("arguments", {}))}
-        calls.append({"id": f"{prefix}_{number}", "type": "function", "function": function})
+        calls.append(function_call(f"{prefix}_{number}", call["name"], call.get("arguments", {})))
     return calls
 
 
 def _results(text: str, due: int) -> list[str]:
     """One observation can list the results of parallel calls."""
     parsed = _parse(text) if due > 1 else None
-    return [_as_text(result) for result in parsed] if isinstance(parsed, list) and len(parsed) == due else [text]
+    return [as_text(result) for result in parsed] if isinstance(parsed, list) and len(parsed) == due else [text]
 
 
 def _tools(record: Record, tools: Any) -> list[Json] | None:
@@ -69,7 +69,7 @@ def _tools(record: Record, tools: Any) -> list[Json] | None:
     parsed = _parse(tools) if isinstance(tools, str) else tools
     if not isinstance(parsed, list) or not all(isinstance(tool, dict) for tool in parsed):
         raise record.error('"tools" is not a JSON list of objects')
-    return [tool if "function" in tool else {"type": "function", "function": tool} for tool in parsed]
+    return function_tools(parsed)
 
 
 def _parse(text: str) -> Any:
@@ -77,7 +77,3 @@ def _parse(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return None
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

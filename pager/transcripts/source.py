@@ -7,23 +7,44 @@ import json
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 from pager import limits
 from pager.errors import MessageError
+from pager.transcripts import archive
+from pager.transcripts.transcript import ShapeError
 
 UNDECODABLE = "\udcff"  # stands in for bad bytes until their line is known; no valid text holds it
 codecs.register_error("ctxpager.mark", lambda error: (UNDECODABLE, error.end))
 
 _CHUNK = 2**20
-_OTHER_ARCHIVES = {b"PK\x03\x04": "zip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"PAR1": "Parquet"}
+_ZIP = b"PK\x03\x04"
+_OTHER_ARCHIVES = {_ZIP: "zip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"PAR1": "Parquet", b"SQLite f": "SQLite"}
 
 
 @contextmanager
 def open_text(path: str) -> Iterator[IO[str]]:
     """Open a file, or standard input for "-". Compression and encoding are told by content, never by name."""
+    with _seekable(path) as file, _decoded(file) as text:
+        yield text
+
+
+def texts(path: str) -> Generator[tuple[str, IO[str]], None, None]:
+    """The name and the text of each transcript file in a zip. Any other file is one text, with no name."""
+    with _seekable(path) as file:
+        file.seek(0)
+        if file.read(len(_ZIP)) != _ZIP:
+            with _decoded(file) as text:
+                yield "", text
+            return
+        for name, content in archive.members(file, _check_size):
+            yield name, _text(io.BytesIO(content), content[:4])
+
+
+@contextmanager
+def _seekable(path: str) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
         if path == "-" or not file.seekable():
@@ -31,13 +52,20 @@ def open_text(path: str) -> Iterator[IO[str]]:
             for chunk in _limited(_chunks(file)):
                 copy.write(chunk)
             file = copy
-        head = _unpacked(file, measure=True).read(8)
-        for magic, kind in _OTHER_ARCHIVES.items():
-            if head.startswith(magic):
-                raise MessageError(f"this is a {kind} file; give JSON or JSON Lines, plain, gzip or zstd")
-        # JSON escapes carriage returns in strings, so universal newlines cannot split a message (F1).
-        text = io.TextIOWrapper(_unpacked(file), json.detect_encoding(head), errors="ctxpager.mark")
-        yield stack.enter_context(text)
+        yield file
+
+
+def _decoded(file: IO[bytes]) -> IO[str]:
+    head = _unpacked(file, measure=True).read(8)
+    for magic, kind in _OTHER_ARCHIVES.items():
+        if head.startswith(magic):
+            raise ShapeError(f"this is a {kind} file; give JSON or JSON Lines, plain, gzip or zstd")
+    return _text(_unpacked(file), head)
+
+
+def _text(content: IO[bytes], head: bytes) -> IO[str]:
+    # JSON escapes carriage returns in strings, so universal newlines cannot split a message (F1).
+    return io.TextIOWrapper(content, json.detect_encoding(head), errors="ctxpager.mark")
 
 
 def _unpacked(file: IO[bytes], *, measure: bool = False) -> Any:

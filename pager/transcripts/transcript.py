@@ -10,6 +10,14 @@ from pager.errors import MessageError
 Json = dict[str, Any]
 
 _TIME_KEYS = ("timestamp", "created_at", "createdAt", "create_time", "time", "ts")
+KINDS = (
+    "message lists and request bodies, ShareGPT, ChatGPT's data export, ATIF, and the files of Claude Code, Cline,"
+    " Codex, Gemini CLI, opencode, OpenHands, pi and SWE-agent"
+)
+
+
+class ShapeError(MessageError):
+    """The file is not what a reader expects. It may well be a sound file of another kind."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +43,18 @@ class Record(NamedTuple):
     place: str
     value: Any
 
-    def error(self, problem: str) -> MessageError:
-        return MessageError(f"{self.place}: {problem}" if self.place else problem)
+    def error(self, problem: str) -> ShapeError:
+        return ShapeError(f"{self.place}: {problem}" if self.place else problem)
 
     def inside(self, noun: str, values: list[Any]) -> list["Record"]:
         outer = f"{self.place}, " if self.place else ""
         return [Record(f"{outer}{noun} {number}", value) for number, value in enumerate(values, 1)]
+
+    def objects(self, key: str, noun: str) -> list["Record"]:
+        """The objects that this object lists under `key`, if it lists any."""
+        if not isinstance(values := self.value.get(key) or [], list):
+            raise self.error(f'"{key}" is not a list')
+        return all_objects(self.inside(noun, values))
 
 
 class ParsedTranscript(NamedTuple):
@@ -64,14 +78,28 @@ def text_field(value: Json, key: str) -> str | None:
     return found if found and isinstance(found, str) else None
 
 
+def object_field(value: Json, *keys: str) -> Json:
+    """The object that the keys lead to, or else an empty one."""
+    for key in keys:
+        value = found if isinstance(found := value.get(key), dict) else {}
+    return value
+
+
+def all_objects(records: list[Record]) -> list[Record]:
+    for record in records:
+        if not isinstance(record.value, dict):
+            raise record.error("not a JSON object")
+    return records
+
+
 def times_of(records: Iterable[Record]) -> dict[str, Any]:
     """For records that hold their time beside their message, or in it."""
     objects = ((place, value) for place, value in records if isinstance(value, dict))
     return {place: next(filter(None, map(value.get, _TIME_KEYS)), None) for place, value in objects}
 
 
-def last_model(holders: Iterable[Any]) -> str | None:
-    names = [name for holder in holders if isinstance(holder, dict) and (name := text_field(holder, "model"))]
+def last_model(holders: Iterable[Any], key: str = "model") -> str | None:
+    names = [name for holder in holders if isinstance(holder, dict) and (name := text_field(holder, key))]
     return names[-1] if names else None
 
 

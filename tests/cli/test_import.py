@@ -6,7 +6,7 @@ import pytest
 from pager import Pager
 from pager.cli import main
 from pager.transcripts import read
-from support.recordings import ANTHROPIC, CHAT, SAMPLES, claude, lines, result, use
+from support.recordings import ANTHROPIC, CHAT, CLINE, SAMPLES, claude, lines, result, use
 
 MORE = [{"role": "user", "content": "And the wine list?"}, {"role": "assistant", "content": "Fixed too."}]
 
@@ -47,6 +47,10 @@ def test_a_grown_file_adds_what_is_new_and_an_older_copy_nothing(run, stored):
     assert run(CHAT + MORE) == [("talk", 2)]
     assert run(CHAT[:3]) == [("talk", 0)]
     assert stored() == {"talk": CHAT + MORE}
+
+
+def test_a_cline_task_that_goes_on_stays_in_its_session(run):
+    assert [run(CLINE[:end]) for end in range(1, 5)] == [[("talk", 1)]] * 4
 
 
 def test_a_file_that_shows_its_format_only_once_it_has_grown(run, stored):

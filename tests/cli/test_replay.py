@@ -60,6 +60,11 @@ def test_show_prints_one_turn(run):
     assert json.loads(run(CHAT, "--show", "2", "--json"))["prompt"]["messages"] == CHAT[:4]
 
 
+def test_clines_output_is_shown_as_a_tools(run):
+    shown = run(SAMPLES["cline.json"], "--show", "2")
+    assert '(call) read_file {"path": "a.py"}\n\n=== tool ===\nprint(1)' in shown
+
+
 def test_recorded_text_and_names_cannot_drive_the_terminal(run):
     record = json.dumps({"session": "[/red]\x1b[2J", "messages": [{"role": "user", "content": "\x1b]0;x\x07 \ud83d"}]})
     assert r"[/red]\x1b[2J" in run(record)
@@ -112,16 +117,19 @@ def test_with_no_file_it_lists_the_agents_transcripts_newest_first(tmp_path, mon
     monkeypatch.setenv("CODEX_HOME", str(tmp_path / "my codex"))
     monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
     monkeypatch.delenv("PI_CODING_AGENT_DIR", raising=False)
+    monkeypatch.delenv("GEMINI_CLI_HOME", raising=False)
     assert main(["replay"]) == 0
     assert "No transcripts in" in capsys.readouterr().out
 
     names = [".claude/projects/p/1.jsonl", ".pi/agent/sessions/p/2.jsonl", "my codex/sessions/2026/1/2/rollout-3.jsonl"]
+    names.append(".gemini/tmp/p/chats/session-4.json")
     for age, name in enumerate(names):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text("{}" * (age + 1))
         os.utime(tmp_path / name, (0, 1e9 - age))
     assert main(["replay", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)["transcripts"]
-    assert [each["agent"] for each in found] == ["Claude Code", "pi", "Codex"]
+    assert [each["agent"] for each in found] == ["Claude Code", "pi", "Codex", "Gemini CLI"]
+    (tmp_path / names[3]).unlink()
     assert main(["replay"]) == 0
     assert f"ctxpager replay '{tmp_path / names[2]}'" in capsys.readouterr().out

@@ -8,6 +8,7 @@ import random
 import re
 import subprocess
 import sys
+import zipfile
 
 import pytest
 import zstandard
@@ -15,7 +16,7 @@ import zstandard
 from pager import limits
 from pager.errors import MessageError, PagerError
 from pager.transcripts import read
-from support.recordings import CHAT, SAMPLES, lines
+from support.recordings import CHAT, CHATGPT, OPENHANDS_SDK, SAMPLES, lines
 
 LINE_FILES = [name for name in SAMPLES if name.endswith(".jsonl")]
 ROUNDS = 20_000 if os.environ.get("CTXPAGER_LONG") else 150
@@ -23,6 +24,14 @@ ROUNDS = 20_000 if os.environ.get("CTXPAGER_LONG") else 150
 
 def capitals(content):
     return re.sub(r'("(?:role|from)": )("\w+")', lambda match: match[1] + match[2].upper(), content)
+
+
+def zipped(files):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return packed.getvalue()
 
 
 WAYS = {
@@ -34,6 +43,7 @@ WAYS = {
     "zeros after a crash": lambda s: s.encode() + bytes(100),
     "capitals": lambda s: capitals(s).encode(),
     "gzip": lambda s: gzip.compress(s.encode("utf-16")),
+    "zip": lambda s: zipped({"saved/": "", "saved/talk": s.encode("utf-16"), "__MACOSX/saved/._talk": "x"}),
     "gzip members": lambda s: gzip.compress(s[:50].encode()) + gzip.compress(s[50:].encode()),
     "zstd frames": lambda s: zstandard.compress(s[:50].encode()) + zstandard.compress(s[50:].encode()),
 }
@@ -94,7 +104,7 @@ def test_any_other_damaged_line_is_reported_by_number(load, name):
         ('{"name": "package"}', "not a conversation"),
         ('{"instruction": "Add", "input": "1 2", "output": "3"}', "not a conversation"),
         ("[1, 2]", "not a conversation"),
-        ("Notes", "line 1, column 1: not valid JSON"),
+        ("Notes", "line 1: not JSON"),
         ("```json\n[]\n```", "Markdown fence"),
         ("// saved today\n[]", "no comments"),
         ('[{"role": "user", "content": "a"},\n]', "comma"),
@@ -111,7 +121,10 @@ def test_any_other_damaged_line_is_reported_by_number(load, name):
         (lines([CHAT[0], {"role": "user", "content": "café"}]).encode("cp1252"), "line 2: not text in UTF-8"),
         (gzip.compress(lines(CHAT).encode(), mtime=0)[:-9], "gzip data is damaged"),
         (zstandard.compress(lines(CHAT).encode())[:-9], "zstd data is damaged"),
-        (b"PK\x03\x04....", "zip file"),
+        (b"PK\x03\x04....", "zip file is damaged or cut off"),
+        (zipped({"conversations.json": "[{}"}), "talk: conversations.json, line 1: the JSON is cut off"),
+        (zipped({"a/event-00000-0f.json": "{}", "b/event-00000-0f.json": "{}"}), "several folders"),
+        (zipped({"a": "{}"}).replace(b"\x14\x00\x00\x00\x08", b"\x14\x00\x01\x00\x08"), "it has a password"),
         ("[" * 100_000, "nested deeper"),
         ('{"role": "user", "content": "a", "x": ' + "[" * 200 + "]" * 200 + "}", "nested deeper"),
     ],
@@ -120,6 +133,46 @@ def test_any_other_damaged_line_is_reported_by_number(load, name):
 def test_refusals_name_the_cause(load, content, cause):
     with pytest.raises(MessageError, match=cause):
         load(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# aider chat started\n\n#### Fix the menu\n",
+        "[2026-01-01 09:00] user: Hello\n",
+        "role,content\nuser,Hello\n",
+        b"\x89PNG\r\n\x1a\n",
+        b"SQLite format 3\0",
+        zipped({"a.txt": "a", "b.txt": "b"}),
+        '{"staff": [{"name": "Ann", "role": "cook"}]}',
+        '{"mapping": {"a": "b"}}',
+        '[{"uuid": "1", "chat_messages": [{"sender": "human", "text": "Hello"}]}]',
+        '[{"ts": 1, "type": "say", "say": "text", "text": "Hello"}]',
+        '{"messages": [{"author": "Ann", "text": "Hello"}]}',
+        '{"runs": [{"messages": [{"role": "assistant", "content": "", "tool_calls": [{"name": "read"}]}]}]}',
+        '{"type": "user", "uuid": "1", "parentUuid": null, "message": {"role": "user", "parts": []}}',
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_a_sound_file_of_another_kind_is_told_what_is_read(load, content):
+    with pytest.raises(MessageError, match=r"ctxpager reads message lists .* Gemini CLI") as refusal:
+        load(content)
+    assert not re.search("damaged|cut off|not valid|UTF-8", str(refusal.value).partition("talk: ")[2])
+
+
+def test_an_export_in_a_zip_gives_its_conversations_and_nothing_else(load, monkeypatch):
+    monkeypatch.setattr(limits, "FILE_BYTES", 5000)
+    parts = {f"conversations-00{n}.json": json.dumps([CHATGPT | {"conversation_id": f"t{n}"}]) for n in (1, 0)}
+    others = {"user.json": "{}", "shared_conversations.json": "[1]", "photo.png": random.Random(0).randbytes(9000)}
+    assert [transcript.id for transcript in load(zipped(parts | others))] == ["t0", "t1"]
+    with pytest.raises(MessageError, match="larger than the limit of 5,000 bytes"):
+        load(zipped({name: content.ljust(2501) for name, content in parts.items()}))
+
+
+@pytest.mark.parametrize("name", ["event_{:06d}_0f.json", "t1/events/event-{:05d}-0f.json"])
+def test_events_in_a_zip_are_read_in_order(load, name):
+    events = {name.format(n): json.dumps(OPENHANDS_SDK[n], indent=2) for n in (4, 0, 3, 1, 2)}
+    assert load(zipped(events | {"meta.json": "{}"}))[0].messages == CHAT
 
 
 def test_a_missing_file_and_a_folder(tmp_path):
