@@ -1,6 +1,5 @@
 """The transcripts in a zip, as ChatGPT and OpenHands hand them out."""
 
-import lzma
 import re
 import zipfile
 import zlib
@@ -12,7 +11,7 @@ from pager.transcripts.transcript import ShapeError
 
 # These go by name, because an export also holds the account's settings and any JSON that the user has uploaded.
 _WANTED = re.compile(r"(?:.*/)?(?:conversations(?:-\d+)?|event[-_]\d+[-_][^/]*)\.json")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError)
 
 
 def members(file: IO[bytes], check_size: Callable[[int], None]) -> Iterator[tuple[str, bytes]]:
@@ -22,11 +21,13 @@ def members(file: IO[bytes], check_size: Callable[[int], None]) -> Iterator[tupl
             chosen = _chosen(archive.infolist())
             check_size(sum(member.file_size for member in chosen))
             for member in chosen:
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise NotImplementedError("its compression is not deflate")
                 with archive.open(member) as content:
                     yield member.filename, content.read(member.file_size)  # bounded, even if the stated size is wrong
     except MessageError:
         raise
-    except RuntimeError as error:  # a password, or a method of compression that Python lacks
+    except RuntimeError as error:  # a password, or what is not implemented
         cause = "it has a password" if "password" in str(error) else error
         raise MessageError(f"the zip file cannot be unpacked ({cause}); unpack it first") from error
     except _DAMAGE as error:

@@ -15,7 +15,11 @@ def is_header(line: Json) -> bool:
 
 
 def role_of(message: Record) -> str | None:
-    return _ROLES.get(keyword(message.value, "type") or keyword(message.value, "role"))
+    """None for a notice. A checkpoint holds no notices, and gives a "role" where a recording gives a "type"."""
+    role = _ROLES.get(keyword(message.value, "type") or keyword(message.value, "role"))
+    if not role and "type" not in message.value:
+        raise message.error("the message's role is not user or model")
+    return role
 
 
 def sessions(records: list[Record]) -> list[tuple[str | None, list[Record]]]:

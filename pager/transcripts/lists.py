@@ -24,7 +24,8 @@ def read(records: list[Record]) -> list[ParsedTranscript]:
     keys = {key for row in rows for key, value in row.items() if _is_history(value)}
     for record, held in zip(records, found, strict=True):
         # A run that failed before it began has the key, with nothing under it.
-        if not held and not (isinstance(record.value, dict) and any(not record.value.get(key, 1) for key in keys)):
+        is_empty = isinstance(record.value, dict) and any(not record.value[key] for key in keys & record.value.keys())
+        if not (held or is_empty):
             raise record.error("not a conversation like the others")
     return [conversation for held in found for conversation in held]
 
@@ -59,10 +60,14 @@ def _beside(fields: Json) -> Json:
 
 
 def _is_history(value: Any) -> bool:
-    """A role alone does not make a message: a list of staff has roles too."""
-    return isinstance(value, list) and any(
-        _is_event(entry) or (_is_message(entry) and ("content" in entry or sharegpt.is_turn(entry))) for entry in value
-    )
+    return isinstance(value, list) and any(_is_event(entry) or _is_prompt(entry) for entry in value)
+
+
+def _is_prompt(value: Any) -> bool:
+    """A list of staff has roles too, and a list of replies alone is no conversation."""
+    if not _is_message(value):
+        return False
+    return sharegpt.is_turn(value) or ("content" in value and keyword(value, "role") != "assistant")
 
 
 def _is_event(value: Any) -> bool:

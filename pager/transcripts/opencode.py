@@ -29,8 +29,9 @@ def read(record: Record) -> list[ParsedTranscript]:
     for message in takewhile(lambda message: not undone or _info(message).get("id") != undone, messages):
         info = _info(message)
         times[message.place] = object_field(info, "time").get("created")
-        if not (kind := keyword(info, "role") or keyword(info, "type")):
-            raise message.error("the message has no role")
+        kind = keyword(info, "role") or keyword(info, "type")
+        if "type" not in info and kind not in ("user", "assistant"):
+            raise message.error("the message's role is not user or assistant")
         if kind == "assistant" and info.get("summary") is not True:  # else a compaction, of messages that we have
             model = text_field(info, "modelID") or text_field(object_field(info, "model"), "id") or model
             _add_reply(assembly, message)

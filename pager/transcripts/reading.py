@@ -31,7 +31,7 @@ from pager.transcripts.transcript import KINDS, ParsedTranscript, Record, ShapeE
 
 log = logging.getLogger("pager")
 
-_EXTENSIONS = re.compile(r"(?<=.)(\.(json|jsonl|ndjson|txt))?(\.(gz|gzip|zst|zstd))?$", re.IGNORECASE)
+_EXTENSIONS = re.compile(r"(?<=.)(\.(json|jsonl|ndjson|txt|traj))?(\.(gz|gzip|zst|zstd))?$", re.IGNORECASE)
 _ROLE_NAMES = {name: role for name, role in sharegpt.ROLES.items() if role != "tool"}
 _EARLIEST = 1e9  # seconds since 1970, which is in 2001
 _KNOWN_ROLES = ("system", "developer", "user", "assistant", "tool", "function")

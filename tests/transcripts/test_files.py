@@ -26,11 +26,11 @@ def capitals(content):
     return re.sub(r'("(?:role|from)": )("\w+")', lambda match: match[1] + match[2].upper(), content)
 
 
-def zipped(files):
+def zipped(files, method=zipfile.ZIP_DEFLATED):
     packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(packed, "w") as archive:
         for name, content in files.items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(name), content, method)
     return packed.getvalue()
 
 
@@ -123,6 +123,7 @@ def test_any_other_damaged_line_is_reported_by_number(load, name):
         (zstandard.compress(lines(CHAT).encode())[:-9], "zstd data is damaged"),
         (b"PK\x03\x04....", "zip file is damaged or cut off"),
         (zipped({"conversations.json": "[{}"}), "talk: conversations.json, line 1: the JSON is cut off"),
+        (zipped({"a": "{}"}, zipfile.ZIP_BZIP2), "not deflate"),
         (zipped({"a/event-00000-0f.json": "{}", "b/event-00000-0f.json": "{}"}), "several folders"),
         (zipped({"a": "{}"}).replace(b"\x14\x00\x00\x00\x08", b"\x14\x00\x01\x00\x08"), "it has a password"),
         ("[" * 100_000, "nested deeper"),

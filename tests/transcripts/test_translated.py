@@ -386,6 +386,10 @@ def test_lists_under_other_keys(load, value, lengths):
     assert [each.messages for each in load(value)] == [CHAT[-length:] for length in lengths]
 
 
+def test_a_logged_reply_does_not_take_the_place_of_its_request(load):
+    assert words(load({"model": "m", "input": "Hi", "output": CHAT[4:]})[0]) == ["Hi"]
+
+
 def test_swe_agent_without_function_calling(load):
     history = [
         {"role": "user", "content": "Go", "agent": "primary"},
@@ -463,7 +467,8 @@ def test_tags_that_never_close_are_text_and_cost_little_time(load):
         ([r.CHATGPT, {"title": "B"}], "item 2: not a conversation like the others"),
         (r.CHATGPT | {"mapping": {"1": {"message": {"content": {}}}}}, 'node 1: the message has no "author"'),
         (r.GEMINI_HEADER | {"messages": [r.gemini("1", "user", 7)]}, "message 1: the message's content is neither"),
-        (r.OPENCODE | {"messages": [{"info": {}, "parts": []}]}, "message 1: the message has no role"),
+        (r.OPENCODE | {"messages": [{"info": {}, "parts": []}]}, "message 1: the message's role is not"),
+        ({"history": [{"role": "narrator", "parts": []}]}, "message 1: the message's role is not user or model"),
         ([*r.OPENHANDS, {"id": 9}], "item 6: neither an action nor an observation"),
         ([r.event("MessageEvent")], 'item 1: "llm_message" is missing'),
         ({"traj": [CHAT[1], {"role": "user"}]}, 'line 1, "traj", message 2: the message has no "content"'),
