@@ -69,7 +69,8 @@ EXCEPTIONS = {
     "pager.pager": set(FORMATS),  # the public signature lists them, for editors to suggest
     "pager.assist.clients": {"role", "content"},  # it calls the providers' own SDKs
     "pager.assist.hermes": {"role", "content", "tool_calls", "tool_call_id"},  # the columns of Hermes's database
-    "pager.serve.proxy.agents.codex": {"openai"},  # the name of its built-in provider
+    "pager.serve.proxy.agents.codex": {"openai", "ollama"},  # the names of its built-in providers
+    "pager.serve.proxy.agents": {"gemini"},  # the name of a command
     "pager.serve.sidecar.bodies": {"role", "content"},  # an example in the sidecar's schema
     "pager.paging.text": {"output"},  # an author of text
     "pager.report.reasons": {"output"},  # a section of the memory block

@@ -8,13 +8,14 @@ from typing import Any
 import click
 from rich.cells import cell_len
 
+from pager.formats.plain import as_base64
 from pager.report.display import printable
 
 
 def print_result(as_json: bool, value: Any, lines: str | Iterable[str]) -> None:
     """`value` for a program, or `lines` for a person."""
     if as_json:
-        click.echo(json.dumps(value, default=asdict))
+        click.echo(json.dumps(value, default=lambda each: as_base64(each) if isinstance(each, bytes) else asdict(each)))
     else:
         click.echo(printable(lines if isinstance(lines, str) else "\n".join(lines)))
 

@@ -22,6 +22,9 @@ FORMATS: dict[str, Format] = {
 
 def detect(messages: Iterable[Any], otherwise: str = DEFAULT_FORMAT.name) -> str:
     """The format of the first message that only one of them can be in. Plain text is valid in several."""
-    objects = (message for message in messages if isinstance(message, dict))
-    names = [Ollama.name, *FORMATS]  # its calls and results look like those of Chat Completions, but for details
-    return next((name for message in objects for name in names if FORMATS[name].claims(message)), otherwise)
+    objects = [message for message in messages if isinstance(message, dict)]
+    local = FORMATS[Ollama.name]  # whose calls a loose history in Chat Completions may have too
+    if any(map(local.claims, objects)) and all(map(local.reads, objects)):
+        return local.name
+    others = [format for format in FORMATS.values() if format is not local]
+    return next((format.name for message in objects for format in others if format.claims(message)), otherwise)

@@ -166,6 +166,13 @@ class Format(ABC):
     def claims(self, message: Message) -> bool:
         """Whether an unchecked message has something that only this format has."""
 
+    def reads(self, message: Message) -> bool:
+        try:
+            self.parse(message)
+        except MessageError:
+            return False
+        return True
+
     def paired(self, message: Message, earlier: Iterable[Parsed]) -> Message:
         """With an id for each call and result that came without. `earlier` has the newest message first."""
         return message

@@ -49,10 +49,15 @@ def plain(value: Any, binary_fields: Collection[str] = ()) -> Any:
             fields = value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
             return convert(_sendable(value, fields) if isinstance(fields, dict) else fields, depth)
         if isinstance(value, bytes | bytearray) and field in binary_fields:
-            return convert(BYTES + base64.b64encode(value).decode(), depth)
+            return convert(BYTES + as_base64(value), depth)
         raise MessageError(f"{value if isinstance(value, float) else type(value).__name__} is not a JSON value")
 
     return convert(value, 0)
+
+
+def as_base64(content: bytes | bytearray) -> str:
+    """How JSON holds the bytes that a view may have."""
+    return base64.b64encode(content).decode()
 
 
 def _sendable(model: Any, fields: Message) -> Message:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from pager.errors import MessageError
 from pager.formats import FORMATS, Format, Message
 
 
@@ -17,21 +16,13 @@ def is_system(message: Any) -> bool:
 
 def format_of(message: Message) -> Format:
     """One that reads it. Responses is tried first, as stored fingerprints come from its reading."""
-    return next(format for format in (FORMATS["responses"], *FORMATS.values()) if _reads(format, message))
+    return next(format for format in (FORMATS["responses"], *FORMATS.values()) if format.reads(message))
 
 
 def in_format(head: Iterable[Message], format: Format) -> Iterator[Message]:
     """Of a message that `format` cannot read, only the text is carried over."""
     for message in head:
-        if _reads(format, message):
+        if format.reads(message):
             yield message
         elif text := format_of(message).parse(message).text:
             yield format.say("system", text)
-
-
-def _reads(format: Format, message: Message) -> bool:
-    try:
-        format.parse(message)
-    except MessageError:
-        return False
-    return True

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 from urllib.parse import urljoin
 
@@ -50,7 +49,9 @@ class Call:
         return self._whole(start.head, start.content)
 
     async def run_async(self, steps: Steps) -> Any:
-        output = drive_async(steps, self._send_async, asyncio.to_thread, lambda path: asyncio.to_thread(self._get, path))
+        output = drive_async(
+            steps, self._send_async, asyncio.to_thread, lambda path: asyncio.to_thread(self._get, path)
+        )
         start = await anext(output)
         assert isinstance(start, Start)
         if start.content is None:

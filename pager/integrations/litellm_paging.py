@@ -50,10 +50,13 @@ class CallPaging:
             return None
         try:
             arguments = dict(zip(translation.parameters(function), positional, strict=False)) | dict(named)
-            request = Request(translation.WIRE, translation.request_content(arguments))
-            request.host = translation.host(arguments, request.body)
-            if server := translation.ollama_url(arguments, request.body):  # which can be asked for its window
-                request.path, request.port = urlsplit(server).path, urlsplit(server).port
+            content = translation.request_content(arguments)
+            request = Request(translation.WIRE, content)
+            if url := translation.ollama_url(arguments, request.body):  # which can be asked for its window
+                server = urlsplit(url)
+                request = Request(translation.WIRE, content, server.hostname or "", None, server.path, server.port)
+            else:
+                request.host = translation.host(arguments, request.body)
             caller = self._caller(arguments)
         except (PagerError, *MALFORMED) as error:
             self.unpaged.warn(f"its arguments cannot be read ({type(error).__name__})", "check the model and messages")

@@ -3,10 +3,12 @@
 import json
 from typing import Any
 
+from pager.formats import FORMATS, detect
+from pager.formats.gemini import as_list, get
 from pager.transcripts import cline, openhands, openhands_sdk, sharegpt, swe_agent
 from pager.transcripts.transcript import Json, ParsedTranscript, Record, keyword, text_field, times_of
 
-_LIST_KEYS = ("messages", "conversations", "conversation", "input")
+_LIST_KEYS = ("messages", "conversations", "conversation", "input", "contents")
 _WRAPPERS = ("body", "params", "request")  # the providers' batch files, and request logs
 _DEPTH = 3  # how many objects deep a list is looked for under other keys
 
@@ -67,7 +69,9 @@ def _is_prompt(value: Any) -> bool:
     """A list of staff has roles too, and a list of replies alone is no conversation."""
     if not _is_message(value):
         return False
-    return sharegpt.is_turn(value) or ("content" in value and keyword(value, "role") != "assistant")
+    return sharegpt.is_turn(value) or (
+        bool({"content", "parts"} & value.keys()) and keyword(value, "role") not in ("assistant", "model")
+    )
 
 
 def _is_event(value: Any) -> bool:
@@ -109,9 +113,21 @@ def _conversation(record: Record) -> ParsedTranscript:
     if key == "input":
         messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
         fields = {**fields, "format": "responses", "system": fields.get("instructions")}
+    fields = _in_common_terms(fields)
     if not isinstance(messages, list):
         raise record.error(f'"{key}" is not a list')
     return _from_entries(record, record.inside("message", messages), fields)
+
+
+def _in_common_terms(request: Json) -> Json:
+    """Gemini's and Bedrock's requests have other names for some fields."""
+    system, config = get(request, "systemInstruction"), request.get("toolConfig")
+    others = {
+        "system": as_list(system.get("parts")) if isinstance(system, dict) else system,
+        "tools": config.get("tools") if isinstance(config, dict) else None,
+        "model": request.get("modelId"),
+    }
+    return {key: value for key, value in others.items() if value} | request
 
 
 def _from_entries(record: Record, entries: list[Record], fields: Json) -> ParsedTranscript:
@@ -148,11 +164,13 @@ def _from_messages(record: Record, messages: list[Record], fields: Json) -> Pars
 def _stated_format(record: Record, messages: list[Record], fields: Json) -> str | None:
     """The format, where the fields around the messages settle it."""
     stated = keyword(fields, "format")
-    if stated in ("openai", "anthropic", "responses"):
+    if stated in FORMATS:
         return stated
     if stated and "session" in fields:  # elsewhere "format" can mean something else, as it does to Ollama
-        raise record.error(f'"format" is {stated[:40]!r}, not openai, anthropic or responses')
+        raise record.error(f'"format" is {stated[:40]!r}, not one of {", ".join(FORMATS)}')
     objects = [message for _, message in messages if isinstance(message, dict)]
+    if detect(objects) in ("gemini", "bedrock", "ollama"):  # which their messages show
+        return None
     if any(keyword(message, "role") not in ("user", "assistant") or "tool_calls" in message for message in objects):
         return None
     tools = fields.get("tools") or []

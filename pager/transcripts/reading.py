@@ -34,7 +34,7 @@ log = logging.getLogger("pager")
 _EXTENSIONS = re.compile(r"(?<=.)(\.(json|jsonl|ndjson|txt|traj))?(\.(gz|gzip|zst|zstd))?$", re.IGNORECASE)
 _ROLE_NAMES = {name: role for name, role in sharegpt.ROLES.items() if role != "tool"}
 _EARLIEST = 1e9  # seconds since 1970, which is in 2001
-_KNOWN_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_KNOWN_ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model")
 
 
 def read(path: str | os.PathLike[str], *, format: str | None = None) -> list[Transcript]:
@@ -66,7 +66,7 @@ def read(path: str | os.PathLike[str], *, format: str | None = None) -> list[Tra
     except OSError as error:
         raise PagerError(f"{label}: {error.strerror or error}") from error
     roles = {text_field(message, "role") for transcript in transcripts for message in transcript.messages}
-    if unknown := sorted(role[:40] for role in roles if role and role not in _KNOWN_ROLES):
+    if unknown := sorted(role[:40] for role in roles if role and role.lower() not in _KNOWN_ROLES):
         log.warning("%s: unknown roles were kept as they are: %s", label, ", ".join(map(repr, unknown[:5])))
     return transcripts
 
@@ -140,6 +140,8 @@ def _checked(record: Record, check: Callable[[Any], Any], failure: type[MessageE
 
 def _message(record: Record) -> Any:
     value = record.value
+    if isinstance(value, dict) and FORMATS["gemini"].claims(value):  # which has no content, and may have no role
+        return value
     if not isinstance(value, dict) or not (keyword(value, "role") or text_field(value, "type")):
         raise record.error('not a message: expected an object with a "role"')
     words = {key: word for key in ("role", "type") if (word := keyword(value, key))}

@@ -22,7 +22,7 @@ class ShapeError(MessageError):
 
 @dataclass(frozen=True)
 class Transcript:
-    """One recorded conversation, in the wire format "openai", "anthropic" or "responses"."""
+    """One recorded conversation, in one of the wire formats."""
 
     name: str
     format: str

@@ -15,7 +15,7 @@ from pager_bench.workloads import Workload
 
 # Faults and bill, on coding, scan and chat.
 GOLDEN = {
-    "window": [(147, 642866), (115, 459987), (11, 248896)],
+    "window": [(147, 642867), (115, 459987), (11, 248896)],
     "halving": [(205, 133949), (127, 106859), (12, 33537)],
     "masking": [(131, 716941), (64, 566535), (11, 248896)],
     "bm25": [(139, 800098), (106, 534809), (0, 245099)],

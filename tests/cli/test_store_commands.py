@@ -6,7 +6,7 @@ import zstandard
 
 from pager import Pager
 from pager.cli import main
-from support.conversations import FORMATS, Conversation
+from support.conversations import FORMATS, Conversation, png
 
 SECRET = "zq" + "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxy", k=20)) + "qz"
 ON_A_SESSION = [
@@ -129,3 +129,10 @@ def test_import_reads_what_export_writes(run, store, tmp_path, format):
     assert run("export", "--store", str(tmp_path / "other")) == run("export")
     assert json.loads(run("export", "a/b c"))["messages"] == chat.messages
     assert json.loads(run("export", "a/b c", "--format", "openai"))["messages"][-1]["role"] == "tool"
+
+
+def test_bytes_are_shown_as_base64(tmp_path, capsys):
+    with Pager(tmp_path, embedder=None) as pager:
+        pager.session("s", budget=4_000, format="bedrock").fit(Conversation("bedrock").user("Look.", png()).messages)
+    assert main(["show", "s", "--turn", "1", "--store", str(tmp_path), "--json"]) == 0
+    assert png() in capsys.readouterr().out

@@ -97,7 +97,8 @@ def test_blanked_results_stay_searchable_and_are_shown_blank(chat, checked, blan
     session = checked(8_000)
     session.fit(chat.user("Start.").work(8).messages)
     history = [chat.messages[0], *reminders, *blanked(chat.messages[1:9], blank), *chat.messages[9:]]
-    assert session.fit(history).messages == history
+    is_valid = not providers.objections(history, chat.format)  # not every provider takes these, so they are repaired
+    assert (session.fit(history).messages == history) == is_valid
     assert finds(session, "marker1") and newest_id(session) == 17 + len(reminders)
 
 
@@ -258,4 +259,5 @@ def test_a_hidden_round_keeps_its_place_when_a_reminder_arrives_with_the_reply(c
     for reminders in ([chat.message("system", REMINDER)], []):
         text = json.dumps(session.fit([chat.messages[0], *reminders, *rest]).messages)
         assert text.count("Looking.") == 1 and "no result" not in text
-        assert text.index("unseen") < text.index('"seen"' if theirs else "Found it.")
+        follows_the_calls = theirs and chat.format == "gemini"  # whose order its responses must have
+        assert (text.index("unseen") < text.index('"seen"' if theirs else "Found it.")) != bool(follows_the_calls)

@@ -56,7 +56,9 @@ def test_the_same_result_under_a_regenerated_call_answers_that_one(chat, checked
 
 @only("gemini")
 def test_a_missing_response_is_filled_in_at_its_place(chat, checked):
-    chat.user("Start.").assistant("", [("list", {}), ("read", {})]).add(chat.message("user", [result("gemini", "", "Text.")]))
+    chat.user("Start.").assistant("", [("list", {}), ("read", {})]).add(
+        chat.message("user", [result("gemini", "", "Text.")])
+    )
     responses = checked().fit(chat.assistant("So.").user("More.").messages).messages[2]["parts"]
     assert list(map(result_text, responses)) == ["[ctxpager: no result recorded]", "Text."]
 
@@ -66,13 +68,21 @@ def test_the_sdks_objects_and_their_dumps_are_taken_and_bytes_come_back(checked)
     from google.genai import types
 
     picture = types.Part.from_bytes(data=base64.b64decode(png(300, 300)), mime_type="image/png")
-    signed = types.Part(function_call=types.FunctionCall(name="read", args={"path": "a"}), thought_signature=b"\xff\xfe")
+    signed = types.Part(
+        function_call=types.FunctionCall(name="read", args={"path": "a"}), thought_signature=b"\xff\xfe"
+    )
     answer = types.Part.from_function_response(name="read", response={"lines": 3})
-    contents = [types.Content(role=role, parts=[part]) for role, part in (("user", picture), ("model", signed), ("user", answer))]
+    contents = [
+        types.Content(role=role, parts=[part])
+        for role, part in (("user", picture), ("model", signed), ("user", answer))
+    ]
     dumps, session = [content.model_dump() for content in contents], checked().session
     assert list(map(types.Content.model_validate, session.fit(contents).messages)) == contents
     assert session.fit(dumps).messages == dumps and len(session.messages()) == 3
-    assert session.handle(types.FunctionCall(name="context_read", args={"page": "p3"}))["functionResponse"]["name"] == "context_read"
+    assert (
+        session.handle(types.FunctionCall(name="context_read", args={"page": "p3"}))["functionResponse"]["name"]
+        == "context_read"
+    )
 
 
 @only("gemini")
@@ -86,7 +96,9 @@ def test_a_structured_response_is_cut_to_text_and_takes_recalled_pages_inside(ch
 @only("gemini")
 def test_an_old_call_that_an_eviction_moves_into_the_current_turn_is_signed(chat, checked):
     chat.user("Start.").add(chat.message("assistant", [call("gemini", "plan", {}, "")]))
-    chat.add(chat.message("user", [result("gemini", "", "The plan.", "plan")])).work(9).assistant("Done.").user("Go on.")
+    chat.add(chat.message("user", [result("gemini", "", "The plan.", "plan")])).work(9).assistant("Done.").user(
+        "Go on."
+    )
     session = checked(keep_results=["plan"], model="gemini-3-pro-preview")
     for view in session.replay(chat.work(30))[2 + 9 :]:
         assert list(keyed.gemini(view.messages, checks_signatures=True)) == []
@@ -112,7 +124,9 @@ def test_a_callers_cache_points_move_freely_and_never_exceed_four(chat, checked)
     options = {"system": [{"text": "Be brief."}, point], "tools": [tool("bedrock"), point], "mark_cache": True}
     for history in chat.user("Start.").work(25).prompts():
         view = session.fit([*history[:-1], history[-1] | {"content": [*history[-1]["content"], point]}], **options)
-        assert view.messages[-1]["content"][-1] == point and not list(keyed.bedrock(view.messages, view.system, view.tools))
+        assert view.messages[-1]["content"][-1] == point and not list(
+            keyed.bedrock(view.messages, view.system, view.tools)
+        )
     assert point in view.messages[0]["content"] and len(session.messages()) == len(chat.messages)
 
 
@@ -148,7 +162,9 @@ def test_secrets_are_redacted_and_ids_signatures_and_images_are_spared(chat):
 def test_a_session_goes_on_and_is_exported_in_any_other_format(pager, format, other):
     for number, (first, second) in enumerate([(format, other), (other, format)]):
         session = pager.session(f"s{number}", budget=4_000, format=first)
-        session.store(Conversation(first).user("Start.", png(300, 300)).work(20, thinking=True).messages, system="Be brief.")
+        session.store(
+            Conversation(first).user("Start.", png(300, 300)).work(20, thinking=True).messages, system="Be brief."
+        )
         session.set_model("house-model", format=second)
         check_view(view := session.build(), second, 4_000)
         assert all(words in text_of(view) for words in ("Be brief.", "Start.", "marker20", "[ctxpager: memory"))
@@ -166,7 +182,10 @@ def test_a_format_is_known_by_its_messages(chat):
 @pytest.mark.parametrize(
     ("format", "usage"),
     [
-        ("gemini", {"usageMetadata": {"promptTokenCount": 900, "cachedContentTokenCount": 700, "thoughtsTokenCount": 5}}),
+        (
+            "gemini",
+            {"usageMetadata": {"promptTokenCount": 900, "cachedContentTokenCount": 700, "thoughtsTokenCount": 5}},
+        ),
         ("gemini", {"prompt_token_count": 900, "cached_content_token_count": 700}),
         ("bedrock", {"usage": {"inputTokens": 50, "cacheReadInputTokens": 700, "cacheWriteInputTokens": 150}}),
     ],
@@ -199,7 +218,11 @@ def test_a_local_models_name_says_nothing_of_its_window(pager, model, format, bu
         ("gemini", {"role": "user", "content": "Hello."}, "no 'parts'"),
         ("gemini", {"role": "user", "parts": ["Hello."]}, "'parts' must be a list of objects"),
         ("gemini", {"role": "user", "parts": [call("gemini", "read", {})]}, "functionCall cannot be the user's"),
-        ("gemini", {"parts": [{"functionResponse": {"name": "read", "response": "Text."}}]}, "'response' .* not an object"),
+        (
+            "gemini",
+            {"parts": [{"functionResponse": {"name": "read", "response": "Text."}}]},
+            "'response' .* not an object",
+        ),
         ("gemini", {"parts": [{"functionResponse": {"response": {}}}]}, "'name' is missing"),
         ("bedrock", {"role": "user", "content": "Hello."}, "must be a list of blocks"),
         ("bedrock", {"role": "user", "content": [{"type": "text", "text": "Hello."}]}, "is the format 'anthropic'"),

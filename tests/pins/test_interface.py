@@ -23,6 +23,7 @@ from support.upstream import upstream
 
 RELEASED = Path(__file__).with_name("interface.txt")
 DOCUMENTED = ("pager.report:write_report", "pager.transcripts:read", "pager.transcripts:Transcript")
+DOCUMENTED += ("pager.integrations.litellm:page_litellm",)
 DOCUMENTED += ("pager.integrations.langchain:PagingMiddleware", "pager_bench.generated:coding_loop")
 TOOL_GROUPS = ("recall", "compress", "notes", "journal", "file", "ask", "memory")
 

@@ -114,7 +114,7 @@ def test_any_other_damaged_line_is_reported_by_number(load, name):
         ('{"messages": [{"role": "user", "text": "a"}]}', 'line 1, message 1: the message has no "content"'),
         ('{"role": "user", "content": "a", "content": "b"}', '"content" twice'),
         ('{"conversations": [{"from": "narrator", "value": "a"}]}', "narrator"),
-        ('{"session": "s", "format": "gemini", "messages": []}', "gemini"),
+        ('{"session": "s", "format": "morse", "messages": []}', "morse"),
         (lines([{"messages": CHAT}, CHAT[1]]), "line 2: not a conversation like the others"),
         (SAMPLES["list.json"][:-2], "the JSON is cut off"),
         (SAMPLES["list.json"].replace('"user",', '"user"'), "line 8, column 5"),

@@ -6,6 +6,7 @@ import pytest
 
 from pager.errors import MessageError
 from pager.transcripts import Transcript, read
+from support.conversations import Conversation, tool
 from support.recordings import (
     ANTHROPIC,
     CHAT,
@@ -255,3 +256,19 @@ def test_messages_keep_their_times(load, content):
 @pytest.mark.parametrize("time", [None, 3.5, "noon", {}, 10**400], ids=["none", "duration", "word", "object", "huge"])
 def test_what_is_not_a_time_is_passed_over(load, time):
     assert load([{"messages": [HELLO], "times": [time]}])[0].times is None
+
+
+@pytest.mark.parametrize("format", ["gemini", "bedrock", "ollama"])
+def test_a_list_a_request_and_an_export_in_a_keyed_format(tmp_path, pager, format):
+    messages, system = Conversation(format).user("Start.").work(4).messages, [{"text": "Be brief."}]
+    request = {
+        "gemini": {"contents": messages, "systemInstruction": {"parts": system}, "tools": [tool(format)]},
+        "bedrock": {"modelId": "m", "messages": messages, "system": system, "toolConfig": {"tools": [tool(format)]}},
+        "ollama": {"model": "m", "messages": messages, "tools": [tool(format)], "format": "json"},
+    }[format]
+    (session := pager.session("s", format=format)).store(messages)
+    for value in (messages, session.export(), request):
+        (path := tmp_path / "saved.json").write_text(json.dumps(value))
+        [found] = read(path)
+        assert (found.format, found.messages) == (format, messages)
+    assert (found.system, found.tools) == (None if format == "ollama" else system, [tool(format)])

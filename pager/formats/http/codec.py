@@ -1,6 +1,5 @@
 """JSON and server-sent events as they travel over HTTP, and the hash by which requests are recognised."""
 
-import base64
 import hashlib
 import json
 import re
@@ -8,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+
+from pager.formats.plain import as_base64
 
 Json = dict[str, Any]
 
@@ -31,11 +32,7 @@ def encode(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
-        return json.dumps(value, separators=(",", ":"), default=_base64).encode()
-
-
-def _base64(content: bytes) -> str:
-    return base64.b64encode(content).decode()
+        return json.dumps(value, separators=(",", ":"), default=as_base64).encode()
 
 
 def hashed(*parts: str | bytes) -> bytes:

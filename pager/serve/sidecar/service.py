@@ -6,6 +6,8 @@ import os
 import re
 from urllib.parse import urlsplit
 
+import msgspec
+
 from pager import Pager, PagerError, Session
 from pager.engine.options import Budget
 from pager.formats import Part
@@ -145,7 +147,9 @@ class Service:
             diverged=body.diverged,
             times=body.times,
         )
-        return bodies.View(**{name: getattr(view, name) for name in bodies.View.model_fields})
+        fields = {name: getattr(view, name) for name in bodies.View.model_fields}
+        # An image that is carried over into Bedrock's format is bytes.
+        return bodies.View(**fields | {"messages": msgspec.to_builtins(view.messages)})
 
     def search(self, session_id: str, body: bodies.Search) -> bodies.Hits:
         """Find the pages that best match, hot or cold."""
