@@ -5,9 +5,9 @@ import re
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SPACE = r"[ \t\u00a0\u200b-\u200f\u2060\ufeff]"
 _IMITATION = re.compile(
-    rf"[\[［](?={_SPACE}*(?:/?ctxpager|p\d+(?:-p?\d+)?(?:[\]］]|{_SPACE}+[^\W\d]|{_SPACE}+…)))"
-    r"|<(?=/?system[-_]reminder|\|\w+\|>)",
-    re.IGNORECASE,
+    # One set of characters leads, which lets the search skip ahead.
+    rf"[\[［<](?i:(?<!<)(?={_SPACE}*(?:/?ctxpager|p\d+(?:-p?\d+)?(?:[\]］]|{_SPACE}+[^\W\d]|{_SPACE}+…)))"
+    r"|(?<=<)(?=/?system[-_]reminder|\|\w+\|>))"
 )
 _LINE_START = re.compile(rf"(?:\A|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]){_SPACE}*\Z")
 _CITED = re.compile(r"(?m)^\[p(\d{1,12})(?:-p(\d{1,12}))?")

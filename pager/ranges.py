@@ -47,7 +47,10 @@ class Ranges(_Runs, frozen=True):
 
     @classmethod
     def of(cls, ids: Iterable[int]) -> "Ranges":
-        return cls(_joined((id, id + 1) for id in sorted(set(ids))))
+        ordered = sorted(set(ids))
+        if ordered and ordered[-1] - ordered[0] < len(ordered):  # the usual case, of one run
+            return cls(((ordered[0], ordered[-1] + 1),))
+        return cls(_joined([(id, id + 1) for id in ordered]))
 
     @classmethod
     def between(cls, start: int, stop: int) -> "Ranges":

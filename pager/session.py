@@ -48,7 +48,7 @@ from pager.tools.ask import Answer
 from pager.tools.file.context_file import ContextFile
 from pager.tools.journal import Journal
 from pager.tools.notes import Notes
-from pager.values import Event, Hit, MessageInfo, PageInfo, Placeholder, Usage, View
+from pager.values import Event, Hit, Hits, MessageInfo, PageInfo, Placeholder, Usage, View
 
 Cache = Literal["warm", "expired", "none"]
 Diverged = Literal["branch", "continue"]
@@ -155,11 +155,15 @@ class Session:
 
     def search(
         self, query: str, limit: int = 5, *, exact: bool = False, since: When | None = None, until: When | None = None
-    ) -> list[Hit]:
+    ) -> Hits:
         """The pages that best match, hot or cold. With `exact`, the newest that hold this very text."""
         query, limit, exact = string("query", query), positive("limit", limit), flag("exact", exact)
-        found = search.best_pages(self._engine, query, limit, exact, search.period(self._engine, since, until))
-        return [Hit(page.id, page.text, score, page.label) for page, score in found]
+        found, is_partial = search.best_pages(
+            self._engine, query, limit, exact, search.period(self._engine, since, until)
+        )
+        hits = Hits(Hit(page.id, page.text, score, page.label) for page, score in found)
+        hits.partial = is_partial
+        return hits
 
     def read(self, page: int | str) -> str:
         """The original text of a page, or of a range such as "p12-p40"."""

@@ -4,6 +4,7 @@ import math
 import re
 import threading
 from collections.abc import Callable
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from pager import threads
@@ -19,6 +20,7 @@ PDF_PAGE = 3_000  # tokens that a page of a PDF is taken to cost: providers read
 _SLICE = 8_000  # characters; tiktoken is slow on long runs of one character, and fails on longer ones (L4)
 _EXACT_CHARACTERS = 4_000_000  # past every window, so the rest is extrapolated
 _REMEMBERED = range(2_000, 500_000)
+_PASSAGE_END = re.compile(r"\n(?:(?=\[)|(?<=\n\n)(?=[ \t]*[^\s/]))")
 _PIECE = re.compile(r" ?[A-Z]?[a-z]{1,3}(?![A-Z\d])| ?[A-Z]{2}(?![a-z\d])|\d{1,2}| {2,8}|.", re.DOTALL | re.ASCII)
 
 
@@ -81,6 +83,29 @@ class Counter:
         pieces = (text[start : start + _SLICE] for start in starts[::step])
         count = sum(len(encoding.encode_ordinary(piece)) if encoding else estimate(piece) for piece in pieces)
         return (count + 2 * len(starts[1::step])) * step  # a cut can save the tokens on both sides of it
+
+
+class PassageCounter:
+    """For memory blocks, each of which repeats most passages of the one before. No token spans two of these."""
+
+    def __init__(self, counter: Counter) -> None:
+        self._counter, self.pdf_page_tokens = counter, counter.pdf_page_tokens
+        self._known: dict[str, int] = {}
+        self._earlier: dict[str, int] = {}
+
+    def text(self, text: str) -> int:
+        if not self._counter.exact:
+            return self._counter.text(text)
+        ends = [0, *(found.end() for found in _PASSAGE_END.finditer(text)), len(text)]
+        passages, known = [text[start:stop] for start, stop in pairwise(ends)], self._known
+        for passage in set(passages).difference(known):
+            known[passage] = self._earlier.get(passage) or self._counter.text(passage)
+        return sum(map(known.__getitem__, passages))
+
+    def sweep(self) -> None:
+        """Forget what has not been counted since the last sweep."""
+        if self._known:
+            self._earlier, self._known = self._known, {}
 
 
 def estimate(text: str) -> int:

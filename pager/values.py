@@ -29,6 +29,10 @@ class Hit:
     label: str
 
 
+class Hits(list[Hit]):
+    partial = False  # many pages were not indexed yet, and were searched only for the query's words as spelt
+
+
 @dataclass(frozen=True)
 class PageInfo:
     id: int

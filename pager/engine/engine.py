@@ -21,6 +21,7 @@ from pager.paging.policies import POLICIES
 from pager.paging.policies.policy import Policy
 from pager.paging.render import Renderer
 from pager.paging.settings import AMPLE_ROOM, ANSWER_SHARE, ANSWER_SHARE_OF_ROOM
+from pager.paging.story import Reading
 from pager.quoting import encodable
 from pager.records.state import EventRecord
 from pager.values import Event
@@ -92,7 +93,8 @@ class Engine:
         self.transact(share, must_exist=False)
 
     def catch_up(self) -> None:
-        """Embed, in the background, the pages that earlier processes had no time for."""
+        """Index, in the background, the pages that earlier processes had no time for."""
+        self.services.words.submit(self._index_step)
         if self.services.embeddings.name:
             self.services.vectors.submit(self.indexing.missing_vectors_step)
 
@@ -128,6 +130,7 @@ class Engine:
         if self._built_for != (current := (self.log.generation, self.log.state.config.format)):
             self.intake = Intake(self.log, self.counter, self.services.redactor)
             self.renderer = Renderer(self.log, self.counter, FORMATS[self.log.state.config.format])
+            self.reading = Reading()
             self.past = PastViews(self.log, self.counter)
             self._built_for = current
 

@@ -1,7 +1,9 @@
 """Keeping a session's pages searchable."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -10,15 +12,18 @@ from pager.log.pages import committed_pages
 from pager.ranges import Ranges
 from pager.records.dates import without_stamp
 from pager.records.message import Page
+from pager.records.prose import prose_of
 from pager.records.view import LogReader, pages_in
 from pager_backends import BackendError, Store, Writer
 from pager_retrieval import Embeddings, Index, Match
 from pager_retrieval.index import Findings
-from pager_retrieval.words import is_identifier
+from pager_retrieval.words import QUERY_TERMS, is_identifier, query_words
 
 _WORDS_STEP = 500
 _VECTORS_STEP = 16
-_STEPS_BEFORE_A_FAULT = 8
+_STEPS_BEFORE_A_SEARCH = 8
+_SEARCHED_UNINDEXED = 2_000  # pages
+_ROWS_AT_ONCE = 64
 _UNINDEXED = range(32, 4_000)  # pages; fewer are still in the prompt, and more would take over a second
 _EMBEDDED_PAGES = 128  # of one text; about 25,000 tokens
 
@@ -32,19 +37,31 @@ def document(page: Page) -> str:
     return f"{page.call.target}\n{page.text}" if page.call and page.kind == "result" else page.text
 
 
-def _is_embedded(page: Page) -> bool:
+def embedded_text(page: Page) -> str:
     """Embedding a giant text would take many minutes, so its middle is found by words alone."""
-    return page.id - page.source < _EMBEDDED_PAGES or page.ends
+    prose = prose_of(page) if page.id - page.source < _EMBEDDED_PAGES or page.ends else ""
+    return prose and document(page if prose is page.text else replace(page, text=prose))
+
+
+def _likeliest(documents: Iterable[tuple[int, str]], query: str) -> list[tuple[int, str]]:
+    """For each word of the query, the newest documents that hold it as it is spelt. Far quicker than indexing them."""
+    words = [word.casefold() for word in query_words(query)[:QUERY_TERMS]]
+    holders = {word: deque[tuple[int, str]](maxlen=_SEARCHED_UNINDEXED // len(words)) for word in words}
+    for id, text in documents:
+        folded = text.casefold()
+        for word in filter(folded.__contains__, holders):
+            holders[word].append((id, text))
+    return sorted({each for found in holders.values() for each in found})
 
 
 class Indexing:
     def __init__(self, store: Store, space: str, embeddings: Embeddings) -> None:
         self._store, self._space = store, space
-        self.index = Index(store, space, embeddings, self._documents, partial(self._documents, to_embed=True))
+        self.index = Index(store, space, embeddings, self._documents, partial(self._documents, text=embedded_text))
 
-    def _documents(self, after: int, limit: int, to_embed: bool = False) -> list[tuple[int, str]]:
+    def _documents(self, after: int, limit: int, text: Callable[[Page], str] = document) -> list[tuple[int, str]]:
         pages = committed_pages(self._store, self._space, after, rows_at_once=1 + limit // 8)
-        return list(islice(((page.id, document(page)) for page in pages if not to_embed or _is_embedded(page)), limit))
+        return [(page.id, text(page)) for page in islice(pages, limit)]
 
     def words_step(self) -> bool:
         return self.index.index_words(_WORDS_STEP)
@@ -56,16 +73,26 @@ class Indexing:
         """For a reader, which may have come with another embedder than the writers and must not undo their work."""
         return not self.index.has_other_vectors() and self.vectors_step()
 
-    def search(self, query: str, within: Ranges, limit: int) -> Findings:
-        try:
-            while self.words_step():
-                pass
-        except BackendError:  # a full disk, say: what cannot be indexed is searched as it is
-            indexed = self.index.pending()[0]
-            end = within.spans[-1][1] if within else 0
-            documents = [document for document in self._documents(indexed, end - indexed) if document[0] in within]
-            return self.index.find(query, (within & Ranges.between(0, indexed + 1)).spans, limit, extra=documents)
-        return self.index.find(query, within.spans, limit)
+    def search(self, query: str, within: Ranges, limit: int) -> tuple[Findings, bool]:
+        """The findings, and whether they are partial: a search does not wait for a large backlog to be indexed."""
+        self._index_some(_STEPS_BEFORE_A_SEARCH)
+        indexed = Ranges.between(0, self.index.pending()[0] + 1)
+        backlog = within - indexed
+        documents = self._documents_in(backlog)
+        is_partial = len(backlog) > _SEARCHED_UNINDEXED
+        extra = _likeliest(documents, query) if is_partial else list(documents)
+        return self.index.find(query, (within & indexed).spans, limit, extra), is_partial
+
+    def _documents_in(self, ids: Ranges) -> Iterator[tuple[int, str]]:
+        if ids:
+            pages = committed_pages(self._store, self._space, ids.spans[0][0] - 1, _ROWS_AT_ONCE)
+            yield from ((page.id, document(page)) for page in pages if page.id in ids)
+
+    def _index_some(self, steps: int) -> None:
+        with suppress(BackendError):  # a full disk, say: what cannot be indexed is searched as it is
+            for _ in range(steps):
+                if not self.words_step():
+                    break
 
     def quick_search(self, log: LogReader, query: str, within: Ranges, limit: int) -> list[Match]:
         """A search that a turn can afford. It also covers the newest pages in `log` that the index lacks."""
@@ -73,10 +100,7 @@ class Indexing:
         return rare_first(findings, lambda id: log.pages(id, id + 1), filter(is_identifier, findings.holders))
 
     def _quick_findings(self, log: LogReader, query: str, within: Ranges, limit: int) -> Findings:
-        with suppress(BackendError):  # the turn may find room where the index does not
-            for _ in range(_STEPS_BEFORE_A_FAULT):
-                if not self.words_step():
-                    break
+        self._index_some(_STEPS_BEFORE_A_SEARCH)
         unindexed = within - Ranges.between(0, self.index.pending()[0] + 1)
         if len(unindexed) < _UNINDEXED.start and not any(page.kind == "document" for page in pages_in(unindexed, log)):
             return self.index.find(query, within.spans, limit)

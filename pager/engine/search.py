@@ -81,8 +81,10 @@ def period(engine: Engine, since: Any, until: Any) -> Period | None:
     return found
 
 
-def best_pages(engine: Engine, query: str, limit: int, exact: bool, period: Period | None = None) -> list[Found]:
-    """The best pages, with each text once."""
+def best_pages(
+    engine: Engine, query: str, limit: int, exact: bool, period: Period | None = None
+) -> tuple[list[Found], bool]:
+    """The best pages, with each text once, and whether the search was partial."""
     sessions = list(ancestry(engine))
     if period:
         then = (owner.transact(partial(timeline.pages_between, owner.log, *period)) for owner, _ in sessions)
@@ -90,21 +92,24 @@ def best_pages(engine: Engine, query: str, limit: int, exact: bool, period: Peri
     with store_errors():
         if exact:
             found = [hit for owner, within in sessions for hit in _containing(owner, query, within, limit)]
+            is_partial = False
         else:
-            found = _matching(sessions, dates.without_stamp(query) or query, 3 * limit + 10)
+            found, is_partial = _matching(sessions, dates.without_stamp(query) or query, 3 * limit + 10)
     distinct: dict[str, Found] = {}
     for hit in found:
         distinct.setdefault(hit.page.text, hit)
-    return list(distinct.values())[:limit]
+    return list(distinct.values())[:limit], is_partial
 
 
-def _matching(sessions: Sequence[tuple[Engine, Ranges]], query: str, limit: int) -> list[Found]:
+def _matching(sessions: Sequence[tuple[Engine, Ranges]], query: str, limit: int) -> tuple[list[Found], bool]:
     """One ranking for all the sessions, as a word that is rare in one may be common in another."""
     pages: dict[int, Page] = {}
     matches: list[Match] = []
     holders: dict[str, list[Ids]] = defaultdict(list)
+    is_partial = False
     for owner, within in sessions:
-        findings = owner.indexing.search(query, within, limit)
+        findings, has_backlog = owner.indexing.search(query, within, limit)
+        is_partial |= has_backlog
         owner.catch_up()
         pages |= {page.id: page for page in read(owner, Ranges.of(match.id for match in findings.matches))}
         matches += calls_first(findings.matches, pages, query)
@@ -117,7 +122,8 @@ def _matching(sessions: Sequence[tuple[Engine, Ranges]], query: str, limit: int)
 
     matches.sort(key=lambda match: -match.score)
     merged = Findings(matches, {word: np.concatenate(ids) for word, ids in holders.items()})
-    return [Found(p, match.score) for match in rare_first(merged, page, holders) for p in page(match.id) if p.text]
+    ranked = rare_first(merged, page, holders)
+    return [Found(p, match.score) for match in ranked for p in page(match.id) if p.text], is_partial
 
 
 def _containing(owner: Engine, text: str, within: Ranges, limit: int) -> list[Found]:

@@ -109,7 +109,18 @@ def _snapshot(engine: Engine, preamble: Preamble, options: ViewOptions, cache_la
     log.size_caches(budget)
     notices, redacts, renderer = engine.intake.notices, engine.services.redacts, engine.renderer
     return take_snapshot(
-        log.state, log, renderer, engine.policy(), preamble, options, budget, notices, redacts, factor, cache_lapsed
+        log.state,
+        log,
+        renderer,
+        engine.reading,
+        engine.policy(),
+        preamble,
+        options,
+        budget,
+        notices,
+        redacts,
+        factor,
+        cache_lapsed,
     )
 
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace as changed
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pager import frozen
 from pager.formats import FORMATS, Format, Message, Parsed, Part, pdf
@@ -18,6 +18,7 @@ from pager.log.transaction import Transaction
 from pager.notices import Notices
 from pager.quoting import one_line
 from pager.ranges import IdSequence, Ranges
+from pager.recent import Recent
 from pager.records import VERSION, statements
 from pager.records.groups import calls_answered
 from pager.records.message import Entry, Page, call_key
@@ -27,29 +28,8 @@ from pager.records.view import Incoming, MemoryBlock, Summary, pages_of
 from pager.tokens import Counter
 from pager_backends import Store
 
-V = TypeVar("V")
-
 _RECENT = 400  # of the requests, anchors, rules, corrections and summaries that an eviction considers
 _BEYOND_ALL_IDS = 2**39  # and still fits a key
-
-
-class Recent(Generic[V]):
-    """A cache that keeps the `capacity` values used last, and at most as many again."""
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self._new: dict[int, V] = {}
-        self._old: dict[int, V] = {}
-
-    def get(self, id: int) -> V | None:
-        if (value := self._new.get(id)) is None and (value := self._old.get(id)) is not None:
-            self.put(id, value)
-        return value
-
-    def put(self, id: int, value: V) -> None:
-        if len(self._new) >= self.capacity:
-            self._old, self._new = self._new, {}
-        self._new[id] = value
 
 
 class Log:
@@ -69,10 +49,10 @@ class Log:
     def _forget(self) -> None:
         self.generation += 1
         self._erase_token = self.state.erase_token
-        self._entries = Recent[Entry](2_000)
-        self._pages = Recent[Page](2_000)
-        self._messages = Recent[Message](8)
-        self._blocks = Recent[MemoryBlock](16)
+        self._entries = Recent[int, Entry](2_000)
+        self._pages = Recent[int, Page](2_000)
+        self._messages = Recent[int, Message](8)
+        self._blocks = Recent[int, MemoryBlock](16)
         self._requests: list[tuple[int, int]] | None = None
         self._tombstones: tuple[object, dict[bytes, list[Entry]]] | None = None
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pager.ranges import Ranges
 from pager.records import statements
 from pager.records.dates import without_stamp
+from pager.records.derived import kept
 from pager.records.message import Page
 from pager.records.view import LogReader
 from pager.threads import lazy
@@ -27,14 +28,12 @@ class _Reading(NamedTuple):
     terms: frozenset[int]
     names: frozenset[str]
 
-    @classmethod
-    def of(cls, page: Page) -> "_Reading":
-        if (found := page.derived.get(cls)) is None:
-            text = without_stamp(page.text)
-            corrects = page.kind == "user" and statements.corrects(text)
-            names = frozenset(name.strip() for name in _NAME.findall(text))
-            found = page.derived[cls] = cls(corrects, frozenset(query_terms(text)), names)
-        return found
+
+@kept
+def _reading(page: Page) -> _Reading:
+    text = without_stamp(page.text)
+    corrects = page.kind == "user" and statements.corrects(text)
+    return _Reading(corrects, frozenset(query_terms(text)), frozenset(name.strip() for name in _NAME.findall(text)))
 
 
 def users_pages(log: LogReader, within: Ranges) -> list[Page]:
@@ -49,7 +48,7 @@ class Corrections:
 
     def __init__(self, said: Sequence[Page], request: str = "", matching: Collection[int] = ()) -> None:
         self._said, self._asked, self._matching = said, frozenset(query_terms(request)), matching
-        self._correcting = [page for page in said if _Reading.of(page).corrects]
+        self._correcting = [page for page in said if _reading(page).corrects]
 
     def of(self, statement: Page, *, is_best: bool = False) -> list[Page]:
         """Those of a statement and of its corrections in turn, newest first. The best match needs weaker signs."""
@@ -61,7 +60,7 @@ class Corrections:
         return sorted(found.values(), key=lambda page: -page.id)
 
     def _direct(self, statement: Page, is_best: bool) -> Iterator[Page]:
-        read = _Reading.of(statement)
+        read = _reading(statement)
         later = [page for page in self._correcting if page.id > statement.id and page.message != statement.message]
         for page in later:
             by_chance = len(later) <= _FEW and page.tokens <= _SHORT
@@ -69,12 +68,12 @@ class Corrections:
                 yield page
         # In any words and any language, what the user last said of the same place or person may have replaced it.
         names = {name for name in read.names if self._name_counts[name] <= self._rare} if is_best else set()
-        naming = (page for page in reversed(self._said) if not names.isdisjoint(_Reading.of(page).names))
+        naming = (page for page in reversed(self._said) if not names.isdisjoint(_reading(page).names))
         if names and (last := next(naming, None)) and last.id > statement.id:
             yield last
 
     def _refers_to(self, correction: Page, statement: Page) -> bool:
-        own, other = _Reading.of(correction), _Reading.of(statement)
+        own, other = _reading(correction), _reading(statement)
         is_terse = len(own.terms) <= _TERSE
         if is_terse and correction.id - statement.id <= _NEXT:
             return True
@@ -87,8 +86,8 @@ class Corrections:
 
     @lazy
     def _term_counts(self) -> Counter[int]:
-        return Counter(term for page in self._said for term in _Reading.of(page).terms)
+        return Counter(term for page in self._said for term in _reading(page).terms)
 
     @lazy
     def _name_counts(self) -> Counter[str]:
-        return Counter(name for page in self._said for name in _Reading.of(page).names)
+        return Counter(name for page in self._said for name in _reading(page).names)

@@ -21,6 +21,7 @@ from pager.paging.rent import working_room
 from pager.paging.settings import FILLED_SHARE, LOWEST_MARK, RECALL, SHRINKING_TRIES
 from pager.paging.sizes import offloaded
 from pager.paging.snapshot import Snapshot, ViewOptions
+from pager.paging.story import Reading
 from pager.paging.tidy import tidied
 from pager.ranges import START, Ranges
 from pager.records.groups import always_shown, find_task, open_request
@@ -39,6 +40,7 @@ def take_snapshot(
     state: State,
     log: LogReader,
     renderer: Renderer,
+    reading: Reading,
     policy: Policy,
     preamble: Preamble,
     options: ViewOptions,
@@ -57,6 +59,7 @@ def take_snapshot(
         state=state,
         log=log,
         renderer=renderer,
+        reading=reading,
         counter=renderer.counter,
         policy=policy,
         preamble=preamble,

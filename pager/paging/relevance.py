@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pager.ranges import Ranges
 from pager.records import statements
 from pager.records.dates import without_stamp
+from pager.records.derived import kept
 from pager.records.message import Page
 from pager.records.view import LogReader, pages_in
 from pager.records.voices import named_speaker
@@ -81,17 +82,16 @@ class _Voice(NamedTuple):
     speaker: str
     is_personal: bool
 
-    @classmethod
-    def of(cls, page: Page) -> "_Voice":
-        if (found := page.derived.get(cls)) is None:
-            speaker = page.speaker or named_speaker(page.text).strip("@[]<>: ")
-            found = page.derived[cls] = cls(speaker.casefold(), statements.is_personal(without_stamp(page.text)))
-        return found
+
+@kept
+def _voice(page: Page) -> _Voice:
+    speaker = page.speaker or named_speaker(page.text).strip("@[]<>: ")
+    return _Voice(speaker.casefold(), statements.is_personal(without_stamp(page.text)))
 
 
 def _by_speaker(request: str, pages: Sequence[Page]) -> Iterator[tuple[int, float]]:
     """Neither sign counts where no page has it, as in a language whose first person is not known."""
-    voices = {page.id: _Voice.of(page) for page in pages}
+    voices = {page.id: _voice(page) for page in pages}
     speakers = {voice.speaker for voice in voices.values() if voice.speaker}
     named = {name for name in speakers if re.search(rf"\b{re.escape(name)}\b", request.casefold())}
     any_is_personal = any(voice.is_personal for voice in voices.values())

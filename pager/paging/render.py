@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from pager import frozen
 from pager.formats import Format, Message, Parsed
+from pager.formats.base import TextCounter
 from pager.formats.repair import Item, Repair
 from pager.frozen import memory as frozen_memory
 from pager.paging.clip import clipped
@@ -19,7 +20,7 @@ from pager.ranges import START
 from pager.records.conversion import converted
 from pager.records.media import image_block
 from pager.records.view import Incoming, LogReader, MemoryBlock, ViewSpec
-from pager.tokens import Counter
+from pager.tokens import Counter, PassageCounter
 
 T = TypeVar("T")
 
@@ -42,6 +43,7 @@ class Renderer:
 
     def __init__(self, log: LogReader, counter: Counter, format: Format) -> None:
         self._log, self.counter, self.format = log, counter, format
+        self.passages = PassageCounter(counter)
         self.sent: Mapping[int, Incoming] = {}
         self._formats: dict[tuple[str, int, bytes], Format] = {}
         self._used: dict[Any, Any] = {}
@@ -53,6 +55,7 @@ class Renderer:
         """Forget what has not been used since the last sweep."""
         if not self._extended:  # or the earlier messages would count as unused
             self._earlier, self._used = self._used, {}
+            self.passages.sweep()
 
     def items(
         self,
@@ -235,7 +238,9 @@ class Renderer:
             return format.with_content(task[0].message, content) if task else self._user_message(content)
 
         entries = tuple(filter(None, (layout.inlined_request, layout.task)))
-        return self._make(format, ("task", *task, *earlier, *request, *later), build, entries, False)
+        counter = self.passages if spec.version > 1 else self.counter  # which gives a few tokens more
+        key = (format, "task", *task, *earlier, *request, *later)
+        return self._remembered(key, lambda: self._item(format, build(), entries, counter=counter))
 
     def memory_span(self, spec: ViewSpec) -> range:
         """The content blocks of its message from the first of the memory to the last, with any request amid them."""
@@ -297,8 +302,15 @@ class Renderer:
     ) -> Item:
         return self._remembered((format, *key), lambda: self._item(format, build(), entries, joins))
 
-    def _item(self, format: Format, message: Message, entries: tuple[int, ...], joins: bool = False) -> Item:
-        parsed, tokens = format.parse(message), format.count(message, self.counter)
+    def _item(
+        self,
+        format: Format,
+        message: Message,
+        entries: tuple[int, ...],
+        joins: bool = False,
+        counter: TextCounter | None = None,
+    ) -> Item:
+        parsed, tokens = format.parse(message), format.count(message, counter or self.counter)
         images = _image_tokens(format, message, parsed)
         return Item(
             message, parsed, tokens, format.digest(message), entries, True, joins, images, format.pictures(message)

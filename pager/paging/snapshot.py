@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import accumulate, islice, takewhile
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from pager.paging.policies.policy import Policy
 from pager.paging.preamble import Preamble
 from pager.paging.render import Renderer
 from pager.paging.settings import Settings
-from pager.paging.story import Story
+from pager.paging.story import Reading, Story, reach_of
 from pager.ranges import IdSequence, Ranges
 from pager.records import VERSION
 from pager.records.message import Page
@@ -70,6 +70,7 @@ class Snapshot:
     state: State  # only read
     log: LogReader
     renderer: Renderer
+    reading: Reading
     counter: Counter
     policy: Policy
     preamble: Preamble
@@ -131,7 +132,11 @@ class Snapshot:
     def story(self) -> Story:
         pieces = (piece for block in blocks_of(self.last, self.log) for piece in block.pieces)
         carried = Ranges.covering(span for piece in pieces for span in piece.carried.spans)
-        return Story(self.log, self.branch, self.settings.horizon * self.room, carried | Ranges.of(self.state.recalled))
+        # Counted from the start of the tail, so that the story only grows until the next eviction.
+        newest = self.log.entries(reversed(self.branch.without(Ranges.between(0, self.last.layout.last_cold + 1))))
+        since = takewhile(lambda tokens: tokens < self.limit + self.room, accumulate(map(reach_of, newest)))
+        horizon = self.settings.horizon * self.room + max(since, default=0)
+        return Story(self.log, self.branch, horizon, carried | Ranges.of(self.state.recalled), self.reading)
 
     def takes_images_of(self, items: Iterable[Item]) -> bool:
         """Whether the provider takes so many images in one request, however few tokens they are."""

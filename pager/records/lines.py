@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 SIGNIFICANT = 24  # characters; shorter lines repeat by chance
+SHORTEST_NAME = 8
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _NUMBERED = re.compile(r" *(\d{1,9})[→\t]")
 _PREFIX = re.compile(r"(?:[\w./-]+:|[\w./-]*?)\d+[:-]|[a-z_]+(?:\.\w+)*: ")  # grep's place, or an argument's name
-_WORD = re.compile(r"[\w./~-]{8,}", re.ASCII)
+_WORD = re.compile(rf"[\w./~-]{{{SHORTEST_NAME},}}", re.ASCII)
 _CODE_LIKE = re.compile(r"[A-Za-z]\w*[_/\d]|[_/\d][A-Za-z]|[a-z][A-Z]|\w\.[A-Za-z]")
 _LONGEST_NAME = 200
 
@@ -69,10 +70,15 @@ class Names:
 
     @classmethod
     def of(cls, text: str) -> "Names":
-        words = dict.fromkeys(word.rstrip("./-").lstrip("-") for word in _WORD.findall(text))
-        texts = [word for word in words if 8 <= len(word) <= _LONGEST_NAME and _CODE_LIKE.search(word)]
+        words = dict.fromkeys(word.rstrip("./-").lstrip("-") for word in words_in(text))
+        texts = [word for word in words if SHORTEST_NAME <= len(word) <= _LONGEST_NAME and _CODE_LIKE.search(word)]
         rows = [(hash(name), len(name), base_key(name), name.count("/")) for name in texts]
         return cls(texts, np.array(rows, np.int64).reshape(-1, 4))
+
+
+def words_in(text: str) -> list[str]:
+    """Whatever could hold a name."""
+    return _WORD.findall(text)
 
 
 def base_key(path: str) -> int:

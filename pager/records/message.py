@@ -1,5 +1,6 @@
 """The log's two kinds of record: an entry for each message, and the pages that its text is split into."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,8 +84,8 @@ class Page:
     speaker: str = ""  # in a group chat
 
     @lazy
-    def derived(self) -> dict[type, Any]:
-        """What paging has worked out from this page, by its type."""
+    def derived(self) -> dict[Hashable, Any]:
+        """What paging has worked out from this page (see derived.py)."""
         return {}
 
     @lazy

@@ -24,9 +24,17 @@ _SHAPES = (
         r"(?:(?:(?!-----BEGIN).){0,16000}?-----END [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
         r"|(?:(?:\s|\\[nr])+[A-Za-z0-9+/=]{16,})+)",
     ),
-    ("API key", ("sk-",), rf"{_START}sk-(?={_TOKEN}{{0,200}}?\d|{_TOKEN}{{0,200}}?[A-Z]){_TOKEN}{{20,}}"),
+    (
+        "API key",
+        ("sk-",),
+        rf"sk-(?:(?<![A-Za-z0-9]sk-)|(?<=\\[nrt]sk-))(?={_TOKEN}{{0,200}}?\d|{_TOKEN}{{0,200}}?[A-Z]){_TOKEN}{{20,}}",
+    ),
     ("AWS key", ("akia", "asia"), rf"{_START}A[KS]IA[A-Z0-9]{{16}}\b"),
-    ("GitHub token", ("gh", "github_pat_"), rf"{_START}(?:gh[pousr]_[A-Za-z0-9]{{30,}}|github_pat_\w{{30,}})"),
+    (
+        "GitHub token",
+        ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
+        rf"{_START}(?:gh[pousr]_[A-Za-z0-9]{{30,}}|github_pat_\w{{30,}})",
+    ),
     ("Google key", ("aiza", "ya29."), rf"{_START}(?:AIza{_TOKEN}{{35}}|ya29\.{_TOKEN}{{20,}})"),
     ("Slack token", ("xox", "xapp-"), rf"{_START}(?:xox[abeprs]|xapp)-{_TOKEN}{{10,}}"),
     ("Stripe key", ("k_live_", "k_test_", "whsec_"), rf"{_START}(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{{16,}}"),
@@ -41,7 +49,7 @@ _SHAPES = (
     ("password", ("://",), r"://[^\s:/@]{0,100}:(?P<secret>[^\s/@\[$<{]{1,200})@"),
     (
         "secret",
-        ("secret", "passw", "token", "key"),
+        ("secret", "passw", "token", "apikey", "accesskey", "_key", "-key"),
         r"""(?i:secret|passw(?:or)?d|token|(?:api|access|secret)[_-]?key)\\?["']?[ ]{0,3}[:=][ ]{0,3}\\?["']?"""
         r"""(?P<secret>(?=[^\s"'\\]{0,100}?\d)(?![a-z_.]+\d?[a-z_.]*[(\[.])[\w\-+/=.~!@#%^&*]{8,}+)(?![(\[])""",
     ),

@@ -19,21 +19,25 @@ from pager.tools.tool import Arguments, Tool, argument, tool
 _HITS = 6
 _WEAK = 0.3  # of the best hit's score; from 0.4 up, a page that matches by meaning alone would go
 _RECOLLECTIONS = 5
+_PARTIAL = "this answer is partial, as a large text is still being indexed; search again later, or with `exact`"
 
 
 def _search(engine: Engine, arguments: Arguments) -> str:
     query, exact = _query(arguments), arguments.get("exact") in (True, "true")
     period = search.period(engine, arguments.get("since") or None, arguments.get("until") or None)
-    hits = search.best_pages(engine, query, _HITS + 2, exact, period)
+    hits, is_partial = search.best_pages(engine, query, _HITS + 2, exact, period)
     pages = engine.transact(partial(_worth_showing, engine, hits))
     elsewhere = answers.recollections(engine, users.said_elsewhere(engine, query, _RECOLLECTIONS, exact, period))
+    caveat = f"\n{notice(_PARTIAL)}" if is_partial else ""
     if not pages:
         advice = "other dates, or none" if period else "without `exact`" if exact else "other words"
-        return elsewhere or notice(f"nothing in this conversation matches; try {advice}")
-    found = answers.fitting(engine, engine.run(_with_corrections, pages, query), in_a_row=False, beside=elsewhere)
+        return (elsewhere or notice(f"nothing in this conversation matches; try {advice}")) + caveat
+    found = answers.fitting(
+        engine, engine.run(_with_corrections, pages, query), in_a_row=False, beside=elsewhere + caveat
+    )
     answers.record(engine, found, "context_search")
     heading = f"{'newest' if exact else 'best'} matches first, quoted as data; context_read gives other pages"
-    return answers.text(engine, heading, found, with_sequels=True) + elsewhere
+    return answers.text(engine, heading, found, with_sequels=True) + elsewhere + caveat
 
 
 context_search = Tool(search_tool.NAME, *search_tool.DEFINITIONS[search_tool.NEWEST], _search)

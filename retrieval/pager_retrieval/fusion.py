@@ -20,8 +20,13 @@ class Match(NamedTuple):
     semantic: float | None  # cosine similarity; None if it is unknown or not among the highest
 
 
-def fuse(words: Scores, nearest: Scores, embedded: int, limit: int) -> list[Match]:
-    """Rank by BM25 scores and similarities, each scaled to its best. Ids past `embedded` have no vector yet."""
+def fuse(
+    words: Scores, nearest: Scores, embedded: int, limit: int, skipped: NDArray[np.bool_] | None = None
+) -> list[Match]:
+    """Rank by BM25 scores and similarities, each scaled to its best.
+
+    Ids past `embedded` have no vector yet. `skipped` marks those among `words` that are to have none.
+    """
     ids, scores = words
     near, similarities = nearest
     best = scores.max(initial=0.0) or 1.0
@@ -29,6 +34,9 @@ def fuse(words: Scores, nearest: Scores, embedded: int, limit: int) -> list[Matc
     floor = max(0.0, similarities.min(initial=top - SIMILAR))
     # Without a vector, a document is taken to be as near in meaning as it is in words.
     by_words = np.where(ids > embedded, 1.0, LEXICAL_SHARE) * scores / best
+    if skipped is not None:
+        # Only so far as it holds the whole query, or a log that shares one word would bury a paraphrase.
+        by_words += skipped * (1 - LEXICAL_SHARE) * np.minimum(1.0, scores) * scores / best
     by_meaning = (1 - LEXICAL_SHARE) * np.maximum(similarities - floor, 0.0) / (top - floor)
     size = max(ids.max(initial=0), near.max(initial=0)) + 1
     lexical, fused = np.zeros(size), np.zeros(size)

@@ -86,7 +86,8 @@ class Index:
             if (_epoch(writer), Table.read(writer)) != (epoch, stored):
                 return True
             if state != stored:
-                writer.delete_vectors(None)
+                vectors.clear(writer)
+            vectors.skip(writer, [number for number, _ in waiting[:limit] if number not in batch])
             if new is not None:
                 writer.add_vectors(list(batch), new)
                 state = state.counting(new)
@@ -119,13 +120,15 @@ class Index:
         with self._store.read(self._space) as reader:
             lookup = bm25.Lookup(reader, terms, within, unindexed)
             state = self._usable(Table.read(reader))
+            by_words = lookup.scores()
             if vector is None or not within or state.width != len(vector):
-                nearest, embedded = NO_SCORES, 0
+                nearest, embedded, skipped = NO_SCORES, 0, None
             else:
                 ids, cosines = state.nearest(reader, vector, within, max(NEAREST, limit))
                 nearest, embedded = (ids, self._embeddings.similarities(cosines)), state.indexed
+                skipped = vectors.skipped(reader, by_words[0])
         holders = {word: lookup.holders(words.word_terms(word)) for word in words.query_words(query)}
-        return Findings(fuse(lookup.scores(), nearest, embedded, limit), holders)
+        return Findings(fuse(by_words, nearest, embedded, limit, skipped), holders)
 
     def forget(self, writer: Writer, documents: Sequence[tuple[int, str]]) -> None:
         """Remove these documents in the caller's transaction, after which `source` must give them as empty."""

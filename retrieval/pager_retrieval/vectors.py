@@ -1,13 +1,15 @@
 """The state of a space's vector table, and searching it."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from pager_backends.protocol import Reader, Vectors, Writer
-from pager_retrieval.fusion import Scores
+from pager_retrieval.fusion import Ids, Scores
 from pager_retrieval.segments import read_state
 
 SCALE = 127  # the length of a stored vector
@@ -15,6 +17,8 @@ THEME_VECTORS = 100  # fewer show no common theme
 THEME_DISCOUNT = 0.7
 
 _KEY = b"xv"
+_SKIPPED, _SKIPPED_END = b"xs", b"xt"  # rows of bits, one for each id, set if the document is to have no vector
+_IDS_IN_A_ROW = 4_096
 
 
 class Table(NamedTuple):
@@ -45,6 +49,27 @@ class Table(NamedTuple):
             query = np.rint(query - level / (theme @ theme) * theme).clip(-SCALE, SCALE).astype(np.int8)
         ids, products = np.array(reader.nearest(query, within, limit), np.int64).reshape(-1, 2).T
         return ids, (products + level) / SCALE**2
+
+
+def skip(writer: Writer, ids: Sequence[int]) -> None:
+    """Note that these documents, in rising order, get no vector, so that a search does not hold that against them."""
+    for row, some in groupby(ids, lambda id: id // _IDS_IN_A_ROW):
+        key = _SKIPPED + row.to_bytes(8)
+        bits = int.from_bytes(writer.get(key) or b"", "little") | sum(1 << id % _IDS_IN_A_ROW for id in some)
+        writer.put(key, bits.to_bytes(_IDS_IN_A_ROW // 8, "little"))
+
+
+def skipped(reader: Reader, ids: Ids) -> NDArray[np.bool_]:
+    rows, places = np.unique(ids // _IDS_IN_A_ROW, return_inverse=True)
+    stored = reader.get_many([_SKIPPED + row.to_bytes(8) for row in rows.tolist()])
+    data = b"".join(bits or bytes(_IDS_IN_A_ROW // 8) for bits in stored)
+    bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
+    return np.array(bits[places * _IDS_IN_A_ROW + ids % _IDS_IN_A_ROW], bool)
+
+
+def clear(writer: Writer) -> None:
+    writer.delete_vectors(None)
+    writer.clear(_SKIPPED, _SKIPPED_END)
 
 
 def forget(writer: Writer, ids: Sequence[int]) -> None:

@@ -12,6 +12,7 @@ from pager.paging.policies import POLICIES
 from pager.paging.preamble import Preamble
 from pager.paging.render import Renderer
 from pager.paging.snapshot import ViewOptions
+from pager.paging.story import Reading
 from pager.ranges import IdSequence
 from pager.records.groups import calls_answered
 from pager.records.message import Entry
@@ -89,7 +90,7 @@ class ListLog:
         state = replace(state, next_block=len(self.blocks) + 1, **fields)
         preamble, renderer = Preamble.of([], None, None, format, COUNTER), Renderer(self, COUNTER, format)
         return take_snapshot(
-            state, self, renderer, POLICIES["default"](), preamble, options or ViewOptions(), budget, b"now"
+            state, self, renderer, Reading(), POLICIES["default"](), preamble, options or ViewOptions(), budget, b"now"
         )
 
 

@@ -47,7 +47,7 @@ def build_blocks(draft: Draft) -> tuple[MemoryBlock, ...]:
             so_far = MemoryBlock(number, cold, INTRODUCTION, sections())
             text = block_text(so_far, snapshot.log, INTRODUCTION)
             shown = Ranges.covering(span for piece in so_far.pieces for span in piece.hot.spans)
-            draft = changed(draft, text=text, taken=snapshot.counter.text(text), shown=shown)
+            draft = changed(draft, text=text, taken=snapshot.renderer.passages.text(text), shown=shown)
         built[builder] = [_without_secrets(section, draft) for section in builder.build(draft)]
 
     names = [section.name for section in sections()]

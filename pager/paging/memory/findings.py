@@ -9,6 +9,8 @@ from pager.paging.settings import FINDINGS_SHARE
 from pager.paging.story.steps import Step, cut
 from pager.quoting import label, quoted
 from pager.ranges import Ranges
+from pager.records.derived import kept
+from pager.records.prose import DOCUMENT
 from pager.records.view import Piece
 from pager_retrieval.words import query_terms, terms
 
@@ -28,14 +30,13 @@ _BOILERPLATE_FACTOR = 0.1
 _LEAST_OF_THE_BEST = 0.25
 _BOUNDARY = re.compile(r"\n+|\\n|(?<=[.!?])\s+(?=[A-Z])|(?<=[。！？])|(?<=\}),\s*(?=\{)")
 _AMOUNT = re.compile(r"[$€£¥₹] ?\d|\d ?(?:[$€£¥%]|USD|EUR|GBP)")
-_DOCUMENT = re.compile(r"\.(?:txt|md|html?|csv|tsv|eml|pdf|docx?|xlsx?|json)\Z")
 
 
 def chosen(draft: Draft, told: Ranges) -> list[Piece]:
     """Each result's best line first, then each one's second, and so on."""
     story, quotable = draft.story, draft.cold - draft.snapshot.overrides.omitted
     cold = [step for step in story.steps if step.result_pages and step.result_pages[0].message in quotable]
-    works_on_code = any(not _DOCUMENT.search(file.path) for file in story.files.all)
+    works_on_code = any(not DOCUMENT.search(file.path) for file in story.files.all)
     steps = [step for step in cold if _is_source(step, works_on_code) and not Ranges.of(step.ends) & told]
     steps = list({step.signature: step for step in steps}.values())  # a later answer replaces an earlier one
     if not steps:
@@ -44,7 +45,7 @@ def chosen(draft: Draft, told: Ranges) -> list[Piece]:
     wanted = set(query_terms(" ".join([*requests[:1], *requests[-_LATEST_REQUESTS:]])[:_REQUEST_CHARACTERS]))
     lines = {step: _lines(step) for step in steps}
     everywhere = Counter(text for own in lines.values() for text in set(own))
-    ranked = {step: _best(own, wanted, everywhere, len(steps)) for step, own in lines.items()}
+    ranked = {step: _best(step, wanted, everywhere, len(steps)) for step in steps}
 
     room = FINDINGS_SHARE * draft.aim * _CHARACTERS_A_TOKEN * min(1, len(steps) / len(cold) / _FULL_SHARE_FROM)
     taken: dict[Step, list[int]] = {}
@@ -59,21 +60,24 @@ def chosen(draft: Draft, told: Ranges) -> list[Piece]:
     return [_piece(step, lines[step], sorted(indexes)) for step, indexes in taken.items()]
 
 
+@kept
 def _is_source(step: Step, works_on_code: bool) -> bool:
     """Code and the output of commands have the working set."""
     if step.failed:
         return False
     if step.listing:
-        return not works_on_code and _DOCUMENT.search(step.listing.path) is not None
+        return not works_on_code and DOCUMENT.search(step.listing.path) is not None
     return step.kind == "lookup" or any(re.search(r"\b(?:curl|wget) ", command) for command in step.commands)
 
 
+@kept
 def _lines(step: Step) -> list[str]:
-    """Kept with the first page, as every eviction asks again."""
-    derived = step.result_pages[0].derived
-    if list not in derived:
-        derived[list] = list(_sentences(step.output))
-    return list(derived[list])
+    return list(_sentences(step.output))
+
+
+@kept
+def _terms(step: Step) -> list[list[int]]:
+    return list(map(terms, _lines(step)))
 
 
 def _sentences(text: str) -> Iterator[str]:
@@ -89,9 +93,9 @@ def _sentences(text: str) -> Iterator[str]:
         yield held
 
 
-def _best(lines: Sequence[str], wanted: set[int], everywhere: Counter[str], results: int) -> list[int]:
+def _best(step: Step, wanted: set[int], everywhere: Counter[str], results: int) -> list[int]:
     """By the request's words that are rare in this result, and by figures. What most results share is boilerplate."""
-    shared = [wanted.intersection(terms(line)) for line in lines]
+    lines, shared = _lines(step), list(map(wanted.intersection, _terms(step)))
     counts = Counter(term for own in shared for term in own)
 
     def score(index: int) -> float:

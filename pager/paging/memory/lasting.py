@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pager.paging.corrections import Corrections
 from pager.paging.memory.draft import Draft
 from pager.paging.story import Said
-from pager.records import statements
 
 
 def rules(draft: Draft) -> Iterator[Said]:
@@ -13,7 +12,7 @@ def rules(draft: Draft) -> Iterator[Said]:
     setting = set(draft.snapshot.log.rules())
     for said in reversed(draft.story.dialogue):
         is_unmarked = draft.snapshot.log.entry(said.message).version < 2  # stored before rules were looked for
-        if said.speaker == "user" and (said.message in setting or is_unmarked) and statements.sets_a_rule(said.text):
+        if said.speaker == "user" and (said.message in setting or is_unmarked) and said.sets_a_rule:
             yield said
 
 

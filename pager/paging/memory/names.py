@@ -9,6 +9,7 @@ from pager.paging.memory.draft import Draft
 from pager.paging.policies.policy import Scene
 from pager.quoting import notice, quoted
 from pager.ranges import Ranges
+from pager.records.lines import SHORTEST_NAME, words_in
 from pager.records.message import Page
 from pager.records.view import Piece, Section
 
@@ -18,10 +19,12 @@ _TRIED_A_TOKEN = 4  # names; most of the best are in the prompt already
 
 
 def build(draft: Draft, scene: Scene, shown: str, room: float) -> Iterator[Section]:
-    text = "\n".join([shown, draft.text, *(page.text for page in scene.recent)])
-    chosen: dict[str, int] = {}
+    words = set(words_in(shown)).union(words_in(draft.text), *(page.names.texts for page in scene.recent))
+    text, chosen = "\n".join(words), dict[str, int]()
     for name, page in _best_first(scene, _TRIED_A_TOKEN * int(room)):
-        if _tokens(name) > room or name in text or _is_noise(name, page, draft):
+        if room < _tokens(" " * SHORTEST_NAME):
+            break
+        if name in words or _tokens(name) > room or name in text or _is_noise(name, page, draft):
             continue
         text += f"\n{name}"
         for part in [part for part in chosen if part in name]:
@@ -51,4 +54,4 @@ def _is_noise(name: str, page: Page, draft: Draft) -> bool:
     """An argument's name, a tag, or any part of a secret."""
     if (page.kind == "call" and f"{name}:" in page.text) or f"<{name}>" in page.text:
         return True
-    return any(name in secret or secret in name for secret in secrets.unused_in(page.text, draft.story))
+    return any(name in secret or secret in name for secret in secrets.unused_in(page, draft.story))

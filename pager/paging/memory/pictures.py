@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
+from itertools import chain, groupby
+from operator import attrgetter
 
 from pager.paging.story import Story
 from pager.paging.story.files import File, Run
@@ -21,9 +23,9 @@ def current_pages(story: Story) -> dict[int, Page]:
     lines: dict[int, list[str]] = defaultdict(list)
     paths: dict[int, str] = {}
     for file in story.files.all:
-        for line in (line for run in file.runs for line in run.lines):
-            lines[line.page].append(line.text)
-            paths[line.page] = file.path
+        for page, own in groupby(chain.from_iterable(run.lines for run in file.runs), attrgetter("page")):
+            lines[page] += map(attrgetter("text"), own)
+            paths[page] = file.path
     pages = (page for own in story.pages.values() for page in own if page.id in lines)
     return {page.id: _current(page, paths[page.id], "".join(lines[page.id])) for page in pages}
 
@@ -42,9 +44,9 @@ def _current(page: Page, path: str, text: str) -> Page:
 
 def pieces(story: Story, chosen: Set[int]) -> Iterator[Piece]:
     """The lines that the `chosen` pages hold. The file that was seen last comes last."""
-    for file in sorted(story.files.all, key=_last_seen):
-        if runs := [part for run in file.runs for part in _shown_parts(run, chosen)]:
-            yield _picture(story, file, runs)
+    parts = ((file, [part for run in file.runs for part in _shown_parts(run, chosen)]) for file in story.files.all)
+    for file, runs in sorted((each for each in parts if each[1]), key=lambda each: _last_seen(each[0])):
+        yield _picture(story, file, runs)
 
 
 def _last_seen(file: File) -> int:
@@ -53,6 +55,8 @@ def _last_seen(file: File) -> int:
 
 def _shown_parts(run: Run, chosen: Set[int]) -> list[Run]:
     spans: list[tuple[int, int]] = []
+    if chosen.isdisjoint(map(attrgetter("page"), run.lines)):
+        return []
     for start, stop in Ranges.of(index for index, line in enumerate(run.lines) if line.page in chosen).spans:
         if spans and start - spans[-1][1] <= _BRIDGED:
             start = spans.pop()[0]

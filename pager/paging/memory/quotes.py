@@ -16,8 +16,9 @@ from pager.quoting import GAP, label, quoted
 from pager.ranges import Ranges
 from pager.records import agents, statements
 from pager.records.conventions import has_reminder
+from pager.records.derived import kept
 from pager.records.view import Piece
-from pager.records.voices import named_speaker, topic
+from pager.records.voices import named_speaker
 
 _LABEL_TOKENS = 8
 _STUB_TOKENS = 12  # the least that the stub before a quote takes
@@ -47,9 +48,7 @@ class _Quote:
 
     @classmethod
     def of(cls, said: Said) -> "_Quote":
-        characters = sum(len(page.text) for page in said.pages)
-        density = sum(page.tokens for page in said.pages) / max(1, characters)
-        return cls(said, list(prose.paragraphs(said.text)), min(density, _DENSEST) if said.text.isascii() else density)
+        return cls(said, *_paragraphs(said))
 
     def tokens(self, index: int | None = None) -> float:
         return self.density * len(self.said.text if index is None else self.paragraphs[index])
@@ -82,6 +81,13 @@ class _Quote:
         return self.tokens(index) + (1 if self.chosen else _LABEL_TOKENS + _STUB_TOKENS)
 
 
+@kept
+def _paragraphs(said: Said) -> tuple[list[str], float]:
+    """And their tokens a character."""
+    density = sum(page.tokens for page in said.pages) / max(1, sum(len(page.text) for page in said.pages))
+    return list(prose.paragraphs(said.text)), min(density, _DENSEST) if said.text.isascii() else density
+
+
 def chosen(draft: Draft, summarised: Ranges) -> list[Piece]:
     snapshot = draft.snapshot
     dialogue, quotable = draft.story.dialogue, draft.cold - snapshot.overrides.omitted
@@ -102,7 +108,7 @@ def chosen(draft: Draft, summarised: Ranges) -> list[Piece]:
         left_out = max((quote.said.message for quote in users if not quote.chosen), default=0)
         own = [quote for quote in own if quote.said.message > left_out]
     _take_conclusions(own, dialogue, summarised, max(room - used, room / 3))
-    return list(_pieces([quote for quote in quotes if quote.chosen]))
+    return [_piece(quote.said, tuple(quote.paragraphs), frozenset(quote.chosen)) for quote in quotes if quote.chosen]
 
 
 def _is_an_answer(said: Said) -> bool:
@@ -156,7 +162,7 @@ def _take_notices(draft: Draft, quotes: Sequence[_Quote], room: float) -> float:
     used = 0.0
     for quote in reversed(quotes):
         said = quote.said
-        if has_reminder(said.text) or topic(said.text) or said.text.startswith("<environment_details>"):
+        if has_reminder(said.text) or said.topic or said.text.startswith("<environment_details>"):
             continue
         if said.message == newest:
             _take_ends(quote, NEWEST_NOTICE_SHARE * draft.room)
@@ -172,7 +178,7 @@ def _take_conclusions(quotes: Sequence[_Quote], dialogue: Sequence[Said], summar
     for quote in reversed(quotes):
         age, is_answered = standing[id(quote.said)]
         worth = 1 / (1 + age / _HALF_LIFE) / (2 if quote.said.pages[0].id in summarised else 1)
-        for index, weight in enumerate(_weights(quote, is_answered)):
+        for index, weight in enumerate(_weights(quote.said, is_answered)):
             paragraph = quote.paragraphs[index].strip()
             if worth * weight >= _LEAST_WORTH and (paragraph not in seen or len(paragraph) < 40):
                 ranked.append((worth * weight, quote, index))
@@ -193,17 +199,20 @@ def _with_ages(dialogue: Sequence[Said]) -> Iterator[tuple[Said, float, bool]]:
             replied_briefly = said.speaker == "user" and tokens < _BRIEF
 
 
-def _weights(quote: _Quote, is_answered: bool) -> Iterator[float]:
+@kept
+def _weights(said: Said, is_answered: bool) -> list[float]:
     """For each paragraph. A long text says most at its start, and next most at its end."""
-    said, before, total = quote.said, 0.0, quote.tokens()
+    paragraphs, density = _paragraphs(said)
+    weights, before, total = [], 0.0, density * len(said.text)
     fading = 300 if said.speaker == "agent" else 900  # tokens from an end that halve the weight
-    for index, paragraph in enumerate(quote.paragraphs):
+    for paragraph in paragraphs:
         from_end = total - before
         if (is_answered and from_end < 400) or (said.speaker == "assistant" and prose.corrects(paragraph)):
-            yield _CORRECTING
+            weights.append(_CORRECTING)
         else:
-            yield _weight(said, paragraph) / (1 + min(before, from_end + 150) / fading)
-        before += quote.tokens(index)
+            weights.append(_weight(said, paragraph) / (1 + min(before, from_end + 150) / fading))
+        before += density * len(paragraph)
+    return weights
 
 
 def _weight(said: Said, paragraph: str) -> float:
@@ -216,21 +225,21 @@ def _weight(said: Said, paragraph: str) -> float:
     return weight / 2 if paragraph.lstrip().startswith("```") else weight
 
 
-def _pieces(quotes: Sequence[_Quote]) -> Iterator[Piece]:
-    for quote in quotes:
-        said, text = quote.said, ""
-        for index, paragraph in enumerate(quote.paragraphs):
-            if index in quote.chosen:
-                text += paragraph
-            elif not text.endswith(GAP):
-                text = f"{text.rstrip()}\n{GAP}".lstrip("\n")
-        hot = Ranges.of(page.id for page in said.pages if page.text.strip() in text)
-        if text.startswith(GAP):
-            text = named_speaker(said.text) + text
-        heading = label(said.pages[0].id, said.pages[-1].id, _speaker(said)).rstrip()
-        cites = Ranges(((said.pages[0].id, said.pages[-1].id + 1),))
-        carried = Ranges.of(said.step.ends if said.step else [said.pages[0].id])
-        yield Piece(f"{heading} {quoted(text).rstrip()}\n", cites, hot, carried=carried)
+@kept
+def _piece(said: Said, paragraphs: tuple[str, ...], chosen: frozenset[int]) -> Piece:
+    text = ""
+    for index, paragraph in enumerate(paragraphs):
+        if index in chosen:
+            text += paragraph
+        elif not text.endswith(GAP):
+            text = f"{text.rstrip()}\n{GAP}".lstrip("\n")
+    hot = Ranges.of(page.id for page in said.pages if page.text.strip() in text)
+    if text.startswith(GAP):
+        text = named_speaker(said.text) + text
+    heading = label(said.pages[0].id, said.pages[-1].id, _speaker(said)).rstrip()
+    cites = Ranges(((said.pages[0].id, said.pages[-1].id + 1),))
+    carried = Ranges.of(said.step.ends if said.step else [said.pages[0].id])
+    return Piece(f"{heading} {quoted(text).rstrip()}\n", cites, hot, carried=carried)
 
 
 def _speaker(said: Said) -> str:

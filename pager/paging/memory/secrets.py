@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from pager.paging.story import Story
 from pager.ranges import Ranges
+from pager.records.derived import kept
+from pager.records.message import Page
 from pager.records.view import Piece, pages_in
 from pager.redaction.patterns import Patterns, secret_span
 
@@ -17,10 +19,18 @@ _ASSIGNED = (
 _PATTERNS = Patterns([_ASSIGNED])
 
 
-def unused_in(text: str, story: Story) -> set[str]:
+def _secrets(text: str) -> set[str]:
     spans = (secret_span(found) for _, pattern in _PATTERNS.likely(text) for found in pattern.finditer(text))
-    found = {text[start:stop] for start, stop in spans}
-    return {secret for secret in found if not _is_used(secret, story)}
+    return {text[start:stop] for start, stop in spans}
+
+
+@kept
+def _secrets_of(page: Page) -> set[str]:
+    return _secrets(page.text)
+
+
+def unused_in(page: Page, story: Story) -> list[str]:
+    return [secret for secret in _secrets_of(page) if not _is_used(secret, story)]
 
 
 def _is_used(secret: str, story: Story) -> bool:
@@ -34,7 +44,9 @@ def without_unused(piece: Piece, story: Story) -> Piece:
     if not (piece.carried or piece.remainder):
         return piece
     text, hot = piece.text, piece.hot
-    for secret in sorted(unused_in(text, story), key=len, reverse=True):
+    if (found := story.reading.secrets.get(text)) is None:
+        story.reading.secrets.put(text, found := _secrets(text))
+    for secret in sorted((each for each in found if not _is_used(each, story)), key=len, reverse=True):
         text = text.replace(secret, "[a secret, left out]")
         hot -= Ranges.of(page.id for page in pages_in(hot, story.log) if secret in page.text)
-    return replace(piece, text=text, hot=hot)
+    return piece if text is piece.text else replace(piece, text=text, hot=hot)

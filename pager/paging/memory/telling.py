@@ -8,6 +8,7 @@ from itertools import groupby
 from pager.paging.story import shell
 from pager.paging.story.steps import Step, cut
 from pager.quoting import counted
+from pager.records.derived import kept
 from pager.records.message import shortened
 
 _VERBS = {"write": "wrote", "delete": "deleted"}
@@ -45,6 +46,7 @@ def _most_important(runs: Sequence[Sequence[Step]], width: int) -> str:
     return "; ".join([*(phrases[page] for page in sorted(phrases)), *rest])
 
 
+@kept
 def _sort(step: Step) -> tuple[str, str]:
     """Steps of one sort are told together."""
     if step.kind == "command":
@@ -57,7 +59,7 @@ def _sort(step: Step) -> tuple[str, str]:
 def _importance(run: Sequence[Step]) -> tuple[int, int]:
     """Changes first, then failures, other commands and reads; newer ones first."""
     last = run[-1]
-    if last.kind in ("edit", "action") or any(map(shell.publishing, last.commands)):
+    if last.kind in ("edit", "action") or last.publishes:
         return 0, -last.page
     if last.kind == "command":
         return 1 if last.failed else 2, -last.page
@@ -117,6 +119,7 @@ def _tool(step: Step) -> str:
     return step.tool.rpartition("__")[2]
 
 
+@kept
 def _command(step: Step, width: int) -> str:
     """The first that does something, without long paths and without a pipe that only shortens its output."""
     command = next((command for command in step.commands if not shell.only_looks(command)), step.commands[0])

@@ -29,8 +29,8 @@ class ExpectedUse:
         density = reuse.tokens / (reuse.lines.by_page(reuse.lines.lengths) + 1)
         freshness = 1 + NEWER * np.linspace(0, 1, len(density))
 
-        lengths = np.where(reuse.editable, *(part.items.by_page(part.lengths) for part in (passages, lines)))
-        values = sum(part.items.by_page(part.values) for part in (passages, lines))
+        lengths = np.where(reuse.editable, passages.page_lengths, lines.page_lengths)
+        values = passages.page_values + lines.page_values
         worth = freshness * values / (density * lengths + LABEL_TOKENS)
         candidates = (
             np.isin(reuse.ids, [page.id for page in scene.candidates if page.kind != "assistant"])
@@ -41,9 +41,10 @@ class ExpectedUse:
         queue = list(zip((-worth[indexes]).round(12).tolist(), (-indexes).tolist(), strict=True))
         heapq.heapify(queue)
         least = 0 if scene.room > LARGE_SET else LEAST_USES / max(scene.room, LEAST_ROOM)
+        editable, freshness, density = reuse.editable.tolist(), freshness.tolist(), density.tolist()
         while queue:
             index = -heapq.heappop(queue)[1]
-            length = (passages if reuse.editable[index] else lines).length(index)
+            length = (passages if editable[index] else lines).length(index)
             now = (
                 freshness[index]
                 * (lines.value(index) + passages.value(index))
@@ -58,19 +59,25 @@ class ExpectedUse:
 
 
 class _Unshown:
-    """The worth and length of the items that the prompt lacks so far."""
+    """The worth and length of the items that the prompt lacks so far. A page has too few for numpy to pay."""
 
     def __init__(self, items: Items, values: Floats, held: np.ndarray) -> None:
         lacking = ~np.isin(items.keys, held)
-        self.items, self.lengths = items, np.where(lacking, items.lengths, 0)
-        self.values = np.where(lacking, values, 0)
+        values, lengths = np.where(lacking, values, 0), np.where(lacking, items.lengths, 0)
+        self.page_values, self.page_lengths = items.by_page(values), items.by_page(lengths)
+        self._items, self._starts = items.item.tolist(), items.starts.tolist()
+        self._values, self._lengths = values.tolist(), lengths.tolist()
+
+    def _of_page(self, page: int) -> list[int]:
+        items: list[int] = self._items[self._starts[page] : self._starts[page + 1]]
+        return items
 
     def value(self, page: int) -> float:
-        return float(self.values[self.items.of_page(page)].sum())
+        return float(sum(map(self._values.__getitem__, self._of_page(page))))
 
     def length(self, page: int) -> float:
-        return float(self.lengths[self.items.of_page(page)].sum())
+        return float(sum(map(self._lengths.__getitem__, self._of_page(page))))
 
     def show(self, page: int) -> None:
-        shown = self.items.of_page(page)
-        self.values[shown] = self.lengths[shown] = 0
+        for item in self._of_page(page):
+            self._values[item] = self._lengths[item] = 0

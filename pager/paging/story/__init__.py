@@ -3,20 +3,23 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby, islice
-from typing import Literal, NamedTuple
+from typing import Any, Literal
 
 from pager.formats import FORMATS
 from pager.paging.story.files import Files
 from pager.paging.story.steps import Step, steps_in
 from pager.ranges import IdSequence, Ranges
-from pager.records import agents
+from pager.recent import Recent
+from pager.records import agents, statements
+from pager.records.derived import kept
 from pager.records.groups import step_of
 from pager.records.lines import SIGNIFICANT, core
 from pager.records.message import UNQUOTED, Entry, Page
 from pager.records.view import LogReader
-from pager.records.voices import in_result, voices
+from pager.records.voices import in_result, topic, voices
 from pager.threads import lazy
 
 _PAGES_OF_A_MESSAGE = 160
@@ -25,6 +28,7 @@ _SHORTEST_LINE = 5  # characters that can tell a line from the others of its fil
 _MESSAGES_SOUGHT = 4_000  # for what has replaced an old page
 _OPENING = 80  # characters that tell a text from the others of its message
 _SHORTEST_REPORT = 40  # characters; less is a status
+_PIECES = 1_000
 _DIALOGUE_REACH = 4  # horizons; a message without tools is cheap to read
 
 _REPORT = re.compile(
@@ -34,20 +38,46 @@ _REPORT = re.compile(
 Speaker = Literal["user", "assistant", "agent", "harness", "system", "output"]  # "agent" is a sub-agent
 
 
-class Said(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Said:
     speaker: Speaker
     text: str
     pages: Sequence[Page]
     step: Step | None = None  # if it came in a call or a result
     ends_turn: bool = False  # the assistant made no call with it
 
-    @property
+    @lazy
+    def derived(self) -> dict[Hashable, Any]:
+        return {}
+
+    @lazy
     def message(self) -> int:
         return self.pages[0].message
+
+    @lazy
+    def topic(self) -> tuple[str, str] | None:
+        return topic(self.text)
+
+    @lazy
+    def sets_a_rule(self) -> bool:
+        return statements.sets_a_rule(self.text)
 
     @property
     def ids(self) -> Ranges:
         return Ranges.of(page.id for page in self.pages)
+
+
+@dataclass
+class Reading:
+    """What the last story of a session has read. The next differs little, and takes over what still holds."""
+
+    pages: Mapping[int, Sequence[Page]] = field(default_factory=dict)
+    steps: Sequence[Step] = ()
+    said: Mapping[tuple[int, bool], list[Said]] = field(default_factory=dict)
+    files: Files = field(default_factory=Files)
+    secrets: Recent[str, set[str]] = field(
+        default_factory=lambda: Recent(_PIECES)
+    )  # in a block's pieces, by their text
 
 
 class Story:
@@ -56,13 +86,22 @@ class Story:
     What a memory block shows is carried, so it can outlast any number of evictions at a bounded cost (invariant 8).
     """
 
-    def __init__(self, log: LogReader, branch: IdSequence, horizon: float, carried: Ranges | None = None) -> None:
+    def __init__(
+        self,
+        log: LogReader,
+        branch: IdSequence,
+        horizon: float,
+        carried: Ranges | None = None,
+        reading: Reading | None = None,
+    ) -> None:
+        """Once a later story has the same `reading`, this one's files are out of date."""
         self.log, self.pages, left = log, dict[int, Sequence[Page]](), horizon
+        self.reading = reading or Reading()
         self.distant: set[int] = set()  # the messages beyond the horizon
         for entry in log.entries(reversed(branch)):
             if left >= 0 or not (entry.calls or entry.results):
                 self._read(entry, is_distant=left < 0)
-            left -= min(entry.tokens, 200 * _PAGES_OF_A_MESSAGE) + _MESSAGE_TOKENS
+            left -= reach_of(entry)
             if left < -_DIALOGUE_REACH * horizon:
                 break
         older = {page.message for span in (carried or Ranges()).spans for page in bounded_pages(log, span)}
@@ -70,15 +109,17 @@ class Story:
         for entry in log.entries((Ranges.of(older) & branch.as_set()) - Ranges.of(self.pages)):
             self._read(entry, is_distant=True)
         self.entries = list(log.entries(branch.without(branch.as_set() - Ranges.of(self.pages))))
+        self.reading.pages = self.pages
 
     def _read(self, entry: Entry, is_distant: bool) -> None:
-        self.pages[entry.id] = bounded_pages(self.log, entry.page_span)
+        self.pages[entry.id] = self.reading.pages.get(entry.id) or bounded_pages(self.log, entry.page_span)
         if is_distant:
             self.distant.add(entry.id)
 
     @lazy
     def steps(self) -> list[Step]:
-        return list(steps_in(self.log, self.entries, self.pages))
+        steps = self.reading.steps = list(steps_in(self.log, self.entries, self.pages, self.reading.steps))
+        return steps
 
     @lazy
     def step_of(self) -> Mapping[int, Step]:
@@ -87,12 +128,20 @@ class Story:
 
     @lazy
     def files(self) -> Files:
-        return Files(self.steps, [said for said in self.dialogue if said.speaker == "harness"])
+        if not self.reading.files.leads_to(self.steps):
+            self.reading.files = Files()
+        self.reading.files.follow(self.steps, [said for said in self.dialogue if said.speaker == "harness"])
+        return self.reading.files
 
     @lazy
     def dialogue(self) -> list[Said]:
         """Everything but calls and their output, in the order of time."""
-        said = [found for entry in self.entries for found in self._said(entry)]
+        known, by_message = self.reading.said, {}
+        for entry in self.entries:
+            key = entry.id, entry.id + 1 in self.pages
+            by_message[key] = known[key] if key in known else list(self._said(entry))
+        self.reading.said = by_message
+        said = [found for own in by_message.values() for found in own]
         said += [found for step in self.steps for found in _said_in(step)]
         return sorted(said, key=lambda found: found.pages[0].id)
 
@@ -118,8 +167,9 @@ class Story:
             return {}
         names_a_file = step and step.call.file and self.files.find(step.call.file)
         shortest = _SHORTEST_LINE if names_a_file else SIGNIFICANT
-        cores = ((index, core(text)) for index, text in enumerate(page.lines.texts))
-        edits = ((index, self.files.replaced.get(text, 0)) for index, text in cores if len(text) >= shortest)
+        replaced = self.files.replaced
+        cores = enumerate(_cores(page)) if replaced else ()
+        edits = ((index, replaced[text]) for index, text in cores if text in replaced and len(text) >= shortest)
         return {index: edit for index, edit in edits if edit > page.id}
 
     def outdating(self, pages: Sequence[Page]) -> tuple[str, Step] | None:
@@ -162,7 +212,22 @@ class Story:
                     yield Said("agent", report[1].strip(), pages)
 
 
-def _said_in(step: Step) -> Iterator[Said]:
+def reach_of(entry: Entry) -> int:
+    """How much of a horizon a message takes."""
+    return min(entry.tokens, 200 * _PAGES_OF_A_MESSAGE) + _MESSAGE_TOKENS
+
+
+@kept
+def _cores(page: Page) -> list[str]:
+    return list(map(core, page.lines.texts))
+
+
+@kept
+def _said_in(step: Step) -> list[Said]:
+    return list(_voices_in(step))
+
+
+def _voices_in(step: Step) -> Iterator[Said]:
     if not step.result_pages:
         return
     inside = in_result(step.result)

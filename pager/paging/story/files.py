@@ -5,13 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
-from itertools import pairwise
+from itertools import pairwise, repeat
+from operator import attrgetter
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from pager.paging.story import shell
 from pager.paging.story.changes import Change
 from pager.paging.story.steps import Step, cut
 from pager.records import agents
+from pager.records.derived import kept
 from pager.records.lines import SIGNIFICANT
 from pager.records.message import Page
 
@@ -36,6 +40,9 @@ class Line(NamedTuple):
     text: str  # with its line end
     page: int  # the page that stands for it in a policy's ranking
     seen: int  # the page of the step that last showed or wrote it
+
+
+_TEXT = attrgetter("text")
 
 
 @dataclass
@@ -83,30 +90,77 @@ class _Notice(Protocol):
     def pages(self) -> Sequence[Page]: ...
 
 
+class _Effects(NamedTuple):
+    """Of one shell command."""
+
+    text: str
+    written: list[str]
+    removed: list[str]
+    changes_any: bool
+    formats: bool
+    stashes: bool
+    unstashes: bool
+    reverts: bool
+
+
+@kept
+def _effects(step: Step) -> list[_Effects]:
+    return [
+        _Effects(
+            text=cut(shell.bare(command), _COMMAND_WIDTH),
+            written=shell.written_paths(command),
+            removed=shell.removed_paths(command),
+            changes_any=shell.changes_unnamed_files(command),
+            formats=shell.formats_unnamed_files(command),
+            stashes=shell.stashes(command),
+            unstashes=shell.unstashes(command),
+            reverts=shell.reverts(command),
+        )
+        for command in step.commands
+    ]
+
+
 class Files:
-    def __init__(self, steps: Sequence[Step], notices: Iterable[_Notice] = ()) -> None:
+    def __init__(self) -> None:
+        self._followed: list[Step] = []
+        self._noticed: list[tuple[File, Doubt]] = []
         self.all: list[File] = []
         self.absorbed: set[int] = set()  # the pages whose text is in a picture, or has been replaced
         self.replaced: dict[str, int] = {}  # a line that an edit took out, stripped -> the page of that edit
         self.undone: dict[Step, Step] = {}  # an edit -> the command that may have put its file back
         self._stashed: list[tuple[Step, list[tuple[File, list[Run]]]]] = []  # each stash, with what it took away
         self._by_name: dict[str, list[File]] = defaultdict(list)
-        for step in steps:
+
+    def leads_to(self, steps: Sequence[Step]) -> bool:
+        """Whether these start with the steps that it has followed."""
+        return self._followed == steps[: len(self._followed)]
+
+    def follow(self, steps: Sequence[Step], notices: Iterable[_Notice]) -> None:
+        """Go on to the end of `steps`, which it must lead to."""
+        for doubted, doubt in self._noticed:
+            doubted.doubts.remove(doubt)
+        self._noticed = []
+        for step in steps[len(self._followed) :]:
+            self._followed.append(step)
             self._follow(step)
         for notice in notices:
             if (found := agents.MODIFIED_FILE.search(notice.text[:_START])) and (file := self.find(found[1])):
                 file.doubts.append(Doubt(notice.pages[0].id, "the user or a linter"))
+                self._noticed.append((file, file.doubts[-1]))
 
     def find(self, path: str) -> File | None:
         """The same file may be named by a longer or a shorter path."""
         path = path.removeprefix("./")
         same_name = self._by_name.get(path.rpartition("/")[2], [])
+        for file in same_name:
+            if file.path == path:
+                return file
         alike = (
             file
             for file in reversed(same_name)
             if f"/{file.path}".endswith(f"/{path}") or path.endswith(f"/{file.path}")
         )
-        return next((file for file in same_name if file.path == path), None) or next(alike, None)
+        return next(alike, None)
 
     def _file(self, path: str) -> File:
         if not (file := self.find(path)):
@@ -130,8 +184,8 @@ class Files:
             self._show(file, runs)
             self.absorbed.update(page.id for page in step.result_pages)
         elif step.kind == "command":
-            for command in step.commands:
-                self._doubt(step, command)
+            for effects in _effects(step):
+                self._doubt(step, effects)
 
     def _matching(self, paths: Iterable[str]) -> list[File]:
         """The known files among those that a command names."""
@@ -143,30 +197,28 @@ class Files:
             )
         return list({file.path: file for file in found if file}.values())
 
-    def _doubt(self, step: Step, command: str) -> None:
+    def _doubt(self, step: Step, command: _Effects) -> None:
         """Note what a command has done to the files, or may have."""
-        text, paths = cut(shell.bare(command), _COMMAND_WIDTH), shell.written_paths(command)
-        named = self._matching(paths)
+        named = self._matching(command.written)
         for file in named:
-            file.doubts.append(Doubt(step.page, text))
+            file.doubts.append(Doubt(step.page, command.text))
         if step.failed:
             return
         for file in named:
             if file.fate == "deleted":  # it is there again, unless this removes it too
                 file.fate = "changed"
-        for file in self._matching(path for path in shell.removed_paths(command) if "*" not in path):
+        for file in self._matching(path for path in command.removed if "*" not in path):
             file.runs, file.fate = [], "deleted"
             file.edits.append(step)
-        changes_any, formats = shell.changes_unnamed_files(command), shell.formats_unnamed_files(command)
-        for file in self.all:
-            if changes_any or (formats and file.edits):  # the other files were most likely in good form already
-                file.doubts.append(Doubt(step.page, cut(text, _VAGUE_COMMAND_WIDTH), is_certain=False))
-        if shell.stashes(command):
+        for file in self.all if command.changes_any or command.formats else ():
+            if command.changes_any or file.edits:  # the other files were most likely in good form already
+                file.doubts.append(Doubt(step.page, cut(command.text, _VAGUE_COMMAND_WIDTH), is_certain=False))
+        if command.stashes:
             self._stashed.append((step, [(file, file.runs) for file in self.all]))
-        if shell.unstashes(command) and self._stashed:
+        if command.unstashes and self._stashed:
             self._redo(*self._stashed.pop())
-        elif shell.reverts(command):
-            for file in named if paths else self.all:
+        elif command.reverts:
+            for file in named if command.written else self.all:
                 self._undo(file, step)
 
     def _undo(self, file: File, step: Step) -> None:
@@ -194,7 +246,7 @@ class Files:
                 file.edits.append(step)
             self._note_replaced(file, change, step)
             if change.how in ("write", "delete"):
-                file.runs = [Run(1, _written(change.new, step))] if change.new else []
+                file.runs = [Run(1, list(_written(step, change.new)))] if change.new else []
             elif change.how == "unknown":
                 file.doubts.append(Doubt(step.page, step.call.tool))
             elif not _apply(file, change, step):
@@ -230,19 +282,16 @@ def _split(text: str) -> list[str]:
     return [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []
 
 
-def _owned(texts: Sequence[str], pages: Sequence[Page], seen: int) -> Iterator[Line]:
-    """Each line with the page that holds it, going by their lengths."""
-    total, wanted = sum(len(page.text) for page in pages), sum(map(len, texts))
-    index, passed, reached = 0, len(pages[0].text), 0
-    for text in texts:
-        while index + 1 < len(pages) and (reached + len(text) / 2) * total / wanted > passed:
-            index += 1
-            passed += len(pages[index].text)
-        reached += len(text)
-        yield Line(text, pages[index].id, seen)
+def _owned(texts: Sequence[str], pages: Sequence[Page]) -> list[int]:
+    """For each line the page that holds its middle, going by their lengths."""
+    lengths, ends = np.array(list(map(len, texts))), np.cumsum([len(page.text) for page in pages])
+    middles = (np.cumsum(lengths) - lengths / 2) * ends[-1] / (lengths.sum() or 1)
+    ids: list[int] = np.array([page.id for page in pages])[np.searchsorted(ends[:-1], middles)].tolist()
+    return ids
 
 
-def _written(text: str, step: Step) -> list[Line]:
+@kept
+def _written(step: Step, text: str) -> list[Line]:
     """Text that a call wrote, with the pages of the call that hold it."""
     texts = _split(text)
     sample = max(texts[:_SAMPLED_LINES], key=len, default="").strip()
@@ -250,23 +299,28 @@ def _written(text: str, step: Step) -> list[Line]:
     pages = [page for page in step.call_pages if page.source == first.source]
     if len(step.changes) > 1:  # the other changes have their share of these pages
         pages = [page for page in pages if page.id >= first.id][: 1 + len(text) // _SHORT_PAGE]
-    return list(_owned(texts, pages, step.page))
+    return list(map(Line, texts, _owned(texts, pages), repeat(step.page)))
 
 
+@kept
 def _runs_read(step: Step, first: int | None) -> list[Run]:
     """The lines that a result shows. Without line numbers, they count only if nothing was left out."""
-    raw = _split(step.output)
+    if not (raw := _split(step.output)):
+        return []
     matches = list(map(_NUMBERED.match, raw))
-    lines = list(_owned(raw, step.result_pages, step.result_pages[0].id)) if raw else []
-    if not _is_numbering([int(found[1]) for found in matches if found], len(raw)):
+    numbers, seen = [int(found[1]) for found in matches if found], step.result_pages[0].id
+    if not _is_numbering(numbers, len(raw)):
         is_text = step.is_whole and all(page.kind == "result" for page in step.result_pages)
-        return [Run(first, lines)] if lines and is_text and not _TRUNCATION.search(step.output) else []
-    runs: list[Run] = []
-    for line, found in zip(lines, matches, strict=True):
-        if found and not ("truncated" in line.text and _TRUNCATION.search(line.text)):
-            if not runs or runs[-1].stop != int(found[1]):
-                runs.append(Run(int(found[1]), []))
-            runs[-1].lines.append(Line(line.text[found.end() :], line.page, line.seen))
+        if not is_text or _TRUNCATION.search(step.output):
+            return []
+        return [Run(first, list(map(Line, raw, _owned(raw, step.result_pages), repeat(seen))))]
+    runs, following = list[Run](), None
+    for text, page, found in zip(raw, _owned(raw, step.result_pages), matches, strict=True):
+        if found and not ("truncated" in text and _TRUNCATION.search(text)):
+            if (number := int(found[1])) != following:
+                runs.append(Run(number, []))
+            runs[-1].lines.append(Line(text[found.end() :], page, seen))
+            following = number + 1
     return runs
 
 
@@ -278,26 +332,23 @@ def _is_numbering(numbers: Sequence[int], lines: int) -> bool:
 
 def _merged(runs: Sequence[Run], new: Run) -> list[Run]:
     """The runs with a newer read in place of what it covers, in line order."""
-    counts = Counter(line.text for line in new.lines)
-    anchors = {
-        line.text: index
-        for index, line in enumerate(new.lines)
-        if counts[line.text] == 1 and len(line.text) >= SIGNIFICANT
-    }
-    kept, head, tail = list[Run](), list[Line](), list[Line]()
+    texts = list(map(_TEXT, new.lines)) if runs else []
+    counts = Counter(texts)
+    anchors = {text: index for index, text in enumerate(texts) if len(text) >= SIGNIFICANT and counts[text] == 1}
+    others, head, tail = list[Run](), list[Line](), list[Line]()
     for run in runs:
         if not (span := _covered(run, new, anchors)):
-            kept.append(run)
+            others.append(run)
             continue
         start, stop, is_seamless = span
         before, after = run.part(0, max(start, 0)), run.part(max(stop, 0))
         if is_seamless:
             head, tail = before.lines or head, after.lines or tail
         else:
-            kept += [Run(part.first, part.lines, is_exact=False) for part in (before, after)]
+            others += [Run(part.first, part.lines, is_exact=False) for part in (before, after)]
     first = None if new.first is None else max(1, new.first - len(head))
-    kept.append(Run(first, head + new.lines + tail))
-    return sorted((run for run in kept if run.lines), key=lambda run: (run.first is None, run.first or 0))
+    others.append(Run(first, head + new.lines + tail))
+    return sorted((run for run in others if run.lines), key=lambda run: (run.first is None, run.first or 0))
 
 
 def _covered(run: Run, new: Run, anchors: dict[str, int]) -> tuple[int, int, bool] | None:
@@ -332,7 +383,7 @@ def _agree(shifts: Sequence[int], run: Run, new: Run) -> bool:
 
 def _apply(file: File, change: Change, step: Step) -> bool:
     """Replace the old text where it stands, if that is one place or the edit is to all."""
-    texts = ["".join(line.text for line in run.lines) for run in file.runs]
+    texts = ["".join(map(_TEXT, run.lines)) for run in file.runs]
     count = sum(text.count(change.old) for text in texts)
     if count == 0 or (count > 1 and change.how != "replace all"):
         return False
@@ -341,12 +392,18 @@ def _apply(file: File, change: Change, step: Step) -> bool:
         length = len(run.lines)
         if run.first is not None:
             run.first += shift
-        starts = [found.start() for found in re.finditer(re.escape(change.old), text)] if change.old in text else []
-        for start in reversed(starts):
+        for start in reversed(list(_places(change.old, text))):
             _replace(run, text, start, change, step)
             text = text[:start] + change.new + text[start + len(change.old) :]
         shift += len(run.lines) - length
     return True
+
+
+def _places(part: str, text: str) -> Iterator[int]:
+    start = text.find(part)
+    while start >= 0:
+        yield start
+        start = text.find(part, start + len(part))
 
 
 def _replace(run: Run, text: str, start: int, change: Change, step: Step) -> None:
@@ -356,7 +413,7 @@ def _replace(run: Run, text: str, start: int, change: Change, step: Step) -> Non
     old, new = run.lines[first:end], text[line_start:start] + change.new + text[stop:line_stop]
     unchanged = {line.text: line for line in old}
     if len(change.new) - len(change.old) > _SMALL_INSERTION:
-        run.lines[first:end] = _written(new, step)
+        run.lines[first:end] = _written(step, new)
     else:
         run.lines[first:end] = [unchanged.get(line) or Line(line, old[0].page, step.page) for line in _split(new)]
 
@@ -376,4 +433,4 @@ def _set_apart(file: File, change: Change, step: Step) -> None:
         runs += [part for index, part in enumerate(parts) if len(part.lines) > _SCRAP or index in (0, len(parts) - 1)]
     file.runs = [Run(run.first, run.lines, is_exact=False) for run in runs if run.lines]
     if change.new.strip():
-        file.runs.append(Run(None, _written(change.new, step)))
+        file.runs.append(Run(None, list(_written(step, change.new))))

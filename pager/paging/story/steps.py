@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -66,14 +67,13 @@ class Step:
         self.tool = scripted[1] if scripted else call.tool
         self.name = re.sub(r"[\W_]", "", self.tool.rpartition("__")[2]).lower()
 
+        self.page = call_pages[0].id
+        self.derived: dict[Hashable, Any] = {}
+
     def is_named(self, names: re.Pattern[str]) -> bool:
-        return names.fullmatch(self.name) is not None
+        return _matches(names, self.name)
 
-    @property
-    def page(self) -> int:
-        return self.call_pages[0].id
-
-    @property
+    @lazy
     def ends(self) -> list[int]:
         """The first pages of the call and of its result, which is enough to carry the step or to drop its traces."""
         if self.result_pages:
@@ -137,6 +137,10 @@ class Step:
         return "lookup" if words & _LOOKING and not words & _DOING else "action"
 
     @lazy
+    def publishes(self) -> bool:
+        return any(map(shell.publishing, self.commands))
+
+    @lazy
     def was_refused(self) -> bool:
         return agents.REFUSAL.match(self.output) is not None
 
@@ -183,8 +187,16 @@ class Step:
         return json.dumps(self.commands or [self.call.tool, self.arguments], sort_keys=True)
 
 
-def steps_in(log: LogReader, entries: Iterable[Entry], pages: Mapping[int, Sequence[Page]]) -> Iterator[Step]:
+@lru_cache(1_024)
+def _matches(names: re.Pattern[str], name: str) -> bool:
+    return names.fullmatch(name) is not None
+
+
+def steps_in(
+    log: LogReader, entries: Iterable[Entry], pages: Mapping[int, Sequence[Page]], earlier: Iterable[Step] = ()
+) -> Iterator[Step]:
     """The steps of these messages, in the order of their calls. `pages` has those of each message."""
+    known = {(step.call_pages[0].message, step.call.id): step for step in earlier}
     calls: list[tuple[Entry, Call]] = []
     latest: dict[str, int] = {}  # where an id is used again, a result answers the latest call
     answers: dict[int, Entry] = {}
@@ -192,15 +204,20 @@ def steps_in(log: LogReader, entries: Iterable[Entry], pages: Mapping[int, Seque
         for call in entry.calls:
             latest[call.id] = len(calls)
             calls.append((entry, call))
-        answers |= {latest[id]: entry for id in entry.results if id in latest}
+        for id in entry.results:
+            if id in latest:
+                answers[latest[id]] = entry
 
     def pages_of(call: Call, entry: Entry) -> list[Page]:
         return [page for page in pages[entry.id] if page.call and page.call.id == call.id and page.text]
 
     for index, (entry, call) in enumerate(calls):
+        answer = answers.get(index)
+        if (step := known.get((entry.id, call.id))) and step.answer is answer:
+            yield step
+            continue
         if not (call_pages := pages_of(call, entry)):
             continue
-        answer = answers.get(index)
         result_pages = pages_of(call, answer) if answer else []
         if answer and answer.erased and not result_pages:
             answer = None  # nothing is known of a result that was dropped

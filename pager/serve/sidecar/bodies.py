@@ -139,6 +139,7 @@ class Search(BaseModel):
 
 class Hits(BaseModel):
     hits: list[Hit]
+    partial: bool = Field(default=False, description="Many pages were not indexed yet. Search again later.")
 
 
 class Read(BaseModel):

@@ -154,7 +154,8 @@ class Service:
     def search(self, session_id: str, body: bodies.Search) -> bodies.Hits:
         """Find the pages that best match, hot or cold."""
         search = self._existing(session_id).search
-        return bodies.Hits(hits=search(body.query, body.limit, exact=body.exact, since=body.since, until=body.until))
+        hits = search(body.query, body.limit, exact=body.exact, since=body.since, until=body.until)
+        return bodies.Hits(hits=hits, partial=hits.partial)
 
     def read(self, session_id: str, body: bodies.Read) -> bodies.Text:
         """Return the original text of a page or a range."""

@@ -12,6 +12,7 @@ from pager.paging.story import shell
 from pager.paging.story.steps import Step, cut
 from pager.quoting import page_range
 from pager.records import agents
+from pager.records.derived import kept
 from pager.records.view import Piece
 
 
@@ -48,9 +49,10 @@ def done(draft: Draft) -> Iterator[Piece]:
         room -= len(text)
 
 
+@kept
 def _leaves_a_mark(step: Step) -> bool:
     is_action = step.kind == "action" and not step.handle and not agents.TOOL_LOOKUP.match(script_of(step))
-    return (is_action or any(map(shell.publishing, step.commands))) and step.succeeded
+    return (is_action or step.publishes) and step.succeeded
 
 
 def _entries(steps: Sequence[Step], room: int) -> list[str]:

@@ -12,9 +12,10 @@ from pager.paging.story.steps import Step, cut
 from pager.quoting import GAP
 from pager.records import agents
 from pager.records.conventions import has_reminder
+from pager.records.derived import kept
 from pager.records.message import Page
 from pager.records.view import Piece
-from pager.records.voices import only_topic, topic
+from pager.records.voices import only_topic
 
 _SHORT = 600  # characters, which every instruction may have whatever the room
 _MINOR_SHARE = RULES_SHARE / 4  # for a skill that an earlier request loaded, and for tools that a script printed
@@ -54,7 +55,7 @@ def in_force(draft: Draft) -> Iterator[Piece]:
 
 def _said(story: Story) -> Iterator[_Instruction]:
     for said in (said for said in story.dialogue if said.speaker in ("harness", "system")):
-        found = topic(said.text)
+        found = said.topic
         if found and said.speaker == "harness":
             yield _Instruction(*found, said.pages, said.step.ends if said.step else ())
         elif said.speaker == "system" and said.text and (found or not has_reminder(said.text)):
@@ -73,9 +74,14 @@ def _loaded(story: Story) -> Iterator[_Instruction]:
             yield _Instruction(f"skill {step.call.target}", step.output, step.result_pages, step.ends)
 
 
+@kept
+def _looks_up_tools(step: Step) -> bool:
+    return agents.TOOL_LOOKUP.match(script_of(step)) is not None
+
+
 def _lookups(story: Story) -> list[Step]:
     steps = (step for step in story.steps if step.result_pages and not step.failed)
-    return list({step.output: step for step in steps if agents.TOOL_LOOKUP.match(script_of(step))}.values())
+    return list({step.output: step for step in steps if _looks_up_tools(step)}.values())
 
 
 def _rules_files(story: Story) -> Iterator[_Instruction]:

@@ -9,6 +9,7 @@ from pager.paging.memory.standing.pieces import characters, is_cold, line, quota
 from pager.paging.settings import PLAN_SHARE
 from pager.paging.story.steps import Step, cut
 from pager.quoting import counted
+from pager.records.derived import kept
 from pager.records.view import Piece
 
 _Items = dict[str, dict[str, str]]  # by its id, an item's text, state and details
@@ -67,6 +68,7 @@ def _lines(items: _Items) -> Iterator[str]:
         yield f"{text}: {cut(item['details'], _DETAILS_WIDTH)}" if is_detailed else text
 
 
+@kept
 def _whole_list(step: Step) -> _Items | None:
     """A tool of its own may set the list, or an argument that any tool takes."""
     if scripted := _scripted_list(script_of(step)):
@@ -108,6 +110,7 @@ def _items(listed: Sequence[dict[str, Any]]) -> _Items:
     return items
 
 
+@kept
 def _one_item(step: Step) -> _Items:
     if step.kind != "plan":
         return {}
