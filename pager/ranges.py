@@ -2,7 +2,8 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, compress, count
+from operator import itemgetter, ne
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +11,8 @@ from msgspec import Struct
 Span = tuple[int, int]  # half open
 START = 0  # the place before the first message, whose id is 1
 _COMPARED_AT_ONCE = 512
+_BEYOND = 1 << 63  # all ids
+_STOP = itemgetter(1)
 
 
 def _joined(spans: Iterable[Span]) -> tuple[Span, ...]:
@@ -28,8 +31,21 @@ def common_prefix(first: Sequence[Any], second: Sequence[Any]) -> int:
     for start in range(0, end, _COMPARED_AT_ONCE):
         stop = min(start + _COMPARED_AT_ONCE, end)
         if first[start:stop] != second[start:stop]:
-            return next(index for index in range(start, stop) if first[index] != second[index])
+            return next(compress(count(start), map(ne, first[start:stop], second[start:stop])))
     return end
+
+
+def _shared(first: Sequence[Span], second: Sequence[Span]) -> tuple[Span, ...]:
+    """What two sorted sets of runs have in common, in as many steps as the shorter has runs."""
+    fewer, more = (first, second) if len(first) <= len(second) else (second, first)
+    shared: list[Span] = []
+    for start, stop in fewer:
+        runs = list(more[bisect_right(more, start, key=_STOP) : bisect_left(more, (stop,))])
+        if runs and start < stop:
+            runs[0] = max(start, runs[0][0]), runs[0][1]
+            runs[-1] = runs[-1][0], min(stop, runs[-1][1])
+            shared += runs
+    return tuple(shared)
 
 
 class _Runs(Struct, frozen=True, array_like=True):
@@ -37,6 +53,9 @@ class _Runs(Struct, frozen=True, array_like=True):
 
     def __iter__(self) -> Iterator[int]:
         return chain.from_iterable(range(*span) for span in self.spans)
+
+    def __bool__(self) -> bool:
+        return bool(self.spans)
 
     def __len__(self) -> int:
         return sum(stop - start for start, stop in self.spans)
@@ -73,18 +92,21 @@ class Ranges(_Runs, frozen=True):
         return cls(tuple(runs))
 
     def __contains__(self, id: int) -> bool:
-        index = bisect_right(self.spans, (id, 1 << 63))
+        index = bisect_right(self.spans, (id, _BEYOND))
         return index > 0 and id < self.spans[index - 1][1]
 
     def __or__(self, other: "Ranges") -> "Ranges":
         return Ranges.covering(self.spans + other.spans) if other.spans else self
 
     def __sub__(self, other: "Ranges") -> "Ranges":
-        return Ranges(IdSequence(self.spans).without(other).spans)
+        # Each regenerated answer adds a run. Most sets are alike up to their last runs, or are short.
+        alike = common_prefix(self.spans, other.spans)
+        bounds = [0, *chain.from_iterable(other.spans[alike:]), _BEYOND]
+        return Ranges(_shared(self.spans[alike:], tuple(zip(bounds[::2], bounds[1::2], strict=True))))
 
     def __and__(self, other: "Ranges") -> "Ranges":
-        fewer, more = (self, other) if len(self.spans) <= len(other.spans) else (other, self)
-        return fewer - (fewer - more)
+        alike = common_prefix(self.spans, other.spans)
+        return Ranges(self.spans[:alike] + _shared(self.spans[alike:], other.spans[alike:]))
 
 
 class IdSequence(_Runs, frozen=True):
@@ -145,16 +167,11 @@ class IdSequence(_Runs, frozen=True):
         return IdSequence(_joined(spans))
 
     def without(self, ids: Ranges) -> "IdSequence":
-        if not (gone := ids.spans):
+        if not ids.spans:
             return self
-        spans = []
-        for start, stop in self.spans:
-            for first, end in gone[max(0, bisect_left(gone, (start,)) - 1) : bisect_left(gone, (stop,))]:
-                if end > start:
-                    spans.append((start, first))
-                    start = end
-            spans.append((start, stop))
-        return IdSequence(_joined(spans))
+        if tuple(sorted(self.spans)) == self.spans:
+            return IdSequence((Ranges(self.spans) - ids).spans)
+        return IdSequence(_joined(left for span in self.spans for left in (Ranges((span,)) - ids).spans))
 
     def as_set(self) -> Ranges:
         in_order = tuple(sorted(self.spans))

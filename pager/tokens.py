@@ -18,6 +18,7 @@ DOWNLOAD_WAIT = 1.5  # seconds that the first count waits for the vocabulary to 
 PDF_PAGE = 3_000  # tokens that a page of a PDF is taken to cost: providers read its text and look at a picture of it
 
 _SLICE = 8_000  # characters; tiktoken is slow on long runs of one character, and fails on longer ones (L4)
+_MOST_FOR_A_CUT = 6  # tokens
 _EXACT_CHARACTERS = 4_000_000  # past every window, so the rest is extrapolated
 _REMEMBERED = range(2_000, 500_000)
 _PASSAGE_END = re.compile(r"\n(?:(?=\[)|(?<=\n\n)(?=[ \t]*[^\s/]))")
@@ -100,7 +101,8 @@ class PassageCounter:
         passages, known = [text[start:stop] for start, stop in pairwise(ends)], self._known
         for passage in set(passages).difference(known):
             known[passage] = self._earlier.get(passage) or self._counter.text(passage)
-        return sum(map(known.__getitem__, passages))
+        # Never less than `Counter` gives, which adds a few tokens for each slice and by which callers check a view.
+        return sum(map(known.__getitem__, passages)) + _MOST_FOR_A_CUT * (len(text) // _SLICE)
 
     def sweep(self) -> None:
         """Forget what has not been counted since the last sweep."""

@@ -155,7 +155,7 @@ def usage(engine: Engine) -> Usage:
     branch = state.branch
     live = branch.without(state.removed_by_caller)
     if state.view and state.view.layout.blocks and not state.stale:
-        active = state.view_tokens + log.tokens(live.without(Ranges(((0, state.first_unshown_id),))))
+        active = state.view_tokens + log.tokens(live.without(Ranges.between(0, state.first_unshown_id)))
     else:
         placeholders = log.placeholders()
         omitted = state.evicted | Ranges.covering(span for found in placeholders for span in found.messages.spans)

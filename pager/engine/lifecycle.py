@@ -87,7 +87,7 @@ def _drop(engine: Engine, ids: Ranges, tool: str | None, span: tuple[int, int] |
             raise PagerError(f"session {engine.id!r} has no message {id}")
     reasons = ["by id"] if ids else []
     if span:
-        ids |= log.stored_ids(*span) | (head & Ranges((span,)))
+        ids |= log.stored_ids(*span) | (head & Ranges.between(*span))
         reasons.append("by range")
     ids, pieces = ids - state.dropped, list[tuple[int, str]]()
     if tool:

@@ -48,7 +48,7 @@ def ancestry(engine: Engine) -> Iterator[tuple[Engine, Ranges]]:
 
 def locate(engine: Engine, span: tuple[int, int]) -> list[tuple[Engine, Ranges]]:
     """The readable pages in `span`, by the session that holds them, oldest first."""
-    found = [(owner, pages & Ranges((span,))) for owner, pages in ancestry(engine)]
+    found = [(owner, pages & Ranges.between(*span)) for owner, pages in ancestry(engine)]
     return [(owner, pages) for owner, pages in reversed(found) if pages]
 
 

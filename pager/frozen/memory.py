@@ -91,14 +91,14 @@ def _requests(memory: Memory, log: LogReader) -> Iterator[Piece]:
             speaker = pages[0].kind if entry.request or entry.role == "system" else "notice"
             heading = _label(pages[0].id, pages[-1].id, f"{speaker}, answered" if answered else speaker)
             texts = ("".join(page.text for page in run) for _, run in groupby(pages, lambda page: page.source))
-            span = Ranges((entry.page_span,))
+            span = Ranges.between(*entry.page_span)
             yield Piece(f"{heading} {''.join(ended(quoted(text)) for text in texts)}", span, hot=span)
 
 
 def _stub(first: int, last: int, text: str) -> Piece:
     pages = f"[{_range(first, last)}]"
     line = f"{pages}{quoted(' ' + text)}".rstrip()
-    return Piece(f"{line}\n", Ranges(((first, last + 1),)), remainder=f"{pages}\n")
+    return Piece(f"{line}\n", Ranges.between(first, last + 1), remainder=f"{pages}\n")
 
 
 def _summary(summary: Summary) -> Piece:

@@ -255,16 +255,16 @@ class Log:
         entry, pages, cites = rules.describe(parsed, blank, answered)
         transitions.store_message(state, entry)
         for problem in problems:
-            self.record(
-                "degraded", Ranges((entry.page_span,)), f"the text of a PDF in message {entry.id} is missing: {problem}"
-            )
+            reason = f"the text of a PDF in message {entry.id} is missing: {problem}"
+            self.record("degraded", Ranges.between(*entry.page_span), reason)
         self.put_entry(entry)
         self.put_message(entry.id, incoming.message)
         self.put_pages(pages)
         if entry.request:  # and not an agent's reminders, which would soon push the user's words out of the newest rows
             spoken = 1 + sum(page.tokens for page in pages if page.kind == "user")
             self.transaction.put(key(rows.REQUEST, entry.id), spoken.to_bytes(5))
-            self._requests = None
+            if self._requests is not None:
+                self._requests = [(entry.id, spoken), *self._requests[: _RECENT - 1]]
             words = "".join(page.text for page in pages if page.kind == "user")
             for table, holds in ((rows.RULE, statements.sets_a_rule), (rows.CORRECTION, statements.corrects)):
                 if holds(words):

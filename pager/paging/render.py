@@ -238,7 +238,7 @@ class Renderer:
             return format.with_content(task[0].message, content) if task else self._user_message(content)
 
         entries = tuple(filter(None, (layout.inlined_request, layout.task)))
-        counter = self.passages if spec.version > 1 else self.counter  # which gives a few tokens more
+        counter = self.passages if spec.version > 1 else self.counter  # past views keep their size
         key = (format, "task", *task, *earlier, *request, *later)
         return self._remembered(key, lambda: self._item(format, build(), entries, counter=counter))
 

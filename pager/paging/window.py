@@ -10,6 +10,7 @@ from pager.formats.plain import plain
 from pager.formats.system import is_system
 from pager.records.conventions import is_request, lasts
 from pager.records.groups import starts_turn
+from pager.threads import lazy
 from pager.tokens import Counter
 
 
@@ -29,16 +30,33 @@ def legal_window(
 ) -> list[Message]:
     """The system messages, the task, the open request and the newest whole groups that fit; always one group."""
     counter, wire = counter or _default_counter(), FORMATS[format]
-    history = [plain(message, wire.binary_fields) for message in messages]
-    window = _window(history, wire, budget - wire.count_preamble(system, tools, counter), counter)
-    return list(map(wire.sendable, window))
+    room = budget - wire.count_preamble(system, tools, counter)
+    return list(map(wire.sendable, Windows(messages, wire, counter).at(len(messages), room)))
 
 
-def _window(history: list[Message], wire: Format, room: int, counter: Counter) -> list[Message]:
-    sizes = [wire.count(message, counter) for message in history]
-    if sum(sizes) <= room:
-        return history
-    parsed = [wire.parse(message) for message in history]
+class Windows:
+    """The windows of one history as it grows. Each message is read and counted once for all of them."""
+
+    def __init__(self, messages: Sequence[Any], wire: Format, counter: Counter) -> None:
+        self._wire, self._counter = wire, counter
+        self._history = [plain(message, wire.binary_fields) for message in messages]
+        self._sizes = [wire.count(message, counter) for message in self._history]
+
+    @lazy
+    def _parsed(self) -> list[Parsed]:
+        return list(map(self._wire.parse, self._history))
+
+    def at(self, end: int, room: int) -> list[Message]:
+        """Of the first `end` messages. Those that it returns must not be modified."""
+        history, sizes = self._history[:end], self._sizes[:end]
+        if sum(sizes) <= room:
+            return history
+        return _window(history, self._parsed[:end], sizes, self._wire, room, self._counter)
+
+
+def _window(
+    history: list[Message], parsed: list[Parsed], sizes: list[int], wire: Format, room: int, counter: Counter
+) -> list[Message]:
     requests = [index for index, message in enumerate(parsed) if message.role == "user" and is_request(message)]
     if not requests:
         return history

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pager.formats import FORMATS
 from pager.formats.repair import Item
 from pager.records.view import Incoming, MemoryBlock, ViewSpec
+from pager.threads import lazy
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Plan:
     deferred: Mapping[str, int] = field(default_factory=dict)  # the size of each tool that a message may load
     factor: float = 1.0  # which turns `tokens` into the provider's
 
-    @property
+    @lazy
     def tokens(self) -> int:
         """Of what the model reads."""
         total, ends_at_compaction = 0, FORMATS[self.spec.format].reads_from_compaction

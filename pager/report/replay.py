@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pager import Session, View
 from pager.formats import FORMATS
 from pager.formats.bill import Bill, Json, Rates
-from pager.paging.window import legal_window
+from pager.paging.window import Windows
 from pager.tokens import Counter
 from pager.transcripts import Transcript
 from pager_retrieval import Assets
@@ -62,6 +62,7 @@ class Replay:
             name: Bill(count, rates, by_text=format.is_local) for name in ("ctxpager", "full_history", "sliding_window")
         }
         self._fixed = format.count_preamble(transcript.system, transcript.tools, counter)
+        self._windows = Windows(transcript.messages, format, counter)
 
     def step(self, end: int) -> Turn:
         system, tools, history = self._transcript.system, self._transcript.tools, self._transcript.messages[:end]
@@ -72,9 +73,7 @@ class Replay:
         self._end = end
         times = self._transcript.times and self._transcript.times[:end]
         view = self._session.fit(history, system=system, tools=tools, times=times)
-        window = legal_window(
-            history, self._transcript.format, self.budget, system=system, tools=tools, counter=self._counter
-        )
+        window = self._windows.at(end, self.budget - self._fixed)
         for bill, messages in zip(self.bills.values(), (view.messages, history, window), strict=True):
             bill.add(messages, fixed=self._fixed)
         self.moves.append(Moves(len(view.evicted), len(view.faulted)))

@@ -139,7 +139,7 @@ class _Bills:
         paged = self._paged.add([head, *(item.message for item in plan.items)])
         # Bill would compare every message of the history on every turn; their ids say the same at once.
         changed = (history - self._history) | (self._history - history)
-        same = history & Ranges(((0, changed.spans[0][0]),)) if changed else history
+        same = history & Ranges.between(0, changed.spans[0][0]) if changed else history
         tokens, unchanged = (preamble.tokens + self._log.tokens(IdSequence(ids.spans)) for ids in (history, same))
         whole = self._whole.charge(tokens, unchanged if head == self._head else 0)
         self._history, self._head = history, head

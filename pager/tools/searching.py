@@ -52,7 +52,7 @@ def _query(arguments: Arguments) -> str:
 def _worth_showing(engine: Engine, hits: Sequence[search.Found]) -> list[Page]:
     """The request that led to a search matches it well and tells nothing new, so it comes last and sets no standard."""
     request = open_request(engine.log, engine.log.state.live)
-    asking = Ranges((engine.log.entry(request).page_span,) if request else ())
+    asking = Ranges.between(*engine.log.entry(request).page_span) if request else Ranges()
     best = max((hit.score for hit in hits if hit.page.id not in asking), default=0.0)
     strong = (hit.page for hit in hits if hit.score >= _WEAK * best)
     return sorted(strong, key=lambda page: page.id in asking)[:_HITS]

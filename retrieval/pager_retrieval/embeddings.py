@@ -1,7 +1,9 @@
 """An embedder behind a guard: whatever it does, a search goes on, by BM25 alone if need be."""
 
+import hashlib
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,6 +19,7 @@ from pager_retrieval.words import ends
 
 TEXT_CHARACTERS = 2_000
 MAX_WIDTH = 16_000
+_KNOWN_TEXTS = 4_000
 
 QUERY_SECONDS = 1.5  # the longest that a search waits
 SLOW_QUERY_SECONDS = 0.05  # and how long, once the embedder has shown itself slow
@@ -50,11 +53,25 @@ class Embeddings:
         self._failing: set[str] = set()  # of "documents" and "query"
         self._late: dict[str, Call[Vectors]] = {}  # by the same kinds: the last call, if it was not waited out
         self._unrelated = 0.0
+        self._known: dict[bytes, Vectors] = {}  # by the text's hash, so that no deleted text stays in memory
 
     def documents(self, texts: Sequence[str], width: int = 0) -> Vectors | None:
-        """One row per text, or None if the embedder fails. `width` is that of the vectors stored so far."""
+        """One row per text, or None if the embedder fails. `width` is that of the vectors stored so far.
+
+        A text that has lately been embedded, as when an agent reads a file twice, is not embedded again.
+        """
         clean = [_clean(text) for text in texts]
-        return self._run("documents", BATCH_SECONDS, lambda model: _quantise(model.embed(clean), len(clean), width))
+        keys = [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in clean]
+        found = {key: vector for key in keys if (vector := self._known.get(key)) is not None}
+        if new := {key: text for key, text in zip(keys, clean, strict=True) if key not in found}:
+            rows = self._run("documents", BATCH_SECONDS, partial(_embed, list(new.values()), width))
+            if rows is None:
+                return None
+            found.update(zip(new, rows, strict=True))
+        if len(self._known) > _KNOWN_TEXTS:
+            self._known = {}
+        self._known.update(found)
+        return np.stack([found[key] for key in keys])
 
     def query(self, text: str, width: int = 0) -> Vectors | None:
         """One vector, or None if the embedder fails or is slow."""
@@ -140,6 +157,10 @@ def _failed_lately(load: Call[Embedder]) -> bool:
 
 def _clean(text: str) -> str:
     return ends(text, TEXT_CHARACTERS).encode(errors="replace").decode()  # tokenizers refuse lone surrogates
+
+
+def _embed(texts: Sequence[str], width: int, model: Embedder) -> Vectors:
+    return _quantise(model.embed(texts), len(texts), width)
 
 
 def _quantise(values: ArrayLike, count: int, width: int) -> Vectors:

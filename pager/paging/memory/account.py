@@ -66,7 +66,7 @@ def _gaps(pages: Ranges, draft: Draft) -> list[tuple[int, int]]:
     others = draft.snapshot.state.visible_pages - pages
     gaps: list[tuple[int, int]] = []
     for start, stop in pages.spans:
-        if gaps and not others & Ranges(((gaps[-1][1], start),)):
+        if gaps and not others & Ranges.between(gaps[-1][1], start):
             start = gaps.pop()[0]
         gaps.append((start, stop))
     return gaps

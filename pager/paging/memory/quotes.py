@@ -237,7 +237,7 @@ def _piece(said: Said, paragraphs: tuple[str, ...], chosen: frozenset[int]) -> P
     if text.startswith(GAP):
         text = named_speaker(said.text) + text
     heading = label(said.pages[0].id, said.pages[-1].id, _speaker(said)).rstrip()
-    cites = Ranges(((said.pages[0].id, said.pages[-1].id + 1),))
+    cites = Ranges.between(said.pages[0].id, said.pages[-1].id + 1)
     carried = Ranges.of(said.step.ends if said.step else [said.pages[0].id])
     return Piece(f"{heading} {quoted(text).rstrip()}\n", cites, hot, carried=carried)
 

@@ -63,7 +63,7 @@ def directory(messages: Ranges, count: int, log: LogReader) -> list[Piece]:
 
 def piece(span: tuple[int, int], text: str = "") -> Piece:
     pages = f"[{page_range(span[0], span[1] - 1)}]"
-    return Piece(f"{pages}{quoted(f' {text}')}".rstrip() + "\n", Ranges((span,)), remainder=f"{pages}\n")
+    return Piece(f"{pages}{quoted(f' {text}')}".rstrip() + "\n", Ranges.between(*span), remainder=f"{pages}\n")
 
 
 def _past_results(sequence: IdSequence, edge: int, log: LogReader) -> int:

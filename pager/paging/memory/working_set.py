@@ -16,6 +16,7 @@ from pager.records.message import Page
 from pager.records.view import Section
 
 _LABEL_TOKENS = 12
+_MOST_FOR_NAMES = 3_000  # tokens; a longer list is of little use, and each name is sought in the whole block
 _MISSES = 10  # pages that do not fit, before the search for a smaller one ends
 
 
@@ -27,7 +28,7 @@ def build(draft: Draft) -> Iterator[Section]:
     if room <= 0:
         return
     current = pictures.current_pages(draft.story)
-    names_room = int(room * draft.snapshot.settings.names)
+    names_room = min(int(room * draft.snapshot.settings.names), _MOST_FOR_NAMES)
     scene = _scene(draft, current, draft.shown | Ranges.of(page.id for page in forced), room - names_room)
     if not scene.candidates:
         return

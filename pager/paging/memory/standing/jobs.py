@@ -26,7 +26,8 @@ _WIDTH = 80
 def running(draft: Draft) -> Iterator[Piece]:
     story, started = draft.story, dict[str, Step]()
     for step in story.steps:
-        asked = [handle for handle in started if _mention(handle).search(json.dumps(step.arguments))]
+        arguments = json.dumps(step.arguments) if started else ""
+        asked = [handle for handle in started if handle in arguments and _mention(handle).search(arguments)]
         ended = [handle for handle in started if _ends(step, handle, asked)]
         if step.handle:
             started.setdefault(step.handle, step)

@@ -43,7 +43,7 @@ def quotation(title: str, text: str, pages: Sequence[Page], room: int, carried: 
     text, first, last = _start(text, room), pages[0].id, pages[-1].id
     hot = Ranges.of(page.id for page in pages if page.text.strip() in text)
     sources = Ranges.of([first, *carried])
-    heading, cites = label(first, last, title).rstrip(), Ranges(((first, last + 1),)) | sources
+    heading, cites = label(first, last, title).rstrip(), Ranges.between(first, last + 1) | sources
     return Piece(f"{heading} {quoted(text).rstrip()}\n", cites, hot, carried=sources)
 
 
