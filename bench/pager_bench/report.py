@@ -39,6 +39,7 @@ COLUMNS = (
     Column("invalid", "invalid", "d"),
     Column("p50_ms", "p50 ms", ".1f"),
     Column("p99_ms", "p99 ms", ".0f"),
+    Column("cpu_ms", "CPU ms", ".1f"),
     Column("found_first", "search top-1 %", ".0f"),
     Column("found_in_five", "search top-5 %", ".0f"),
 )

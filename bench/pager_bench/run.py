@@ -47,6 +47,7 @@ class Result:
     invalid: int
     p50_ms: float
     p99_ms: float
+    cpu_ms: float
     found_first: float | None
     found_in_five: float | None
 
@@ -74,6 +75,7 @@ class _Tally:
     quality: Quality = field(default_factory=Quality)
     charges: list[Charge] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
+    cpu_seconds: float = 0
     over: int = 0
     invalid: int = 0
 
@@ -104,6 +106,7 @@ class _Tally:
             invalid=self.invalid,
             p50_ms=round(1_000 * p50, 2),
             p99_ms=round(1_000 * p99, 2),
+            cpu_ms=round(1_000 * self.cpu_seconds / turns, 2),
             found_first=self.quality.found_first.percent,
             found_in_five=self.quality.found_in_five.percent,
         )
@@ -133,10 +136,11 @@ class _Replay:
         with closing(row(setting)) as manager:
             for turn, needs, whole in zip(self.conversation.turns, self.needs, self.unmanaged.charges, strict=True):
                 history = self._history(turn)
-                started = time.perf_counter()
+                started, cpu = time.perf_counter(), time.process_time()
                 prompt = manager.fit(history)
                 tally.seconds.append(time.perf_counter() - started)
                 manager.rest()
+                tally.cpu_seconds += time.process_time() - cpu
                 tally.charges.append(bill.add(prompt))
                 prompt = as_chat(self.format, prompt)
                 tally.over += bill.charges[-1].tokens > manager.budget

@@ -27,7 +27,8 @@ def load_encoding(assets: Assets) -> "tiktoken.Encoding":
     if _loaded is None:
         import tiktoken
 
-        fields = assets.vocabulary().read_bytes().split()
-        ranks = dict(zip(map(a2b_base64, fields[::2]), map(int, fields[1::2]), strict=True))
+        with assets.vocabulary().open("rb") as lines:
+            ranks = {a2b_base64(token): int(rank) for token, rank in map(bytes.split, lines)}
         _loaded = tiktoken.Encoding("o200k_base", pat_str=_PATTERN, mergeable_ranks=ranks, special_tokens={})
+        ranks.clear()  # 25 MB, of which the encoder has its own copy; tiktoken keeps this one only for pickling
     return _loaded
