@@ -15,6 +15,7 @@ from pager.integrations.fingerprints import fingerprints_of
 from pager.integrations.profile import Profile
 from pager.integrations.unpaged import Unpaged
 from pager.models import LONG_WINDOW
+from pager.ranges import common_prefix
 from pager.threads import lazy
 
 # Headers by which an agent is known.
@@ -32,11 +33,15 @@ class _Decoder:
 
     def __init__(self) -> None:
         self._known: dict[tuple[Wire, bytes], tuple[Json, list[bytes]]] = {}
+        self._last: dict[Wire, tuple[list[msgspec.Raw], list[tuple[Json, list[bytes]]]]] = {}
         self._size = 0
 
     def request(self, wire: Wire, content: bytes) -> tuple[Json, list[bytes]]:
         fields = _FIELDS.decode(content)
-        decoded = [self._message(wire, bytes(item)) for item in _ITEMS.decode(fields[wire.history_field])]
+        items, (last_items, last_decoded) = _ITEMS.decode(fields[wire.history_field]), self._last.get(wire, ([], []))
+        same = common_prefix(items, last_items)  # comparing is quicker than looking up
+        decoded = last_decoded[:same] + [self._message(wire, bytes(item)) for item in items[same:]]
+        self._last[wire] = (items, decoded) if len(content) < _REMEMBERED_BYTES else ([], [])
         history = [message for message, _ in decoded]
         body = {key: history if key == wire.history_field else msgspec.json.decode(raw) for key, raw in fields.items()}
         return body, [item for _, fingerprints in decoded for item in fingerprints]
