@@ -17,7 +17,7 @@ from pager_bench.embedder import default_embedder
 from pager_bench.generated import generated
 from pager_bench.run import Result, run
 
-LAZY_COMMANDS = ("model", "proxy", "scale")  # each is defined in the module of its name
+LAZY_COMMANDS = ("model", "proxy", "scale", "speed")  # each is defined in the module of its name
 
 
 class Benchmarks(click.Group):
