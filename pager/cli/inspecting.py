@@ -89,7 +89,8 @@ def search(id: str, query: tuple[str, ...], limit: int, exact: bool, store: str 
     with opened(store, id, embedder="default") as session:
         hits = session.search(" ".join(query), limit, exact=exact)
     texts = (f"[p{hit.page} {hit.label}]\n{hit.text.rstrip()}" for hit in hits)
-    print_result(as_json, {"hits": hits, "partial": hits.partial}, "\n\n".join(texts) or "Nothing matches.")
+    caveat = {"partial": True} if hits.partial else {}
+    print_result(as_json, {"hits": hits, **caveat}, "\n\n".join(texts) or "Nothing matches.")
     if hits.partial:
         click.echo("This answer is partial, as not all pages are indexed yet. Each search indexes more.", err=True)
 

@@ -63,14 +63,18 @@ def _few_holders(word: str, indexed: Ids, read: Read) -> list[int]:
 
 
 def calls_first(matches: Sequence[Match], pages: Mapping[int, Page], query: str) -> list[Match]:
-    """The matches, rescored so that a result which matches only through its call's target falls behind that call."""
+    """The matches, rescored so that a result which matches only through its call's target falls behind that call,
+    and behind any other whose words match as well.
+    """
     wanted = set(query_terms(query))
     found = [(match, pages[match.id]) for match in matches if match.id in pages]
-    calls = {page.call.id: match.score for match, page in reversed(found) if page.call and page.kind == "call"}
+    calls = {page.call.id: match for match, page in reversed(found) if page.call and page.kind == "call"}
 
     def score(match: Match, page: Page) -> float:
         if page.call and page.kind == "result" and match.lexical and wanted.isdisjoint(terms(page.text)):
-            return _TARGET_WEIGHT * min(match.score, calls.get(page.call.id, match.score))
+            own = calls.get(page.call.id)
+            as_good = (call.score for call in calls.values() if own and call.lexical >= own.lexical)
+            return _TARGET_WEIGHT * min([match.score, *as_good])
         return match.score
 
     return [match._replace(score=score(match, page)) for match, page in found]

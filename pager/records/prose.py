@@ -9,6 +9,7 @@ DOCUMENT = re.compile(r"\.(?:txt|md|html?|csv|tsv|eml|pdf|docx?|xlsx?|json)\Z") 
 _UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 _WORD = r"(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0dff'’-])++"
 _SENTENCE = re.compile(rf"(?<![\w'’-])(?:(?:{_WORD}|\d[\d.,:]*+)[,.;:!?]? ){{5,}}+\S*|{_UNSPACED}{{8,}}+")
+_MARKUP = re.compile(r'": ?["{\[]|</\w')  # of JSON or HTML, which would blur the meaning
 # The shares of a page that must be sentences.
 _OF_PROSE, _OF_A_SOURCE_FILE, _AMID_MARKUP = 0.35, 0.6, 0.1
 
@@ -24,4 +25,6 @@ def prose_of(page: Page) -> str:
     name = page.call.file.rpartition("/")[2] if page.call else ""
     if "." in name and not DOCUMENT.search(name):
         return page.text if share >= _OF_A_SOURCE_FILE else ""
-    return page.text if share >= _OF_PROSE else "\n".join(sentences) if share >= _AMID_MARKUP else ""
+    if share >= _OF_PROSE and not _MARKUP.search(page.text):
+        return page.text
+    return "\n".join(sentences) if share >= _AMID_MARKUP else ""

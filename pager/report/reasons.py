@@ -168,8 +168,8 @@ class Departures:
 
     @lazy
     def _retold(self) -> Ranges:
-        """The pages that the account quotes with cuts. Only a stub has a remainder."""
-        return Ranges.union(piece.cites for piece in account_of(self._plan) if not piece.remainder)
+        """The pages that the account quotes with cuts. Only a stub leaves its pages as a remainder."""
+        return Ranges.union(piece.cites for piece in account_of(self._plan) if "[p" not in piece.remainder)
 
 
 def account_of(plan: Plan) -> Iterator[Piece]:

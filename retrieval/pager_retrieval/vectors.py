@@ -74,4 +74,6 @@ def clear(writer: Writer) -> None:
 
 def forget(writer: Writer, ids: Sequence[int]) -> None:
     writer.delete_vectors(ids)
-    Table.read(writer)._replace(summed=0, total=b"").write(writer)  # the sum is a trace of them too
+    table = Table.read(writer)
+    skip(writer, [id for id in ids if id <= table.indexed])
+    table._replace(summed=0, total=b"").write(writer)  # the sum is a trace of them too

@@ -63,3 +63,12 @@ def test_mistakes_get_one_line(recording, capsys, arguments, problem):
     assert bench(*arguments) != 0
     (line,) = capsys.readouterr().err.splitlines()
     assert problem in line
+
+
+def test_another_format_is_valid_and_costs_about_the_same(recording, capsys):
+    results = {}
+    for format in ("openai", "gemini", "bedrock", "ollama"):
+        assert bench(f"{recording}:3000", "--row", "ctxpager", "--format", format, "--json") == 0
+        [results[format]] = json.loads(capsys.readouterr().out)["results"]
+    assert all(result["over"] == result["invalid"] == 0 for result in results.values())
+    assert all(result["cost"] == pytest.approx(results["openai"]["cost"], abs=0.15) for result in results.values())

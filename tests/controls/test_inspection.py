@@ -91,7 +91,7 @@ def test_sessions_can_be_sought_and_deleted(pager):
         lambda s: s.restore([1.5]),
         lambda s: s.set_summary(7),
         lambda s: s.set_model(7),
-        lambda s: s.set_model("m", format="gemini"),
+        lambda s: s.set_model("m", format="telex"),
         lambda s: s.build(recent_n=0),
         lambda s: s.build(fill_ratio=float("nan")),
         lambda s: s.deactivate(1),

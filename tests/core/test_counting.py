@@ -2,6 +2,7 @@
 
 import pytest
 
+from pager.tokens import Counter, PassageCounter
 from support.conversations import Conversation, png, prose
 
 HOSTED = {"anthropic": {"type": "code_execution_20260120", "name": "code"}, "responses": {"type": "web_search"}}
@@ -103,3 +104,10 @@ def test_the_reading_of_a_compaction_does_not_calibrate(pager):
     assert (
         growth(pager, "anthropic", lambda n: {"input_tokens": 2 * n, "iterations": [reading(2 * n, "compaction")]}) == 1
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_block_counted_by_passages_is_never_smaller_than_counted_whole(seed):
+    text = "".join(f"[p{n} user] {prose(10 + 37 * n % 90, seed + n)}\n" + "\n" * (n % 3) for n in range(300))
+    whole = Counter().text(text)
+    assert whole <= PassageCounter(Counter()).text(text) <= 1.01 * whole

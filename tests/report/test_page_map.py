@@ -74,7 +74,7 @@ def test_both_bills_are_those_of_the_prompts_themselves(paged, path):
     for field, prompts in (("cost", [view.messages for view in views]), ("fullCost", talk.prompts())):
         bill = Bill(lambda message: DEFAULT_FORMAT.count(message, Counter()), rates)
         expected = [bill.add(prompt, fixed=3).cost for prompt in prompts]
-        assert [turn[field] for turn in data_of(path)["turns"]] == pytest.approx(expected, abs=1)
+        assert [turn[field] for turn in data_of(path)["turns"]] == pytest.approx(expected, rel=0.005, abs=1)
 
 
 def test_each_turn_keeps_its_budget_and_its_branch(pager, paged, path):

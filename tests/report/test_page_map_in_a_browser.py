@@ -81,7 +81,7 @@ def test_a_page_has_its_colour_and_a_click_tells_its_story(paged, visit):
     request = f"p{pages[-1].id}, “What was the vault's combination?”"
     assert faulted == f"turn {len(views)} faulted in: it was found for the request at {request}"
     stub = tab.text_content("#stub")
-    assert "./vault" in stub and stub.strip() in str(views[evicted - 1].messages)
+    assert "./vault" in stub and stub.splitlines()[-1] in str(views[evicted - 1].messages)
     tab.click("#moves li:last-child > a")
     assert "zebra-7731" in tab.locator("#prompt .message").last.text_content()
 

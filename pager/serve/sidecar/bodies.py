@@ -1,5 +1,6 @@
 """Requests and responses. Those that clients of context-manager use may gain fields, and never lose any."""
 
+import operator
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
@@ -139,7 +140,9 @@ class Search(BaseModel):
 
 class Hits(BaseModel):
     hits: list[Hit]
-    partial: bool = Field(default=False, description="Many pages were not indexed yet. Search again later.")
+    partial: bool = Field(
+        default=False, exclude_if=operator.not_, description="Given if many pages were not indexed yet."
+    )
 
 
 class Read(BaseModel):
