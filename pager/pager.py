@@ -158,6 +158,7 @@ class Pager:
         engine = self._session(id)._engine
         lifecycle.delete(engine)
         extensions.detach(engine)
+        self._services.embeddings.forget()
 
     def delete_user(self, user: str) -> list[str]:
         """Delete a user's sessions for good, with all that was derived from them, and return their ids."""

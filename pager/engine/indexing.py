@@ -17,7 +17,7 @@ from pager.records.view import LogReader, pages_in
 from pager_backends import BackendError, Store, Writer
 from pager_retrieval import Embeddings, Index, Match
 from pager_retrieval.index import Findings
-from pager_retrieval.words import QUERY_TERMS, is_identifier, query_words
+from pager_retrieval.words import QUERY_TERMS, is_identifier, query_words, unaccented
 
 _WORDS_STEP = 500
 _VECTORS_STEP = 16
@@ -48,7 +48,7 @@ def _likeliest(documents: Iterable[tuple[int, str]], query: str) -> list[tuple[i
     words = [word.casefold() for word in query_words(query)[:QUERY_TERMS]]
     holders = {word: deque[tuple[int, str]](maxlen=_SEARCHED_UNINDEXED // len(words)) for word in words}
     for id, text in documents:
-        folded = text.casefold()
+        folded = unaccented(text).casefold()
         for word in filter(folded.__contains__, holders):
             holders[word].append((id, text))
     return sorted({each for found in holders.values() for each in found})

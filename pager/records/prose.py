@@ -7,8 +7,9 @@ from pager.records.message import Page
 DOCUMENT = re.compile(r"\.(?:txt|md|html?|csv|tsv|eml|pdf|docx?|xlsx?|json)\Z")  # a file that is read for what it says
 
 _UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
-_WORD = r"(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0dff'’-])++"
-_SENTENCE = re.compile(rf"(?<![\w'’-])(?:(?:{_WORD}|\d[\d.,:]*+)[,.;:!?]? ){{5,}}+\S*|{_UNSPACED}{{8,}}+")
+_MARKS = "\u0300-\u036f\u0900-\u0dff"  # accents and vowel signs, which \w leaves out
+_WORD = rf"(?:[^\W\d_]|[{_MARKS}'’-])++"
+_SENTENCE = re.compile(rf"(?<![\w{_MARKS}'’-])(?:(?:{_WORD}|\d[\d.,:]*+)[,.;:!?]? ){{5,}}+\S*|{_UNSPACED}{{8,}}+")
 _MARKUP = re.compile(r'": ?["{\[]|</\w')  # of JSON or HTML, which would blur the meaning
 # The shares of a page that must be sentences.
 _OF_PROSE, _OF_A_SOURCE_FILE, _AMID_MARKUP = 0.35, 0.6, 0.1

@@ -49,7 +49,7 @@ _SHAPES = (
     ("password", ("://",), r"://[^\s:/@]{0,100}:(?P<secret>[^\s/@\[$<{]{1,200})@"),
     (
         "secret",
-        ("secret", "passw", "token", "apikey", "accesskey", "_key", "-key"),
+        ("secret", "passw", "token", "apikey", "accesskey", "_key", "-key", "\u0131key", "\u0307key"),
         r"""(?i:secret|passw(?:or)?d|token|(?:api|access|secret)[_-]?key)\\?["']?[ ]{0,3}[:=][ ]{0,3}\\?["']?"""
         r"""(?P<secret>(?=[^\s"'\\]{0,100}?\d)(?![a-z_.]+\d?[a-z_.]*[(\[.])[\w\-+/=.~!@#%^&*]{8,}+)(?![(\[])""",
     ),

@@ -62,7 +62,7 @@ class Embeddings:
         """
         clean = [_clean(text) for text in texts]
         keys = [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in clean]
-        found = {key: vector for key in keys if (vector := self._known.get(key)) is not None}
+        found = {key: vector for key in keys if (vector := self._known.get(key)) is not None and len(vector) == width}
         if new := {key: text for key, text in zip(keys, clean, strict=True) if key not in found}:
             rows = self._run("documents", BATCH_SECONDS, partial(_embed, list(new.values()), width))
             if rows is None:
@@ -86,6 +86,10 @@ class Embeddings:
     def similarities(self, cosines: NDArray[np.float64]) -> NDArray[np.float64]:
         """Cosines on a scale where unrelated texts are near 0."""
         return np.minimum(1.0, (cosines - self._unrelated) / (1 - self._unrelated))
+
+    def forget(self) -> None:
+        """After a deletion, of which a remembered vector would be a trace."""
+        self._known = {}
 
     def close(self) -> None:
         """Take no more work, and wait for the work under way only while the embedder computes."""

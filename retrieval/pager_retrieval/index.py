@@ -135,6 +135,7 @@ class Index:
         ids = sorted({number for number, _ in documents})
         bm25.forget(writer, ids)
         vectors.forget(writer, ids)
+        self._embeddings.forget()
         writer.put(_EPOCH, _next_epoch(writer))
 
     def reset(self, writer: Writer) -> None:

@@ -75,10 +75,14 @@ def ends(text: str, size: int) -> str:
     return text if len(text) <= size else f"{text[: size // 2]}\n{text[-(size // 2) :]}"
 
 
+def unaccented(text: str) -> str:
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+
+
 def _tokens(text: str) -> list[str]:
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    return _cut(text)
+    return _cut(unaccented(text))
 
 
 def _cut(text: str) -> list[str]:

@@ -98,7 +98,7 @@ def test_a_history_in_another_format_is_told_so(checked, other):
         (lambda pager: pager.session(""), "id must be"),
         (lambda pager: pager.session("t", budget=0), "budget must be"),
         (lambda pager: pager.session("t", budget="32k"), "budget must be"),
-        (lambda pager: pager.session("t", format="gemini"), "format must be one of"),
+        (lambda pager: pager.session("t", format="telex"), "format must be one of"),
         (lambda pager: pager.session("s").fit([]), "messages is empty"),
         (lambda pager: pager.session("s").fit("Hello."), "must be a list of messages"),
         (lambda pager: pager.session("s").fit(HELLO[0]), "must be a list of messages"),

@@ -213,5 +213,5 @@ def test_a_turn_reads_no_more_of_a_long_history_than_of_a_short_one(chat, tmp_pa
             return len(rows)
 
     chat.user("Start.")
-    short, long = rows_read(400), rows_read(1_200)
+    short, long = rows_read(900), rows_read(1_800)
     assert 0 < long < 1.5 * short

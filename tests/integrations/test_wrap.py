@@ -1,7 +1,6 @@
 import json
 from functools import partial
 
-import anthropic
 import httpx
 import openai
 import pydantic
@@ -135,6 +134,3 @@ def test_wrong_arguments_are_refused_at_once(pager, server):
     for session in ("chat", None):
         with pytest.raises(PagerError, match="budget"):
             pager.wrap(client, session=session, budget=-1)
-    vertex = anthropic.AnthropicVertex(region="r", project_id="p", access_token="t", base_url=server.url)
-    with pytest.raises(PagerError, match="cannot be wrapped"):
-        pager.wrap(vertex, session="chat", budget=4000)

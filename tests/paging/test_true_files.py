@@ -195,3 +195,11 @@ def test_an_old_value_that_is_faulted_in_comes_with_its_edit(way, rounds):
     assert (
         not stands_as_current(text.replace(f"-{OLD}", "").replace(f"old_string: {OLD}", ""), OLD) and "= 45 " in text
     ), text
+
+
+def test_an_edit_of_nothing_in_an_emptied_file_does_not_stop_the_turn(pager):
+    chat = Conversation("openai").user("Fix it.").round("write_to_file", {"path": PATH, "content": "x = 1\n"}, "saved")
+    for old, new in (("x = 1\n", ""), ("", "y = 2\n")):
+        diff = f"------- SEARCH\n{old}=======\n{new}+++++++ REPLACE"
+        chat.round("replace_in_file", {"path": PATH, "diff": diff}, "saved")
+    assert pager.session("s", budget=2_000).fit(chat.work(30).messages).evicted

@@ -65,9 +65,9 @@ def test_an_agent_finishes_a_tool_loop_with_evictions_and_a_recall(server, tmp_p
     done = launch(command, budget)
 
     assert "The code is zebra-4471." in done.stdout
-    counts = re.search(r"(\d+) requests, (\d+) evictions, 1 recall\. Sent .* of the cost\.$", done.stderr)
+    counts = re.search(r"(\d+) requests \(1 hidden round\), (\d+) evictions, \d+ faults?, 1 recall call\.", done.stderr)
     assert counts, done.stderr[-3000:]
-    assert int(counts[1]) == FILES + 2
+    assert int(counts[1]) == FILES + 3
     assert int(counts[2]) >= 3
     assert server.requests[-1].text.count("Let me look back.") <= 1
     with Pager(tmp_path / "store", embedder=None) as pager:
@@ -77,7 +77,7 @@ def test_an_agent_finishes_a_tool_loop_with_evictions_and_a_recall(server, tmp_p
 def test_codex_with_its_default_model_is_offered_recall_where_it_declares_tools(server, launch):
     server.script(Reply(calls=[Call("context_search", {"query": "file"})]), "Done.")
     done = launch("codex exec --skip-git-repo-check", 30_000)
-    assert "1 recall." in done.stderr
+    assert "1 recall call." in done.stderr
     first = server.requests[0]
     assert "context_search" in json.dumps(first.body.get("tools") or first.messages[0]["tools"])
     assert ("tools" in first.body) != (first.messages[0]["type"] == "additional_tools")

@@ -71,6 +71,7 @@ def test_a_mistake_gets_one_line(server, options, capsys, arguments, cause):
 
 def test_a_missing_extra_is_named(server, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "aiohttp", None)
+    monkeypatch.delitem(sys.modules, "pager.serve.proxy.app", raising=False)
     assert main(["proxy", "--upstream", server.url]) == 1
     assert ".[proxy]" in capsys.readouterr().err
 

@@ -65,10 +65,11 @@ def test_a_search_says_so_while_a_backlog_makes_it_partial(pager, monkeypatch):
     monkeypatch.setattr(indexing, "_WORDS_STEP", 1)
     monkeypatch.setattr(indexing, "_SEARCHED_UNINDEXED", 10)
     monkeypatch.setattr(pager._services.words, "submit", lambda job: None)
-    session = session_with(pager, "\n".join([LOG] * 5 + ["FATAL: the capacitors melted"] + [LOG] * 5))
+    session = session_with(pager, "\n".join([LOG] * 5 + ["FATAL: the capacitors of Müller melted"] + [LOG] * 5))
 
     hits = session.search("capacitors")
     assert hits.partial and "FATAL" in hits[0].text
+    assert "FATAL" in session.search("MÜLLER")[0].text
     assert not session.search("FATAL", exact=True).partial
     answer = session.handle(call("openai", "context_search", {"query": "melting"}))["content"]
     assert "nothing in this conversation matches" in answer and "this answer is partial" in answer

@@ -385,7 +385,7 @@ def _apply(file: File, change: Change, step: Step) -> bool:
     """Replace the old text where it stands, if that is one place or the edit is to all."""
     texts = ["".join(map(_TEXT, run.lines)) for run in file.runs]
     count = sum(text.count(change.old) for text in texts)
-    if count == 0 or (count > 1 and change.how != "replace all"):
+    if not (change.old and count) or (count > 1 and change.how != "replace all"):
         return False
     shift = 0
     for run, text in zip(file.runs, texts, strict=True):
