@@ -15,8 +15,9 @@ def is_system(message: Any) -> bool:
 
 
 def format_of(message: Message) -> Format:
-    """One that reads it. Responses is tried first, as stored fingerprints come from its reading."""
-    return next(format for format in (FORMATS["responses"], *FORMATS.values()) if format.reads(message))
+    """One that reads it, with its text if any does. Responses is tried first, as stored fingerprints come from it."""
+    readers = [format for format in (FORMATS["responses"], *FORMATS.values()) if format.reads(message)]
+    return next((format for format in readers if format.parse(message).text), readers[0])
 
 
 def in_format(head: Iterable[Message], format: Format) -> Iterator[Message]:
