@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from pager import Pager, formats
@@ -5,8 +7,11 @@ from support.conversations import ALL_FORMATS, Conversation
 from support.invariants import Checked
 from support.toy import Toy
 
+# Gemini's format shares most of its code with these two, so a quick run leaves them to the other folders' tests.
+_THOROUGH_ONLY = () if os.environ.get("CI") or os.environ.get("CTXPAGER_LONG") else ("bedrock", "ollama")
 
-@pytest.fixture(params=ALL_FORMATS)
+
+@pytest.fixture(params=[name for name in ALL_FORMATS if name not in _THOROUGH_ONLY])
 def format(request, monkeypatch):
     if request.param == Toy.name:
         monkeypatch.setitem(formats.FORMATS, Toy.name, Toy())
