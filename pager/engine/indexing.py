@@ -75,7 +75,7 @@ class Indexing:
 
     def search(self, query: str, within: Ranges, limit: int) -> tuple[Findings, bool]:
         """The findings, and whether they are partial: a search does not wait for a large backlog to be indexed."""
-        self._index_some(_STEPS_BEFORE_A_SEARCH)
+        self._index_some()
         indexed = Ranges.between(0, self.index.pending()[0] + 1)
         backlog = within - indexed
         documents = self._documents_in(backlog)
@@ -88,9 +88,9 @@ class Indexing:
             pages = committed_pages(self._store, self._space, ids.spans[0][0] - 1, _ROWS_AT_ONCE)
             yield from ((page.id, document(page)) for page in pages if page.id in ids)
 
-    def _index_some(self, steps: int) -> None:
+    def _index_some(self) -> None:
         with suppress(BackendError):  # a full disk, say: what cannot be indexed is searched as it is
-            for _ in range(steps):
+            for _ in range(_STEPS_BEFORE_A_SEARCH):
                 if not self.words_step():
                     break
 
@@ -100,7 +100,7 @@ class Indexing:
         return rare_first(findings, lambda id: log.pages(id, id + 1), filter(is_identifier, findings.holders))
 
     def _quick_findings(self, log: LogReader, query: str, within: Ranges, limit: int) -> Findings:
-        self._index_some(_STEPS_BEFORE_A_SEARCH)
+        self._index_some()
         unindexed = within - Ranges.between(0, self.index.pending()[0] + 1)
         if len(unindexed) < _UNINDEXED.start and not any(page.kind == "document" for page in pages_in(unindexed, log)):
             return self.index.find(query, within.spans, limit)

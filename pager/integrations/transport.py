@@ -8,7 +8,7 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from pager.formats.http import wire_for
+from pager.formats.http import Wire, wire_for
 from pager.integrations.exchange import Paging
 from pager.integrations.request import Request
 from pager.integrations.steps import (
@@ -59,9 +59,9 @@ class _Transport:
             with closing(post(content)) as response:
                 yield Response(_head(response), response.iter_bytes())
 
-        if not self._is_for_a_model(request):
+        if not (wire := self._wire(request)):
             return self._send(request)
-        read = self._read(request, request.read())
+        read = _read(wire, request, request.read())
         if not read.can_be_paged(self.paging.conversations.unpaged):
             return post(self.paging.redacted(read))
         output = drive(self.paging.exchange(read).steps(), send, partial(self._get, request))
@@ -85,9 +85,9 @@ class _Transport:
             async with aclosing(await post(content)) as response:
                 yield Response(_head(response), response.aiter_bytes())
 
-        if not self._is_for_a_model(request):
+        if not (wire := self._wire(request)):
             return await self._send(request)
-        read = self._read(request, await request.aread())
+        read = _read(wire, request, await request.aread())
         if not read.can_be_paged(self.paging.conversations.unpaged):
             return await post(self.paging.redacted(read))
         steps = self.paging.exchange(read).steps()
@@ -104,16 +104,10 @@ class _Transport:
     async def aclose(self) -> None:
         await self.unpaged.aclose()
 
-    def _is_for_a_model(self, request: Any) -> bool:
-        if not (wire := wire_for(request.method, request.url.path)):
+    def _wire(self, request: Any) -> Wire | None:
+        if not (wire := wire_for(request.method, request.url.path, request.url.query.decode())):
             self.paging.conversations.unpaged.other_route(request.method, request.url.path)
-        return wire is not None
-
-    def _read(self, request: Any, content: bytes) -> Request:
-        url = request.url
-        wire = wire_for(request.method, url.path, url.query.decode())
-        assert wire
-        return Request(wire, content, url.host, request.headers, url.path, url.port)
+        return wire
 
     def _send(self, request: Any) -> Any:
         return self.unpaged.send(request, stream=True, follow_redirects=False)
@@ -141,6 +135,10 @@ class _Transport:
     def _response(self, start: Start, output: object) -> Any:
         body = _stream_class(self.http)(output) if start.content is None else self.http.ByteStream(start.content)
         return self.http.Response(start.head.status, headers=_encoded(start.head.headers), stream=body)
+
+
+def _read(wire: Wire, request: Any, content: bytes) -> Request:
+    return Request(wire, content, request.url.host, request.headers, request.url.path, request.url.port)
 
 
 def _headers(request: Any) -> list[tuple[bytes, bytes]]:

@@ -9,7 +9,7 @@ from pager.formats import FORMATS
 from pager.formats.gemini import STAND_IN, as_list, camel, get, key_in
 from pager.formats.http.base import Relay, Reply
 from pager.formats.http.codec import Event, Json, hashed, sse
-from pager.formats.http.keyed import KeyedWire
+from pager.formats.http.keyed import ChunkRelay, KeyedWire
 from pager.redaction import Redactor
 
 _REFUSED_SIGNATURE = re.compile(r"thought.?signature", re.IGNORECASE)
@@ -56,7 +56,7 @@ def _has_one_reply(request: Json) -> bool:
     return (get(get(request, "generationConfig"), "candidateCount") or 1) == 1
 
 
-class GeminiRelay(Relay):
+class GeminiRelay(ChunkRelay):
     """The stream has no end marker, so it is read until it closes (GM19)."""
 
     def begin(self) -> None:
@@ -71,12 +71,7 @@ class GeminiRelay(Relay):
         candidate = {"content": {"role": "model", "parts": self._parts}, "finishReason": self._finish}
         return {"candidates": [candidate], "usageMetadata": self._usage}
 
-    def _pass(self, event: Event) -> bytes:
-        if (chunk := event.data) is None:
-            return event.raw
-        if chunk.get("error"):
-            self.error = chunk
-            return self._hold(event, last=True)
+    def _pass_chunk(self, event: Event, chunk: Json) -> bytes:
         self._usage |= chunk.get("usageMetadata") or {}  # GM18
         if not chunk.get("candidates"):
             return self._hold(event) if self._finish else event.raw
@@ -92,9 +87,6 @@ class GeminiRelay(Relay):
             self._hold(Event(event.carrying(_with_parts(chunk, [])), b"", None))
         shown = [part for part in _shown(self._parts, self.ours)[before:] if part != {"text": ""}]
         return event.carrying(_with_parts(chunk, shown, ("finishReason", "finishMessage"))) if shown else b""
-
-    def _release(self, event: Event) -> bytes:
-        return event.raw
 
     def _error_event(self, error: Json) -> bytes:
         return sse({"error": error})

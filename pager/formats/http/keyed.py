@@ -1,6 +1,7 @@
-"""What the APIs of the keyed formats share: a history is read through its format, for hashes and for echoes."""
+"""What the APIs of the keyed formats share: how a stream is relayed, and a history read through its format."""
 
 import json
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import groupby
 from typing import Any
@@ -8,10 +9,28 @@ from typing import Any
 from pager.errors import MessageError
 from pager.formats import Parsed, Part
 from pager.formats.base import arguments_object
-from pager.formats.http.base import Wire
-from pager.formats.http.codec import Json, hashed
+from pager.formats.http.base import Relay, Wire
+from pager.formats.http.codec import Event, Json, hashed
 from pager.formats.http.content import Piece, Speaker
 from pager.formats.keyed.pairing import is_invented
+
+
+class ChunkRelay(Relay):
+    """For a stream whose events are all pieces of one reply, or else an error."""
+
+    def _pass(self, event: Event) -> bytes:
+        if (chunk := event.data) is None:
+            return event.raw
+        if chunk.get("error"):
+            self.error = chunk
+            return self._hold(event, last=True)
+        return self._pass_chunk(event, chunk)
+
+    @abstractmethod
+    def _pass_chunk(self, event: Event, chunk: Json) -> bytes: ...
+
+    def _release(self, event: Event) -> bytes:
+        return event.raw
 
 
 class KeyedWire(Wire):

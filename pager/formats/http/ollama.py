@@ -5,9 +5,9 @@ from collections.abc import Set
 from typing import Any
 
 from pager.formats import FORMATS
-from pager.formats.http.base import Relay, Reply, tool_name
+from pager.formats.http.base import Reply, tool_name
 from pager.formats.http.codec import Event, Json, LineReader, decode, encode
-from pager.formats.http.keyed import KeyedWire
+from pager.formats.http.keyed import ChunkRelay, KeyedWire
 
 PORT = 11_434
 
@@ -39,7 +39,7 @@ def _without_our_calls(message: Json, ours: Set[str]) -> Json:
     return rest | {"tool_calls": calls} if calls else rest
 
 
-class OllamaRelay(Relay):
+class OllamaRelay(ChunkRelay):
     reader = LineReader
 
     def begin(self) -> None:
@@ -54,29 +54,21 @@ class OllamaRelay(Relay):
         calls = [call for each in self._messages for call in each.get("tool_calls") or ()]
         return self._last | {"message": {"role": "assistant", **texts, "tool_calls": calls}}
 
-    def _pass(self, event: Event) -> bytes:
-        if (line := event.data) is None:
-            return event.raw
-        if line.get("error"):
-            self.error = line
-            return self._hold(event, last=True)
-        self._messages.append(message := line.get("message") or {})
+    def _pass_chunk(self, event: Event, chunk: Json) -> bytes:
+        self._messages.append(message := chunk.get("message") or {})
         shown = _without_our_calls(message, self.ours)
         says = any(shown.get(key) for key in ("content", "thinking", "tool_calls"))
         self.has_output |= says or shown is not message
-        if not line.get("done"):
-            return event.carrying(line | {"message": shown}) if says or shown is message else b""
-        self._last = line
+        if not chunk.get("done"):
+            return event.carrying(chunk | {"message": shown}) if says or shown is message else b""
+        self._last = chunk
         if not any(_without_our_calls(each, self.ours) is not each for each in self._messages):
             return self._hold(event, last=True)
         self._hold(
-            Event(event.carrying(line | {"message": {"role": "assistant", "content": ""}}), b"", None), last=True
+            Event(event.carrying(chunk | {"message": {"role": "assistant", "content": ""}}), b"", None), last=True
         )
-        going_on = {key: line[key] for key in ("model", "created_at") if key in line} | {"done": False}
+        going_on = {key: chunk[key] for key in ("model", "created_at") if key in chunk} | {"done": False}
         return event.carrying(going_on | {"message": shown}) if says else b""
-
-    def _release(self, event: Event) -> bytes:
-        return event.raw
 
     def _error_event(self, error: Json) -> bytes:
         return encode({"error": str(error.get("message"))}) + b"\n"  # OL14

@@ -47,9 +47,6 @@ class Items:
         np.maximum.at(self.last, self.item, np.arange(len(self.item)))
         self.lengths = self.table[self.last, 1].astype(np.float64)
 
-    def of_page(self, index: int) -> Ints:
-        return self.item[self.starts[index] : self.starts[index + 1]]
-
     def total(self, by_page: Floats) -> Floats:
         """For each item, the sum over the pages that hold it."""
         return np.bincount(self.item, by_page[self.page], len(self.keys))

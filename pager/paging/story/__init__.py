@@ -75,9 +75,7 @@ class Reading:
     steps: Sequence[Step] = ()
     said: Mapping[tuple[int, bool], list[Said]] = field(default_factory=dict)
     files: Files = field(default_factory=Files)
-    secrets: Recent[str, set[str]] = field(
-        default_factory=lambda: Recent(_PIECES)
-    )  # in a block's pieces, by their text
+    secrets: Recent[str, set[str]] = field(default_factory=lambda: Recent(_PIECES))  # by the text of a piece
 
 
 class Story:

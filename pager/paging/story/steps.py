@@ -63,7 +63,8 @@ class Step:
     ) -> None:
         self.call, self.arguments, self.answer = _with_whole_path(call, arguments), arguments, answer
         self.call_pages, self.result_pages = call_pages, result_pages
-        scripted = re.search(r"\btools\.(\w+)\(", str(arguments.get(FREE_TEXT, "")))  # a script that calls a tool
+        self.script = str(arguments.get(FREE_TEXT, ""))  # of a call that is one, and calls tools in its turn
+        scripted = re.search(r"\btools\.(\w+)\(", self.script)
         self.tool = scripted[1] if scripted else call.tool
         self.name = re.sub(r"[\W_]", "", self.tool.rpartition("__")[2]).lower()
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pager.paging.memory.draft import Draft
-from pager.paging.memory.standing.pieces import characters, fitting, is_cold, line, script_of
+from pager.paging.memory.standing.pieces import characters, fitting, is_cold, line
 from pager.paging.settings import ACTIONS_SHARE, LISTS_SHARE
 from pager.paging.story import shell
 from pager.paging.story.steps import Step, cut
@@ -51,7 +51,7 @@ def done(draft: Draft) -> Iterator[Piece]:
 
 @kept
 def _leaves_a_mark(step: Step) -> bool:
-    is_action = step.kind == "action" and not step.handle and not agents.TOOL_LOOKUP.match(script_of(step))
+    is_action = step.kind == "action" and not step.handle and not agents.TOOL_LOOKUP.match(step.script)
     return (is_action or step.publishes) and step.succeeded
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pager.paging.memory.draft import Draft
-from pager.paging.memory.standing.pieces import characters, is_cold, quotation, script_of
+from pager.paging.memory.standing.pieces import characters, is_cold, quotation
 from pager.paging.settings import RULES_SHARE
 from pager.paging.story import Story
 from pager.paging.story.steps import Step, cut
@@ -76,7 +76,7 @@ def _loaded(story: Story) -> Iterator[_Instruction]:
 
 @kept
 def _looks_up_tools(step: Step) -> bool:
-    return agents.TOOL_LOOKUP.match(script_of(step)) is not None
+    return agents.TOOL_LOOKUP.match(step.script) is not None
 
 
 def _lookups(story: Story) -> list[Step]:

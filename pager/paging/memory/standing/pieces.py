@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, takewhile
 
-from pager.formats.base import FREE_TEXT
 from pager.paging.memory.draft import Draft
-from pager.paging.story.steps import Step
 from pager.quoting import GAP, label, quoted
 from pager.ranges import Ranges
 from pager.records.message import Page
@@ -21,11 +19,6 @@ def characters(draft: Draft, share: float) -> int:
 
 def is_cold(draft: Draft, pages: Sequence[Page]) -> bool:
     return pages[0].message in draft.cold and pages[0].message not in draft.snapshot.overrides.omitted
-
-
-def script_of(step: Step) -> str:
-    """The text of a call that is a script, which calls tools in its turn."""
-    return str(step.arguments.get(FREE_TEXT, ""))
 
 
 def fitting(sizes: Iterable[int], room: int) -> int:

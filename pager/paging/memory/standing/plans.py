@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pager.paging.memory.draft import Draft
-from pager.paging.memory.standing.pieces import characters, is_cold, line, quotation, script_of
+from pager.paging.memory.standing.pieces import characters, is_cold, line, quotation
 from pager.paging.settings import PLAN_SHARE
 from pager.paging.story.steps import Step, cut
 from pager.quoting import counted
@@ -71,7 +71,7 @@ def _lines(items: _Items) -> Iterator[str]:
 @kept
 def _whole_list(step: Step) -> _Items | None:
     """A tool of its own may set the list, or an argument that any tool takes."""
-    if scripted := _scripted_list(script_of(step)):
+    if scripted := _scripted_list(step.script):
         return _items(scripted)
     is_own_tool = _TO_DO.search(step.name) and not step.call.writes
     for name, value in step.arguments.items():
